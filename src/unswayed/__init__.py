@@ -1,0 +1,1 @@
+"""Make a classifier's answer hold, and prove that it does."""
