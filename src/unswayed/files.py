@@ -2,8 +2,9 @@
 
 import os
 import secrets
+import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from unswayed.errors import DataError, OutputError, UnswayedError
@@ -20,6 +21,11 @@ def read_text(path: StrPath, *, error: type[UnswayedError] = DataError) -> str:
         raise error(f"{path}: {cause.strerror}. Check the path.") from None
 
 
+def is_stream(path: StrPath) -> bool:
+    """Whether this is `-`, a pipe or a device, which can be neither read twice nor replaced."""
+    return str(path) == "-" or (os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path))
+
+
 def refuse_overwriting(output: StrPath, inputs: Iterable[StrPath | None]) -> None:
     for source in inputs:
         if source and Path(source).exists() and Path(output).exists() and Path(output).samefile(source):
@@ -30,15 +36,24 @@ def refuse_overwriting(output: StrPath, inputs: Iterable[StrPath | None]) -> Non
 def atomic_path(path: StrPath) -> Iterator[Path]:
     """Yield a scratch path, which takes the place of `path` only if the block ends without an error."""
     target = Path(path).resolve()
-    scratch = target.with_name(f".{secrets.token_hex(6)}.{target.name}")
+    scratch = target.with_name(f".{secrets.token_hex(6)}.{target.name[-60:]}")
     try:
+        if is_stream(path) and str(path) != "-":
+            yield Path(path)
+            return
         target.parent.mkdir(parents=True, exist_ok=True)
+        if target.is_file():  # a private file stays private, also while it is being written
+            scratch.touch(mode=0o600)
         yield scratch
         with scratch.open("rb+") as written:
             os.fsync(written.fileno())
+        if target.is_file():
+            shutil.copymode(target, scratch)
         scratch.replace(target)
+    except BrokenPipeError:
+        raise
     except OSError as cause:
         raise OutputError(f"Cannot write {path}: {cause.strerror or cause}. Nothing was changed.") from None
     finally:
-        if scratch.exists():
+        with suppress(OSError):
             scratch.unlink()

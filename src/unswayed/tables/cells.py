@@ -1,0 +1,70 @@
+"""Finding a column, and reading its cells as numbers."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import polars as pl
+
+from unswayed.arrays import Floats
+from unswayed.errors import DataError
+from unswayed.names import NameIndex, suggestion
+
+MISSING_WORDS = ("", "na", "n/a", "#n/a", "nan", "null", "none")
+_TRUTH_WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """Where some rows came from, for messages. The first row under the header is row 1."""
+
+    source: str = "the table"
+    rows_before: int = 0
+
+    def cell(self, row: int, column: str) -> str:
+        return f"{self.source}, row {self.rows_before + row + 1}, column {column!r}"
+
+
+def find_column(columns: Iterable[str], name: str, *, source: str = "the table") -> str:
+    """The column of that name, whatever its letter case and spacing."""
+    columns = list(columns)
+    found = NameIndex(columns).find(name)
+    if found is None:
+        raise DataError(f"{source} has no column {name!r}. {suggestion(name, columns)}")
+    return found
+
+
+def _parse_loosely(text: pl.Series, place: Place) -> pl.Series:
+    words = text.str.strip_chars().str.to_lowercase().replace(_TRUTH_WORDS)
+    # Moving the exponent, where a division would round again, makes 7% the very same float as 0.07.
+    digits = words.str.replace(",", ".", literal=True).str.replace(r"\s*%$", "e-2")
+    values = digits.cast(pl.Float64, strict=False)
+    unread = values.is_null() & ~words.is_in(MISSING_WORDS).fill_null(True)
+    if unread.any():
+        row = unread.arg_true()[0]
+        raise DataError(
+            f"{place.cell(row, text.name)}: {text[row]!r} is not a number. Write one, or leave the cell empty."
+        )
+    return values
+
+
+def numbers(column: pl.Series, place: Place | None = None, *, counts: bool = False) -> Floats:
+    """The cells as floats, with NaN where one is empty. Decimal commas, percentages and true/false are read.
+
+    In `counts`, a cell such as 1,000 or 1.000 could be one or a thousand, and is refused.
+    """
+    place = place or Place()
+    if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
+        return column.cast(pl.Float64).to_numpy()
+    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        raise DataError(f"{place.source}: column {column.name!r} holds {column.dtype}. It must hold numbers.")
+    text = column.cast(pl.String)
+    if counts and (grouped := text.str.contains(r"^\s*[1-9]\d{0,2}[.,]\d{3}\s*$")).any():
+        row = grouped.arg_true()[0]
+        raise DataError(
+            f"{place.cell(row, text.name)}: {text[row]!r} could be a fraction or thousands. "
+            "Write counts as plain digits."
+        )
+    values = text.cast(pl.Float64, strict=False)
+    if values.null_count() != text.null_count():
+        values = _parse_loosely(text, place)
+    return values.to_numpy()

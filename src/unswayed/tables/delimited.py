@@ -1,0 +1,174 @@
+"""CSV and TSV. Every cell is read as text, so that an id such as 007 is never taken for a number."""
+
+import csv
+import io
+import itertools
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import TextIO
+
+import polars as pl
+
+from unswayed.errors import DataError
+from unswayed.names import folded
+
+MAX_CELL_CHARACTERS = 1 << 26
+_SAMPLE_LINES = 60
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    names: tuple[str, ...]
+    lines_before_rows: int
+    skip_empty_rows: bool
+
+
+def _rejoin_atoms(cells: list[str]) -> list[str]:
+    """Mend a header in which `Friends(Anna,Bob)` was typed without quotes."""
+    names: list[str] = []
+    for cell in cells:
+        if names and names[-1].count("(") > names[-1].count(")"):
+            names[-1] += f",{cell}"
+        else:
+            names.append(cell)
+    return names if names[-1].count("(") == names[-1].count(")") else cells
+
+
+def _try_separator(
+    lines: list[str], separator: str, expected: set[str]
+) -> tuple[tuple[int, float], list[str], int]:
+    """How well the separator fits, the header that it gives, and the line on which that header ends."""
+    reader = csv.reader(lines, delimiter=separator)
+    rows = [(cells, reader.line_num) for cells in reader if any(map(str.strip, cells))]
+    if not rows:
+        return (0, 0.0), [], 0
+    width = Counter(len(cells) for cells, _ in reversed(rows)).most_common(1)[0][0]
+    rows = [(_rejoin_atoms(c) if separator == "," and len(c) != width else c, line) for c, line in rows]
+    hits = [len(expected.intersection(map(folded, cells))) for cells, _ in rows[:20]]
+    if max(hits):
+        start = hits.index(max(hits))
+    else:  # a title fills one cell, however a spreadsheet pads it
+        filled = [sum(bool(cell.strip()) for cell in cells) for cells, _ in rows]
+        named = (
+            i
+            for i, (cells, _) in enumerate(rows)
+            if filled[i] > 1 or (filled[i] == 1 and not cells[0].strip())
+        )
+        start = next(named, 0) if width > 1 else 0
+        if any(_is_number(cell) for cell in rows[start][0]):
+            start = 0
+    header, line = rows[start]
+    agreeing = sum(len(cells) == len(header) for cells, _ in rows[start:])
+    return (max(hits), agreeing / len(rows) if len(header) > 1 else 0.5), header, line
+
+
+def _is_number(cell: str) -> bool:
+    return re.fullmatch(r"\s*[-+]?\d+([.,]\d+)?\s*", cell) is not None
+
+
+def find_layout(stream: TextIO, source: str, *, separator: str, expect: Collection[str]) -> Layout:
+    """Find the separator and the header, which the `expect`ed names help to tell from a title."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
+    lines = list(itertools.islice(stream, _SAMPLE_LINES))
+    if any("\0" in line for line in lines):
+        raise DataError(f"{source} is not UTF-8 text. Save it as UTF-8.")
+    expected = set(map(folded, expect))
+    candidates = [separator, *(other for other in ",;\t|" if other != separator)]
+    if lines and (declared := re.fullmatch(r"sep=([^\w\s\"]|\t)\s*", lines[0])):  # Excel's own hint
+        candidates, lines[0] = [declared[1]], "\n"
+    trials = {candidate: _try_separator(lines, candidate, expected) for candidate in candidates}
+    separator = max(trials, key=lambda candidate: trials[candidate][0])
+    _, header, line = trials[separator]
+    if not header:
+        raise DataError(f"{source} is empty. A table needs a header that names its columns.")
+    names = [cell.strip() for cell in header]
+    names = [name or (f"column_{i + 1}" if i else "") for i, name in enumerate(names)]
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise DataError(f"{source}, line {line}: {count} columns are named {name!r}. Rename all but one.")
+    # With only sensors for columns, a row of empty cells is a row on which they all say nothing.
+    return Layout(separator, tuple(names), line, not expected.issuperset(map(folded, names)))
+
+
+def _parse_regular(block: str, layout: Layout) -> pl.DataFrame | None:
+    """Parse with polars if every row is whole and plainly quoted. It would pad a short row in silence."""
+    mark = re.escape(layout.separator)
+    bare = block
+    if '"' in block:
+        bare = re.sub(rf'"(?<![^{mark}\n]")[^"]*+(?:""[^"]*+)*+"(?![^{mark}\r\n])', "x", block)
+    rows = bare.count("\n") + (not bare.endswith("\n"))
+    if (
+        '"' in bare
+        or len(layout.names) == 1
+        or bare.count(layout.separator) != rows * (len(layout.names) - 1)
+    ):
+        return None
+    try:
+        frame = pl.read_csv(
+            block.encode(),
+            has_header=False,
+            separator=layout.separator,
+            schema=dict.fromkeys(layout.names, pl.String),
+        )
+    except pl.exceptions.PolarsError:
+        return None
+    return frame if frame.height == rows else None
+
+
+def _parse_irregular(
+    block: str, rest: TextIO, layout: Layout, source: str, line: int
+) -> tuple[pl.DataFrame, int]:
+    """Parse row by row, reading on from `rest` if a quoted cell runs past the block. Also count the lines."""
+    lines = io.StringIO(block, newline="").readlines()
+    width = len(layout.names)
+    quoting: int = csv.QUOTE_MINIMAL
+    if layout.separator == "\t" and all(text.count("\t") == width - 1 for text in lines if text.strip()):
+        try:
+            if any(len(cells) not in (0, width) for cells in csv.reader(lines, delimiter="\t", strict=True)):
+                quoting = csv.QUOTE_NONE
+        except csv.Error:  # TSV as the standard has it, where a quotation mark is only a character
+            quoting = csv.QUOTE_NONE
+    reader = csv.reader(
+        itertools.chain(lines, rest),
+        delimiter=layout.separator,
+        quoting=quoting,  # type: ignore[arg-type]
+        strict=True,
+    )
+    rows: list[list[str | None]] = []
+    while reader.line_num < len(lines):
+        place = f"{source}, line {line + reader.line_num + 1}"
+        try:
+            cells = next(reader)
+        except csv.Error as cause:
+            raise DataError(
+                f'{place}: {cause}. Close each quoted cell, and write " inside it as "".'
+            ) from None
+        if len(cells) <= 1 and not "".join(cells).strip():
+            if width == 1 and (cells or any(map(str.strip, itertools.islice(lines, reader.line_num, None)))):
+                rows.append([None])
+        elif len(cells) >= width and not "".join(cells[width:]).strip():
+            rows.append([cell or None for cell in cells[:width]])
+        elif "".join(cells).strip():
+            raise DataError(
+                f"{place} has {len(cells)} cells, but the header has {width}. Give each row every cell, "
+                f"and put quotes around any cell that holds {layout.separator!r}."
+            )
+    return pl.DataFrame(rows, schema=dict.fromkeys(layout.names, pl.String), orient="row"), reader.line_num
+
+
+def read_rows(stream: TextIO, layout: Layout, source: str, *, characters: int) -> Iterator[pl.DataFrame]:
+    """The rows under the header, about so many characters at a time."""
+    line = sum(1 for _ in itertools.islice(stream, layout.lines_before_rows))
+    while block := stream.read(characters) + stream.readline():
+        frame = _parse_regular(block, layout)
+        if frame is None:
+            frame, lines = _parse_irregular(block, stream, layout, source, line)
+        else:
+            lines = block.count("\n")
+        line += lines
+        if layout.skip_empty_rows and all(frame.null_count().row(0)):
+            frame = frame.filter(pl.any_horizontal(pl.all().is_not_null()))
+        yield frame

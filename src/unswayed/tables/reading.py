@@ -1,0 +1,134 @@
+"""Reading a table of any format, in chunks of bounded size."""
+
+import shutil
+import sys
+import tempfile
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import TextIO
+
+import polars as pl
+
+from unswayed.errors import DataError
+from unswayed.files import StrPath, is_stream
+from unswayed.tables import delimited, json_lines
+from unswayed.tables.formats import Format, format_of
+
+_BLOCK_CHARACTERS = 1 << 23
+_CHUNK_CELLS = 1 << 21
+
+
+@contextmanager
+def _explaining(source: str, kind: Format) -> Iterator[None]:
+    try:
+        yield
+    except UnicodeDecodeError:
+        raise DataError(f"{source} is not UTF-8 text. Save it as UTF-8.") from None
+    except OSError as cause:
+        raise DataError(f"{source}: {cause.strerror or cause}. Check the path.") from None
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as cause:
+        detail = str(cause).partition("\n")[0]
+        raise DataError(f"{source} cannot be read as {kind.value}: {detail}. Export it again.") from None
+
+
+class TableReader:
+    """An open table. Columns of CSV and TSV are text, and an empty cell is null. See `open_table`."""
+
+    def __init__(self, path: Path, kind: Format, source: str, expect: Collection[str]) -> None:
+        self.source = source
+        self.share_read = 0.0
+        self._path, self._format = path, kind
+        with _explaining(source, kind):
+            path.stat()
+            if kind is Format.PARQUET:
+                self.schema = self._scan().collect_schema()
+                return
+            with self._open() as stream:
+                if kind is Format.JSON_LINES:
+                    self.schema = json_lines.find_schema(stream, source, characters=_BLOCK_CHARACTERS)
+                else:
+                    separator = "\t" if kind is Format.TSV else ","
+                    self._layout = delimited.find_layout(stream, source, separator=separator, expect=expect)
+                    self.schema = pl.Schema(dict.fromkeys(self._layout.names, pl.String))
+
+    def _open(self) -> TextIO:
+        return self._path.open(encoding="utf-8-sig", newline="")
+
+    def _scan(self) -> pl.LazyFrame:
+        if self._path.is_dir():
+            return pl.scan_parquet(sorted(self._path.resolve().rglob("*.parquet")), glob=False)
+        return pl.scan_parquet(self._path.resolve(), glob=False)
+
+    def _blocks(self) -> Iterator[tuple[pl.DataFrame, float]]:
+        """Frames of the size that suits the format, each with the share of the file read by its end."""
+        if self._format is Format.PARQUET:
+            scan = self._scan()
+            total = scan.select(pl.len()).collect().item()
+            step = max(2 * _CHUNK_CELLS // max(len(self.schema), 1), 1)
+            for start in range(0, total, step):
+                yield scan.slice(start, step).collect(), min((start + step) / total, 1.0)
+            return
+        size = max(self._path.stat().st_size, 1)
+        with self._open() as stream:
+            if self._format is Format.JSON_LINES:
+                frames = json_lines.read_objects(
+                    stream, self.source, characters=_BLOCK_CHARACTERS, schema=self.schema
+                )
+            else:
+                frames = delimited.read_rows(stream, self._layout, self.source, characters=_BLOCK_CHARACTERS)
+            for frame in frames:
+                yield frame, stream.buffer.tell() / size
+
+    def chunks(self, rows: int | None = None) -> Iterator[pl.DataFrame]:
+        """All rows in order, at most so many at a time. A table with no rows gives one empty chunk."""
+        self.share_read, empty = 0.0, True
+        with _explaining(self.source, self._format):
+            for frame, share in self._blocks():
+                before, step = self.share_read, rows or max(frame.height, 1)
+                for start in range(0, frame.height, step):
+                    self.share_read = before + (share - before) * min((start + step) / frame.height, 1.0)
+                    empty = False
+                    yield frame.slice(start, step)
+        if empty:
+            yield pl.DataFrame(schema=self.schema)
+
+    def lossless_types(self, names: Iterable[str]) -> dict[str, pl.DataType]:
+        """Of these columns of a CSV or TSV, those that are numbers which print back just as they stand."""
+        if self._format not in (Format.CSV, Format.TSV):
+            return {}
+        fits: dict[str, list[pl.DataType]] = {name: [pl.Int64(), pl.Float64()] for name in names}
+        for chunk in self.chunks() if fits else ():
+            for name, types in fits.items():
+                text = chunk.get_column(name)
+                types[:] = [t for t in types if text.cast(t, strict=False).cast(pl.String).equals(text)]
+            if not any(fits.values()):
+                break
+        return {name: types[0] for name, types in fits.items() if types}
+
+
+@contextmanager
+def open_table(path: StrPath, *, expect: Collection[str] = ()) -> Iterator[TableReader]:
+    """Open a file, a folder of Parquet files, or a pipe; `-` is standard input.
+
+    `expect` holds names that the header may have. They tell it from a title above it.
+    """
+    if not is_stream(path):
+        kind = Format.PARQUET if Path(path).is_dir() else format_of(path, error=DataError)
+        yield TableReader(Path(path), kind, str(path), expect)
+        return
+    with tempfile.TemporaryDirectory(prefix="unswayed-") as folder:
+        copy = Path(folder, "table")  # a pipe can be read only once
+        piped = str(path) == "-"
+        with nullcontext(sys.stdin.buffer) if piped else open(path, "rb") as pipe, copy.open("w+b") as spool:
+            shutil.copyfileobj(pipe, spool)
+            spool.seek(0)
+            start = spool.read(4)
+        kind = Format.PARQUET if start == b"PAR1" else Format.JSON_LINES if start[:1] == b"{" else Format.CSV
+        yield TableReader(copy, kind, "standard input" if piped else str(path), expect)
+
+
+def read_table(path: StrPath, *, expect: Collection[str] = ()) -> pl.DataFrame:
+    """A whole table. Columns of CSV and TSV are text: see `find_column` and `numbers`."""
+    with open_table(path, expect=expect) as table:
+        return pl.concat(table.chunks(), rechunk=True)
