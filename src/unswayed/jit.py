@@ -1,13 +1,46 @@
 """The one way in which hot loops are compiled."""
 
+import functools
+import logging
+import pickle
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
+@functools.cache
+def _announce_once() -> None:
+    logging.getLogger("unswayed").info("Compiling for this processor. Later runs will skip this step.")
+
+
+class _ForgivingCache(FunctionCache):  # type: ignore[misc]
+    """A cache only saves time, so a full disk or a damaged entry must not fail the job."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            compiled = super().load_overload(signature, context)
+        except (OSError, EOFError, pickle.UnpicklingError):
+            compiled = None
+            with suppress(OSError):
+                self.flush()
+        if compiled is None:
+            _announce_once()
+        return compiled
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError, EOFError, pickle.UnpicklingError):
+            super().save_overload(signature, compiled)
+
+
 def kernel(function: _Function) -> _Function:
     """Compile on first use, cache on disk and release the GIL. Never fast-math: bounds rely on IEEE 754."""
-    return cast(_Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    # numba tries beside the source, then the user's cache folder. With neither writable, compile each time.
+    with suppress(RuntimeError):
+        compiled._cache = _ForgivingCache(function)
+    return cast(_Function, compiled)

@@ -42,7 +42,7 @@ def _parse_loosely(text: pl.Series, place: Place) -> pl.Series:
     if unread.any():
         row = unread.arg_true()[0]
         raise DataError(
-            f"{place.cell(row, text.name)}: {text[row]!r} is not a number. Write one, or leave the cell empty."
+            f"{place.cell(row, text.name)}: {text[row]!r} is not a number. Write one, or leave it empty."
         )
     return values
 

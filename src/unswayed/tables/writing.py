@@ -50,7 +50,12 @@ def _write_parquet(chunks: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
         first.write_parquet(file)
         return
     waiting: queue.Queue[pl.DataFrame | None] = queue.Queue(maxsize=1)
-    source = register_io_source(lambda *_: iter(waiting.get, None), schema=first.schema)
+
+    def pull(*_: object) -> Iterator[pl.DataFrame]:
+        while (chunk := waiting.get()) is not None:
+            yield chunk
+
+    source = register_io_source(pull, schema=first.schema)
     rows_a_group = max(first.height, 1024)
     chunks = itertools.chain([first, second], chunks)
     del first, second
