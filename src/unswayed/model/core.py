@@ -47,6 +47,7 @@ class Source:
     file: str
     line: int
     text: str
+    weight_span: tuple[int, int] | None = None  # the slice of that line that holds a soft rule's weight
 
     def __str__(self) -> str:
         return f"{self.file}, line {self.line}: {self.text}"

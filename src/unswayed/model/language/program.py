@@ -1,0 +1,326 @@
+"""A rule file and its evidence, assembled into a ground model."""
+
+import math
+from collections.abc import Iterable, Iterator
+from itertools import product
+
+import numpy as np
+
+from unswayed.errors import ModelError, OptionError, TooLargeError
+from unswayed.model.core import Model, Role, Rule, Source, Trust, Variable
+from unswayed.model.formulas import FALSE, TRUE, Atom, Formula, Not
+from unswayed.model.language.grounding import NO, OPEN, YES, Grounder, Truths, negation, one_of
+from unswayed.model.language.scopes import Scopes, Vocabulary, leaves
+from unswayed.model.language.statements import (
+    Declared,
+    Domain,
+    Fact,
+    Predicate,
+    Trusted,
+    Written,
+    facts,
+    ground_name,
+    statements,
+)
+from unswayed.model.language.syntax import Leaf
+from unswayed.model.limits import MAX_GROUNDED, MAX_SCREENED, MAX_STATES, MAX_VARIABLES
+from unswayed.model.text import Text, shown, suggestion
+
+_WAY_ON = "Use fewer constants, split the domain into independent parts, or use fewer variables in the rule."
+
+
+def assemble(text: Text, evidence: Text | None, closed_world: Iterable[str]) -> Model:
+    return _Program(text, evidence or Text("<evidence>", ""), closed_world).model()
+
+
+class _Program:
+    def __init__(self, text: Text, evidence: Text, closed_world: Iterable[str]) -> None:
+        self.text, self.evidence = text, evidence
+        self.statements = list(statements(text))
+        self.written = [statement for statement in self.statements if isinstance(statement, Written)]
+        self.vocabulary = Vocabulary()
+        self.declared: dict[str, Declared | Predicate] = {}
+        self._declare()
+        self.predicates = {name: it for name, it in self.declared.items() if isinstance(it, Predicate)}
+        self.closed = self._closed(closed_world)
+        self.scopes = [Scopes(self.vocabulary, text, rule.start).resolve(rule.node) for rule in self.written]
+        for scopes in self.scopes:
+            for type_name, term in scopes.constants:
+                self.vocabulary.add(type_name, term.name)
+        self.facts = list(self._facts())
+        self.meanings: dict[str, Formula] = {}
+
+    def model(self) -> Model:
+        self._check_size()
+        truths = {name: self._truths(predicate) for name, predicate in self.predicates.items()}
+        self._screen_size(truths)
+        variables = self._variables()
+        rules = [*self._fix(truths)]
+        for predicate in self.predicates.values():
+            rules.extend(self._functional(predicate))
+        satisfied = 0.0
+        for written, scopes in zip(self.written, self.scopes, strict=True):
+            satisfied += self._ground(written, scopes, truths, rules)
+        if not math.isfinite(satisfied):
+            raise ModelError(f"{self.text.file}: the weights overflow when added up. Make the largest hard.")
+        if satisfied:
+            rules.append(Rule(TRUE, satisfied))  # keeps log Z that of the whole grounding
+        return Model(variables, tuple(rules), trust=self._trust())
+
+    def _declare(self) -> None:
+        for statement in self.statements:
+            if isinstance(statement, Domain):
+                self._extend(statement)
+            elif isinstance(statement, Declared | Predicate):
+                if (earlier := self.declared.setdefault(statement.name, statement)) is not statement:
+                    raise self.text.error(
+                        statement.start,
+                        f"{shown(statement.name)} is already declared on line {self.text.line(earlier.start)}. "
+                        "Remove one declaration or, if this is a rule, give it a weight or a full stop.",
+                    )
+                if isinstance(statement, Predicate):
+                    self.vocabulary.predicates[statement.name] = statement.types
+                elif statement.states is not None:
+                    self.vocabulary.states[statement.name] = statement.states
+        self.vocabulary.marked = bool(self.vocabulary.predicates) and any(
+            term.name[0] == "?" and not term.quoted
+            for rule in self.written
+            for leaf in leaves(rule.node)
+            if isinstance(leaf, Leaf)
+            for term in leaf.arguments
+        )
+
+    def _extend(self, domain: Domain) -> None:
+        for constant in domain.constants:
+            self.vocabulary.add(domain.name, constant)
+
+    def _closed(self, closed_world: Iterable[str]) -> set[str]:
+        closed = {closed_world} if isinstance(closed_world, str) else set(closed_world)
+        for name in sorted(closed - self.predicates.keys()):
+            raise OptionError(
+                f"{self.text.file} declares no predicate {shown(name)} to close."
+                f"{suggestion(name, self.predicates) or ' Check its spelling.'}"
+            )
+        return closed | {name for name, predicate in self.predicates.items() if predicate.closed}
+
+    def _facts(self) -> Iterator[Fact]:
+        earlier: dict[tuple[str, tuple[str, ...]], Fact] = {}
+        for fact in facts(self.evidence):
+            if isinstance(fact, Domain):
+                self._extend(fact)
+                continue
+            if (first := earlier.setdefault((fact.name, fact.arguments), fact)).value != fact.value:
+                raise self.evidence.error(
+                    fact.start, f"this contradicts line {first.source.line}. Remove one."
+                )
+            if fact.arguments:
+                types = self.vocabulary.predicates.get(fact.name, ())
+                if len(types) != len(fact.arguments):
+                    hint = "" if types else suggestion(fact.name, self.predicates)
+                    raise self.evidence.error(
+                        fact.start,
+                        f"{self.text.file} declares no predicate {shown(fact.name)} with "
+                        f"{len(fact.arguments)} argument(s).{hint or ' Follow its declarations.'}",
+                    )
+                for type_name, constant in zip(types, fact.arguments, strict=True):
+                    self.vocabulary.add(type_name, constant)
+            if first is fact:
+                yield fact
+
+    def _domains(self, predicate: Predicate) -> list[dict[str, int]]:
+        return [self.vocabulary.constants.get(type_name, {}) for type_name in predicate.types]
+
+    def _check_size(self) -> None:
+        atoms = 0
+        for predicate in self.predicates.values():
+            for type_name, constants in zip(predicate.types, self._domains(predicate), strict=True):
+                if not constants:
+                    raise self.text.error(
+                        predicate.start,
+                        f"the type {shown(type_name)} has no constants. "
+                        f"Give an evidence file, or list them as in `{type_name} = {{A, B}}`.",
+                    )
+        screened = 0
+        for written, scopes in zip(self.written, self.scopes, strict=True):
+            if scopes.terms:
+                scopes.check_spelling()
+                screened += scopes.groundings() * scopes.size(written.node)
+                if screened > MAX_SCREENED:
+                    raise self._too_many(written, scopes.groundings(), screened, MAX_SCREENED)
+        for predicate in self.predicates.values():
+            atoms += math.prod(map(len, self._domains(predicate)))
+            if atoms > MAX_VARIABLES:
+                raise self.text.error(
+                    predicate.start,
+                    f"with {shown(predicate.name)} the model has {atoms:,} ground atoms, and the limit is "
+                    f"{MAX_VARIABLES:,}. Use fewer constants, or split the domain into independent parts.",
+                    TooLargeError,
+                )
+
+    def _screen_size(self, truths: dict[str, Truths]) -> None:
+        grounded = 0
+        for written, scopes in zip(self.written, self.scopes, strict=True):
+            if scopes.terms:
+                verdicts = Grounder(scopes, {}).screen(written.node, truths)
+                undecided = verdicts.size - int(np.count_nonzero(verdicts))
+                grounded += undecided * scopes.size(written.node)
+                if grounded > MAX_GROUNDED:
+                    raise self._too_many(written, undecided, grounded, MAX_GROUNDED)
+
+    def _too_many(self, written: Written, groundings: int, atoms: int, limit: int) -> Exception:
+        way_on = _WAY_ON
+        if limit == MAX_GROUNDED:
+            way_on += " If the evidence lists every true atom of a predicate, put `*` before its declaration."
+        return self.text.error(
+            written.start,
+            f"this rule has {groundings:,} grounding(s), which bring the ground rules to {atoms:,} atoms; "
+            f"the limit is {limit:,}. {way_on}",
+            TooLargeError,
+        )
+
+    def _truths(self, predicate: Predicate) -> Truths:
+        domains = self._domains(predicate)
+        truths = np.full([*map(len, domains)], NO if predicate.name in self.closed else OPEN, np.int8)
+        for fact in self.facts:
+            if fact.name == predicate.name and fact.arguments:
+                place = tuple(domain[name] for domain, name in zip(domains, fact.arguments, strict=True))
+                truths[place] = OPEN if fact.value is None else YES if fact.value else NO
+        for axes in self._functional_axes(predicate):
+            truths[(truths == YES).any(axis=axes, keepdims=True) & (truths == OPEN)] = NO
+        return truths
+
+    @staticmethod
+    def _functional_axes(predicate: Predicate) -> list[tuple[int, ...]]:
+        """The marked arguments, which take one value together; no entry if there are none."""
+        axes = tuple(axis for axis, mark in enumerate(predicate.marks) if mark)
+        return [axes] if axes else []
+
+    def _ground_names(self, predicate: Predicate) -> list[str]:
+        return [ground_name(predicate.name, constants) for constants in product(*self._domains(predicate))]
+
+    def _variables(self) -> tuple[Variable, ...]:
+        """In order of first appearance; a predicate's atoms appear with its declaration."""
+        variables: list[Variable] = []
+        placed: set[str] = set()
+
+        def add(variable: Variable, start: int) -> None:
+            name, states = variable.name, variable.states
+            for state, column in (
+                enumerate([f"{name}={label}" for label in states]) if states else [(1, name)]
+            ):
+                if column in self.meanings:
+                    raise self.text.error(start, f"two atoms are both spelled {shown(column)}. Rename one.")
+                self.meanings[column] = Atom(len(variables), state)
+            variables.append(variable)
+            if len(self.meanings) > MAX_STATES:
+                message = f"the model has more than {MAX_STATES:,} atoms. Split it."
+                raise self.text.error(start, message, TooLargeError)
+
+        def place(name: str, start: int) -> None:
+            if name in placed:
+                return
+            placed.add(name)
+            match self.declared.get(name):
+                case Predicate() as predicate:
+                    for atom in self._ground_names(predicate):
+                        add(Variable(atom, role=predicate.role), start)
+                case Declared(states=states, role=role):
+                    add(Variable(name, states, role), start)
+                case None if name not in self.meanings:
+                    add(Variable(name, role=Role.SENSOR), start)
+
+        for statement in self.statements:
+            if isinstance(statement, Declared | Predicate):
+                place(statement.name, statement.start)
+            elif isinstance(statement, Written):
+                for leaf in leaves(statement.node):
+                    if isinstance(leaf, Leaf):
+                        place(leaf.head.name, statement.start + leaf.head.offset)
+                    elif leaf.left.name in self.vocabulary.states:
+                        place(leaf.left.name, statement.start + leaf.left.offset)
+        if not variables:
+            raise ModelError(
+                f"{self.text.file} has no rules and no atoms. Add a rule such as `2 dog => animal`."
+            )
+        return tuple(variables)
+
+    def _fix(self, truths: dict[str, Truths]) -> Iterator[Rule]:
+        """The evidence as hard rules. Ground atoms that it fixes drop out of every other rule."""
+        sources: dict[str, Source] = {}
+        for fact in self.facts:
+            name = ground_name(fact.name, fact.arguments)
+            sources[name] = fact.source
+            if name not in self.meanings:
+                hint = suggestion(name, self.meanings) or " Check its spelling."
+                raise self.evidence.error(fact.start, f"the model has no atom {shown(name)}.{hint}")
+            if not fact.arguments and fact.value is not None:
+                yield Rule(self.meanings[name] if fact.value else Not(self.meanings[name]), None, fact.source)
+        for predicate in self.predicates.values():
+            values = truths[predicate.name].ravel().tolist()
+            for name, value in zip(self._ground_names(predicate), values, strict=True):
+                if value != OPEN:
+                    atom = self.meanings[name]
+                    yield Rule(atom if value == YES else Not(atom), None, sources.get(name, predicate.source))
+                    self.meanings[name] = TRUE if value == YES else FALSE
+
+    def _functional(self, predicate: Predicate) -> Iterator[Rule]:
+        for axes in self._functional_axes(predicate):
+            shape = [*map(len, self._domains(predicate))]
+            names = np.array(self._ground_names(predicate), object).reshape(shape)
+            groups = np.moveaxis(names, axes, range(-len(axes), 0))
+            allow_none = "?" in predicate.marks
+            for group in groups.reshape(-1, math.prod(shape[axis] for axis in axes)).tolist():
+                formula = one_of([self.meanings[name] for name in group], allow_none=allow_none)
+                if formula is FALSE:
+                    holding = [name for name in group if self.meanings[name] is TRUE]
+                    found = " and ".join(holding[:2]) or f"none of {group[0]} and its alternatives"
+                    raise self.text.error(
+                        predicate.start,
+                        f"{shown(predicate.name)} takes one value, but by the evidence {found} hold. "
+                        "Correct the evidence, or remove the mark from the argument.",
+                    )
+                if formula is not TRUE:
+                    yield Rule(formula, None, predicate.source)
+
+    def _ground(
+        self, written: Written, scopes: Scopes, truths: dict[str, Truths], rules: list[Rule]
+    ) -> float:
+        """Add the rule's open groundings, and return the weight of those that the evidence satisfies."""
+        grounder = Grounder(scopes, self.meanings)
+        hard = math.isinf(written.weight)
+        satisfied = 0
+        bindings: list[list[int]] = [[]]
+        if scopes.terms:
+            verdicts = grounder.screen(written.node, truths)
+            satisfied = int(np.count_nonzero(verdicts == YES))
+            bindings = np.argwhere(verdicts == OPEN).tolist()
+            if hard and (broken := verdicts == (NO if written.weight > 0 else YES)).any():
+                bindings = [[*map(int, np.unravel_index(broken.argmax(), broken.shape))]]
+        for binding in bindings:
+            grounder.bind(binding)
+            formula = grounder.ground(written.node)
+            if written.weight == -math.inf:
+                formula = negation(formula)
+            if formula is TRUE:
+                satisfied += 1
+            elif formula is not FALSE:
+                rules.append(Rule(formula, None if hard else written.weight, written.source))
+            elif hard:
+                where = f" for {grounder.binding()}" if binding else ""
+                message = f"the evidence breaks this hard rule{where}. Correct it, or give the rule a weight."
+                raise self.text.error(written.start, message)
+        return 0.0 if hard else satisfied * written.weight
+
+    def _trust(self) -> tuple[tuple[str, Trust], ...]:
+        trust: dict[str, Trust] = {}
+        for line in self.statements:
+            if isinstance(line, Trusted):
+                if line.column not in self.meanings:
+                    hint = suggestion(line.column, self.meanings) or " Check its spelling."
+                    raise self.text.error(line.start, f"the model has no column {shown(line.column)}.{hint}")
+                if line.column in trust:
+                    raise self.text.error(
+                        line.start, f"{shown(line.column)} has two trust lines. Remove one."
+                    )
+                trust[line.column] = line.trust
+        return tuple(trust.items())

@@ -1,0 +1,283 @@
+"""A rule file or an evidence file, cut into statements."""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from unswayed.errors import TooLargeError
+from unswayed.model.core import Role, Source, Trust
+from unswayed.model.language.syntax import NAME, WORD, Node, parse_node, unquote
+from unswayed.model.language.weights import NUMBER, weight_length, weight_value
+from unswayed.model.limits import MAX_SCOPE, MAX_VARIABLES
+from unswayed.model.text import Text, shown
+
+_STRING = r'"(?:[^"\\\n]|\\.)*+"?'
+_STRING_OR_COMMENT = re.compile(rf"{_STRING}|//.*|/\*(?s:.*?)(?:\*/|\Z)")
+_STRING_OR_BRACKET = re.compile(rf"{_STRING}|[(){{}}]")
+_NAME = re.compile(NAME)
+_KEYWORD = re.compile(r'(sensor|latent|optional|trust)\s+(?=[\w"*])')
+_DOMAIN = re.compile(rf"({NAME})\s*=\s*\{{(.*)\}}", re.DOTALL)
+_RANGE = re.compile(r"\s*(-?[0-9]{1,18})\s*,\s*\.\.\.\s*,\s*(-?[0-9]{1,18})\s*")
+_TYPE = rf"\s*{WORD}\s*+[!?]?\s*"
+_PREDICATE = re.compile(rf"(\*?)\s*(?!(?:exactly|at_most)_one\b)({WORD})\s*\(({_TYPE}(?:,{_TYPE})*+)\)")
+_FUNCTION = re.compile(rf"(?!(?i:exists?|forall|not)\b)[^\W\d]\w*\s+{WORD}\s*\([\w\s,]*\)")
+_TRUSTED = re.compile(rf"({NAME})(?:\s*=\s*({NAME})|\s*\((\s*{NAME}\s*(?:,\s*{NAME}\s*)*+)\))?")
+_SETTING = re.compile(rf"[\s,]+(scale|bias|clip)\s*=\s*([-+]?{NUMBER}|inf)")
+_FACT = re.compile(
+    rf"(?:({NUMBER})\s+)?([!?]?)\s*({NAME})"
+    rf"(?:\s*=\s*({NAME})|\s*\((\s*{NAME}\s*(?:,\s*{NAME}\s*)*+)\))?\s*\.?"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    """One statement without its comments. It runs over several lines while a bracket is open."""
+
+    code: str
+    start: int
+    number: int
+    indent: int
+
+
+@dataclass(frozen=True, slots=True)
+class Domain:
+    name: str
+    constants: tuple[str, ...]
+    start: int
+
+
+@dataclass(frozen=True, slots=True)
+class Declared:
+    """An atom, or a variable with named states."""
+
+    name: str
+    states: tuple[str, ...] | None
+    role: Role
+    start: int
+
+
+@dataclass(frozen=True, slots=True)
+class Predicate:
+    name: str
+    types: tuple[str, ...]
+    marks: tuple[str, ...]  # for each argument: "!" (exactly one value), "?" (at most one) or ""
+    closed: bool
+    role: Role
+    source: Source
+    start: int
+
+
+@dataclass(frozen=True, slots=True)
+class Trusted:
+    column: str
+    trust: Trust
+    start: int
+    end: int
+
+
+@dataclass(frozen=True, slots=True)
+class Written:
+    """A rule before grounding. A hard rule weighs infinity."""
+
+    node: Node
+    weight: float
+    source: Source
+    start: int  # of the formula
+
+
+@dataclass(frozen=True, slots=True)
+class Fact:
+    """A line of evidence. Its value is None where it says that the atom is unknown."""
+
+    name: str
+    arguments: tuple[str, ...]
+    value: bool | None
+    source: Source
+    start: int
+
+
+Statement: TypeAlias = Domain | Declared | Predicate | Trusted | Written
+
+
+def ground_name(predicate: str, arguments: tuple[str, ...] | list[str]) -> str:
+    return f"{predicate}({','.join(arguments)})" if arguments else predicate
+
+
+def lines(text: Text) -> Iterator[Line]:
+    def blank(found: re.Match[str]) -> str:
+        if found[0].startswith("/*") and not found[0][2:].endswith("*/"):
+            raise text.error(found.start(), "this comment is never closed. End it with `*/`.")
+        return found[0] if found[0][0] == '"' else re.sub(r".", " ", found[0])
+
+    code = _STRING_OR_COMMENT.sub(blank, text.content)
+    opened: list[int] = []
+    start = position = first = 0
+    for number, physical in enumerate(code.split("\n"), 1):
+        if not opened:
+            start, first = position, number
+        for found in _STRING_OR_BRACKET.finditer(physical):
+            if found[0] in "({":
+                opened.append(position + found.start())
+            elif found[0] in ")}":
+                if not opened:
+                    raise text.error(position + found.start(), "this bracket closes nothing. Remove it.")
+                opened.pop()
+        position += len(physical) + 1
+        if not opened and (statement := code[start:position].lstrip()):
+            indent = min(position, len(code)) - start - len(statement)
+            yield Line(statement.rstrip(), start + indent, first, indent)
+    if opened:
+        raise text.error(opened[0], "this bracket is never closed. Add the closing one.")
+
+
+def _source(line: Line, text: Text, weight: int = 0) -> Source:
+    code = " ".join(line.code.split()) if "\n" in line.code else line.code
+    return Source(text.file, line.number, code, (line.indent, line.indent + weight) if weight else None)
+
+
+def _names(written: str, text: Text, start: int) -> tuple[str, ...]:
+    """Distinct names between commas, or the integers `1, ..., 9`."""
+    if ends := _RANGE.fullmatch(written):
+        numbers = range(int(ends[1]), int(ends[2]) + 1)
+        if not 0 < len(numbers) <= MAX_VARIABLES:
+            message = f"a range runs upward over at most {MAX_VARIABLES:,} integers. Change its ends."
+            raise text.error(start, message, TooLargeError) if numbers else text.error(start, message)
+        return tuple(map(str, numbers))
+    names: dict[str, None] = {}
+    position = 0
+    item = re.compile(rf"\s*({NAME})?\s*(,|\Z)?")
+    while position < len(written) and (found := item.match(written, position)):
+        if found[2] is None or (found[1] is None and found[2]):
+            message = "expected names with commas between them. Put a name with spaces or symbols in quotes."
+            raise text.error(start + found.end() - len(found[2] or ""), message)
+        if found[1] is not None:
+            if (name := unquote(found[1])) in names:
+                raise text.error(start + found.start(1), f"{shown(name)} is listed twice. Remove one.")
+            names[name] = None
+        position = found.end()
+    return tuple(names)
+
+
+def _arguments(written: str | None) -> tuple[str, ...]:
+    return tuple(map(unquote, _NAME.findall(written or "")))
+
+
+def _domain(found: re.Match[str], line: Line, text: Text) -> Domain:
+    return Domain(unquote(found[1]), _names(found[2], text, line.start + found.start(2)), line.start)
+
+
+def _predicate(found: re.Match[str], role: Role, line: Line, text: Text) -> Predicate:
+    written = [argument.strip() for argument in found[3].split(",")]
+    if len(written) > MAX_SCOPE:
+        raise text.error(
+            line.start, f"a predicate has at most {MAX_SCOPE} arguments. Split it.", TooLargeError
+        )
+    types = tuple(argument.rstrip("!?").rstrip() for argument in written)
+    marks = tuple(argument[-1] if argument[-1] in "!?" else "" for argument in written)
+    return Predicate(found[2], types, marks, bool(found[1]), role, _source(line, text), line.start)
+
+
+def _declarations(role: Role, line: Line, after: int, text: Text) -> Iterator[Statement]:
+    if found := _DOMAIN.fullmatch(line.code, after):
+        domain = _domain(found, line, text)
+        if not domain.constants:
+            raise text.error(line.start, f"{shown(domain.name)} has no states. List them in the braces.")
+        yield Declared(domain.name, domain.constants, role, line.start)
+    elif found := _PREDICATE.fullmatch(line.code, after):
+        yield _predicate(found, role, line, text)
+    else:
+        for name in _names(line.code[after:], text, line.start + after):
+            yield Declared(name, None, role, line.start)
+
+
+def _trusted(line: Line, after: int, text: Text) -> Trusted:
+    form = "a trust line reads `trust COLUMN scale=0.8 bias=-0.1 clip=5`, with each setting at most once."
+    if not (found := _TRUSTED.match(line.code, after)):
+        raise text.error(line.start + after, form)
+    column = ground_name(unquote(found[1]), _arguments(found[3]))
+    if found[2]:
+        column += f"={unquote(found[2])}"
+    settings: dict[str, float] = {}
+    position = found.end()
+    while position < len(line.code):
+        if not (setting := _SETTING.match(line.code, position)) or setting[1] in settings:
+            raise text.error(line.start + len(line.code) - len(line.code[position:].lstrip()), form)
+        value = settings[setting[1]] = float(setting[2])
+        if value < 0 if setting[1] == "clip" else not math.isfinite(value):
+            message = "scale and bias are finite, and clip is not negative. Change the value."
+            raise text.error(line.start + setting.start(2), message)
+        position = setting.end()
+    return Trusted(column, Trust(**settings), line.start, line.start + len(line.code))
+
+
+def _rule(line: Line, text: Text) -> Written:
+    code, hard = line.code, line.code.endswith(".")
+    if code[0] == "#":
+        directive = re.match(r"#(include|fixweight|unique|fuzzy|group|taxonomy|AdaptiveMLN\w*)", code)
+        message = "comments start with `//`. Replace the `#`."
+        if directive:
+            message = f"the directive {directive[0]} is not supported. Write out what it stands for."
+        raise text.error(line.start, message)
+    length = weight_length(code)
+    if length and hard:
+        message = (
+            "a rule has a weight or a full stop, never both. "
+            "Remove the full stop for a soft rule, or the weight for a hard one."
+        )
+        raise text.error(line.start + len(code) - 1, message)
+    if not length and not hard and _FUNCTION.fullmatch(code):
+        raise text.error(line.start, "functions are not supported. Use a predicate with a `!` argument.")
+    if re.match(r",[0-9]", code[length : length + 2]):
+        raise text.error(line.start + length, "a weight has a decimal point, not a comma. Replace it.")
+    node = parse_node(code[length : len(code) - hard], text, line.start + length)
+    if not length and not hard:
+        message = (
+            "this rule has neither a weight nor a full stop. "
+            "Put a weight before it for a soft rule, or a full stop after it for a hard one."
+        )
+        raise text.error(line.start + len(code), message)
+    weight = weight_value(code[:length], text, line.start) if length else math.inf
+    span = length if math.isfinite(weight) and "\n" not in code[:length] else 0
+    return Written(node, weight, _source(line, text, span), line.start + length)
+
+
+def statements(text: Text) -> Iterator[Statement]:
+    for line in lines(text):
+        keyword = _KEYWORD.match(line.code)
+        if keyword and line.code.endswith("."):
+            if not re.match(r"v\b", line.code[keyword.end() :]):
+                message = f"a {keyword[1]} line takes no full stop. Remove it."
+                raise text.error(line.start + len(line.code) - 1, message)
+            yield _rule(line, text)
+        elif keyword and keyword[1] == "trust":
+            yield _trusted(line, keyword.end(), text)
+        elif keyword:
+            yield from _declarations(Role(keyword[1]), line, keyword.end(), text)
+        elif found := _DOMAIN.fullmatch(line.code):
+            yield _domain(found, line, text)
+        elif found := _PREDICATE.fullmatch(line.code):
+            yield _predicate(found, Role.OPTIONAL, line, text)
+        else:
+            yield _rule(line, text)
+
+
+def facts(text: Text) -> Iterator[Fact | Domain]:
+    """The statements of a `.db` file."""
+    for line in lines(text):
+        if found := _FACT.fullmatch(line.code):
+            if found[1] and float(found[1]) not in (0, 1):
+                message = "soft evidence is not supported here. Give the probability in a column of scores."
+                raise text.error(line.start, message)
+            name = unquote(found[3]) + (f"={unquote(found[4])}" if found[4] else "")
+            value = None if found[2] == "?" else (found[2] != "!") == bool(float(found[1] or 1))
+            yield Fact(name, _arguments(found[5]), value, _source(line, text), line.start)
+        elif found := _DOMAIN.fullmatch(line.code):
+            yield _domain(found, line, text)
+        elif line.code.startswith("---"):
+            message = "several databases in one file are not supported. Give each its own file."
+            raise text.error(line.start, message)
+        else:
+            message = "expected one fact a line, such as `Friends(Anna, Bob)`, `!dog` or `species=cat`."
+            raise text.error(line.start, message)

@@ -1,0 +1,9 @@
+"""The sizes past which a model is refused before it is built."""
+
+MAX_DEPTH = 100  # of a formula; whatever walks one recurses
+MAX_VARIABLES = 1_000_000  # also the constants of a type, and the states of a variable
+MAX_STATES = 4_000_000  # of all variables together
+MAX_SCOPE = 32  # variables of one table, arguments of one predicate, logical variables of one rule
+MAX_TABLE_ENTRIES = 50_000_000  # in all tables together
+MAX_SCREENED = 300_000_000  # atoms in all groundings, which are checked against the evidence as arrays
+MAX_GROUNDED = 2_000_000  # atoms in the groundings that the evidence leaves open
