@@ -1,0 +1,6 @@
+"""A model compiled to a plan, and the kernels that run it."""
+
+from unswayed.engine.core import Engine
+from unswayed.engine.execution import Answer, Status
+
+__all__ = ["Answer", "Engine", "Status"]

@@ -1,0 +1,64 @@
+"""The most probable world: the circuit with every sum read as a maximum, in logarithms."""
+
+import math
+
+import numpy as np
+
+from unswayed.arrays import Bools, Floats, Ints
+from unswayed.engine.circuit import LEAF, PRODUCT, SUM, Circuit
+from unswayed.engine.kernels import SILENT, leaves_of
+from unswayed.jit import kernel
+
+
+def best_worlds(circuit: Circuit, roots: Ints, inputs: Ints, scores: Floats) -> tuple[Bools, Floats]:
+    """Which columns hold in each row's best world, and its log-weight up to a constant."""
+    worlds, log_weights = np.zeros((len(inputs), scores.shape[1]), bool), np.zeros(scores.shape[1])
+    scratch = np.zeros(len(circuit.kind)), np.empty(len(circuit.kind) + len(roots), np.int64)
+    nodes = circuit.kind, circuit.left, circuit.right, circuit.tilt
+    _trace(*nodes, roots, inputs, np.array(scores, np.float64, order="C"), worlds, log_weights, *scratch)
+    return worlds, log_weights
+
+
+@kernel
+def _trace(
+    kind: Ints,
+    left: Ints,
+    right: Ints,
+    tilt: Floats,
+    roots: Ints,
+    inputs: Ints,
+    scores: Floats,
+    worlds: Bools,
+    log_weights: Floats,
+    logs: Floats,
+    stack: Ints,
+) -> None:
+    for row in range(scores.shape[1]):
+        for column in range(len(inputs)):
+            score = np.nan if inputs[column, 0] == SILENT else scores[inputs[column, 0], row]
+            true, false = leaves_of(score, inputs[column, 1])
+            logs[2 * column + 2], logs[2 * column + 3] = math.log(true), math.log(false)
+            if math.isnan(true):
+                log_weights[row] = np.nan
+        for node in range(len(kind)):
+            if kind[node] == PRODUCT:
+                logs[node] = logs[left[node]] + logs[right[node]]
+            elif kind[node] == SUM:
+                logs[node] = max(logs[left[node]], logs[right[node]] + tilt[node]) - max(tilt[node], 0.0)
+        for depth, root in enumerate(roots):
+            log_weights[row] += logs[root]
+            stack[depth] = root
+        depth = len(roots) if math.isfinite(log_weights[row]) else 0
+        while depth:
+            depth -= 1
+            node = stack[depth]
+            if kind[node] == PRODUCT:
+                stack[depth], stack[depth + 1] = left[node], right[node]
+                depth += 2
+            elif kind[node] == SUM:
+                stack[depth] = (
+                    left[node] if logs[left[node]] >= logs[right[node]] + tilt[node] else right[node]
+                )
+                depth += 1
+            elif kind[node] == LEAF and node >= 2 and node % 2 == 0:
+                worlds[node // 2 - 1, row] = True

@@ -1,0 +1,179 @@
+"""An arithmetic circuit, built by multiplying and summing sparse tables whose entries are its nodes.
+
+An entry is a node times a constant, so a constant factor costs nothing when the circuit runs, and entries
+that differ only by a constant share one node. Equal nodes of one table are made once.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from unswayed.arrays import Floats, Ints
+from unswayed.engine.factors import ROUNDOFF, ContradictionError
+from unswayed.jit import kernel
+
+LEAF, PRODUCT, SUM, RECIPROCAL = range(4)
+ONE, ZERO = 0, 1  # the first two leaves are these constants
+_SAME_TILT = 2.0**-47  # sums whose tilts are closer than this differ by rounding alone, and are shared
+
+
+class OutOfEntriesError(Exception):
+    """The tables would pass the limit that the builder was given."""
+
+
+def true_leaf(column: np.ndarray | int) -> np.ndarray:
+    """The leaf for a column's score, or for its likelihood."""
+    return np.asarray(2 * column + 2)
+
+
+def false_leaf(column: np.ndarray | int) -> np.ndarray:
+    """The leaf for one minus a Boolean column's score."""
+    return np.asarray(2 * column + 3)
+
+
+@dataclass(frozen=True, eq=False)
+class Circuit:
+    """Nodes in order of evaluation. A sum is `left + exp(tilt) * right`, scaled so the larger factor is 1."""
+
+    kind: Ints
+    left: Ints
+    right: Ints
+    tilt: Floats
+    batch: Ints  # nodes made for one table share a number, and so have children of like meaning
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class SparseTable:
+    """Only possible entries are held. Each site owns some bits of the codes; `mask` has those in use."""
+
+    scope: frozenset[int]
+    mask: int
+    codes: Ints
+    nodes: Ints
+    log_constants: Floats
+    load: int = 0  # scores multiplied together since the last rescaling; 0 in a table of constants
+
+    def support(self) -> "SparseTable":
+        zeros = np.zeros(len(self.codes))
+        return replace(self, nodes=np.full_like(self.nodes, ONE), log_constants=zeros, load=0)
+
+
+class Builder:
+    def __init__(self, columns: int, max_entries: int) -> None:
+        self.log_scale = 0.0  # taken out of the tables' constants so far
+        self.rounding = 0.0  # bounds the error in the logarithm of any world's constants
+        self._entries_left = max_entries
+        self._batches: list[tuple[int, Ints, Ints, Floats]] = []
+        self._size = 0
+        unused = np.zeros(2 * columns + 2, np.int64)
+        self._append(LEAF, unused, unused)
+
+    def circuit(self) -> Circuit:
+        kinds, left, right, tilt = zip(*self._batches, strict=True)
+        batch = np.repeat(np.arange(len(kinds), dtype=np.int32), [len(part) for part in left])
+        return Circuit(np.array(kinds, np.uint8)[batch], *map(np.concatenate, (left, right, tilt)), batch)
+
+    def multiply(self, first: SparseTable, second: SparseTable) -> SparseTable:
+        shared = first.mask & second.mask
+        keys, wanted = second.codes & shared, first.codes & shared
+        by_key = keys.argsort(kind="stable")
+        keys = keys[by_key]
+        starts = keys.searchsorted(wanted)
+        counts = keys.searchsorted(wanted, "right") - starts
+        total = int(counts.sum())
+        self._entries_left -= total
+        if self._entries_left < 0:
+            raise OutOfEntriesError
+        if not total:
+            raise ContradictionError
+        mine = np.arange(len(counts)).repeat(counts)
+        theirs = by_key[np.arange(total) + (starts + counts - counts.cumsum())[mine]]
+        if first.load and second.load:
+            nodes = self.products(first.nodes[mine], second.nodes[theirs])
+        else:
+            nodes = first.nodes[mine] if first.load else second.nodes[theirs]
+        return SparseTable(
+            first.scope | second.scope,
+            first.mask | second.mask,
+            first.codes[mine] | second.codes[theirs],
+            nodes,
+            self._normalised(first.log_constants[mine] + second.log_constants[theirs]),
+            first.load + second.load,
+        )
+
+    def sum_out(self, table: SparseTable, site: int, mask: int) -> SparseTable:
+        """Sum over one bit of the site's states at a time, so that every sum has two terms."""
+        codes, nodes, constants = table.codes, table.nodes, table.log_constants
+        for bit in (1 << place for place in range(mask.bit_length()) if mask >> place & 1):
+            kept = codes & ~bit
+            merged, firsts = distinct_rows(kept, kept, kept)
+            side = (codes & bit > 0).astype(np.int64)
+            terms, weights = np.full((2, len(firsts)), ZERO), np.full((2, len(firsts)), -np.inf)
+            terms[side, merged], weights[side, merged] = nodes, constants
+            codes, nodes = kept[firsts], nodes[firsts]
+            real = (terms[0] != terms[1]) & (terms[0] != ZERO) & (terms[1] != ZERO)
+            constants = self._normalised(np.where(real, weights.max(axis=0), np.logaddexp(*weights)))
+            tilts = weights[1, real] - weights[0, real]
+            left, right = terms[0, real], terms[1, real]
+            index, firsts = distinct_rows(left, right, (np.rint(tilts / _SAME_TILT) + 0.0).view(np.int64))
+            nodes[real] = self._append(SUM, left[firsts], right[firsts], tilts[firsts])[index]
+            self.rounding += _SAME_TILT
+        return SparseTable(table.scope - {site}, table.mask & ~mask, codes, nodes, constants, table.load)
+
+    def rescale(self, table: SparseTable) -> SparseTable:
+        """Divide by the sum of the nodes, which keeps long products within range."""
+        total = self.running(SUM, np.unique(table.nodes))[-1:]
+        scale = self._append(RECIPROCAL, total, total)
+        return replace(table, nodes=self.products(table.nodes, scale.repeat(len(table.nodes))), load=1)
+
+    def products(self, left: Ints, right: Ints) -> Ints:
+        index, firsts = distinct_rows(left, right, right)
+        return self._append(PRODUCT, left[firsts], right[firsts])[index]
+
+    def running(self, kind: int, nodes: Ints) -> Ints:
+        """The sums or products of the first one, two, three... of the nodes."""
+        results = np.concatenate([nodes[:1], np.arange(self._size, self._size + len(nodes) - 1)])
+        self._append(kind, results[:-1], nodes[1:])
+        return results
+
+    def _normalised(self, log_constants: Floats) -> Floats:
+        top, bottom = float(log_constants.max()), float(log_constants.min())
+        self.log_scale += top
+        self.rounding += 2 * ROUNDOFF * (2 + abs(top) + abs(bottom))
+        return log_constants - top
+
+    def _append(self, kind: int, left: Ints, right: Ints, tilt: Floats | None = None) -> Ints:
+        tilt = np.zeros(len(left)) if tilt is None else tilt
+        self._batches.append((kind, left.astype(np.int32), right.astype(np.int32), tilt))
+        self._size += len(left)
+        return np.arange(self._size - len(left), self._size)
+
+
+@kernel
+def distinct_rows(first: Ints, second: Ints, third: Ints) -> tuple[Ints, Ints]:
+    """Number the distinct triples as they first appear: each row's number, and each number's first row."""
+    capacity = 4
+    while capacity < 2 * len(first):
+        capacity *= 2
+    buckets = np.zeros(capacity, np.int32)
+    numbers, firsts, count = np.empty(len(first), np.int64), np.empty(len(first), np.int64), 0
+    for row in range(len(first)):
+        at = mix(mix(mix(first[row]) + second[row]) + third[row]) & (capacity - 1)
+        while buckets[at]:
+            seen = firsts[buckets[at] - 1]
+            if first[seen] == first[row] and second[seen] == second[row] and third[seen] == third[row]:
+                break
+            at = (at + 1) & (capacity - 1)
+        if not buckets[at]:
+            firsts[count] = row
+            count += 1
+            buckets[at] = count
+        numbers[row] = buckets[at] - 1
+    return numbers, firsts[:count]
+
+
+@kernel
+def mix(key: int) -> int:
+    """Scramble a hash key. Compiled integers wrap around."""
+    key = (key ^ (key >> 31)) * 0x2545F4914F6CDD1D
+    return key ^ (key >> 29)

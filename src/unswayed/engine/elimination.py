@@ -1,0 +1,151 @@
+"""Bucket elimination over sparse tables, recorded as a tree of steps."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from unswayed.arrays import Ints
+from unswayed.engine.circuit import (
+    ONE,
+    PRODUCT,
+    Builder,
+    OutOfEntriesError,
+    SparseTable,
+    false_leaf,
+    true_leaf,
+)
+from unswayed.engine.factors import Factor, FactorGraph, Kind, Site
+from unswayed.engine.ordering import Order
+
+_CODE_BITS = 63
+_SCORES_BETWEEN_RESCALINGS = 24
+
+Leaves = Callable[[Builder, Site], Ints]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Step:
+    """A table and what it came from: two tables multiplied, one summed, or the scores of `site`."""
+
+    table: SparseTable
+    parts: tuple["Step", ...] = ()
+    site: int | None = None
+
+
+def likelihood_leaves(builder: Builder, site: Site) -> Ints:
+    """For each state, the node that holds the likelihood of the site's scores."""
+    true, false = true_leaf(np.array(site.columns)), false_leaf(np.array(site.columns))
+    if site.kind is Kind.BOOLEAN:
+        return np.concatenate([false, true])
+    if site.kind is Kind.STATES:
+        return true
+    # Odds would be simpler than the product of all the others' complements, but are infinite at a score of 1.
+    before, after = builder.running(PRODUCT, false), builder.running(PRODUCT, false[::-1])[::-1]
+    others = np.concatenate([after[1:2], builder.products(before[:-2], after[2:]), before[-2:-1]])
+    return np.concatenate([builder.products(true, others), before[-1:]])[: site.size]
+
+
+class Elimination:
+    """Sums out every site of a graph. `roots` holds the last step of each connected part."""
+
+    def __init__(self, graph: FactorGraph, order: Order, builder: Builder, leaves: Leaves, *, rescale: bool):
+        self.builder, self._rescale = builder, rescale
+        self._rank = {site: rank for rank, site in enumerate(order.separators)}
+        self._shifts, self._masks = _assign_bits(graph, order)
+        self._factors, self._filters = defaultdict(list), defaultdict(list)
+        for factor in graph.factors:
+            table, first = self._table_of(factor), min(factor.scope, key=self._rank.__getitem__)
+            self._factors[first].append(table)
+            if len(table.codes) < factor.log_values.size:
+                self._filters[first].append(table.support())
+        self.roots: list[Step] = []
+        inbox: defaultdict[int, list[Step]] = defaultdict(list)
+        for site in order.separators:
+            own = self._table_of(Factor((site,), graph.unary[site]))
+            if graph.sites[site].columns:
+                own = replace(own, nodes=leaves(builder, graph.sites[site])[self.states(own, site)], load=1)
+            step = self._product([Step(own, site=site), *inbox.pop(site, [])], self._factors.pop(site, []))
+            step = Step(builder.sum_out(step.table, site, self._masks[site]), (step,))
+            rest = step.table.scope
+            (inbox[min(rest, key=self._rank.__getitem__)] if rest else self.roots).append(step)
+
+    def states(self, table: SparseTable, site: int) -> Ints:
+        return (table.codes & self._masks[site]) >> self._shifts[site]
+
+    def beliefs(self) -> Iterator[tuple[int, SparseTable]]:
+        """Each site that has scores, with a table proportional to its marginal: the pass back down the tree."""
+        nothing = SparseTable(frozenset(), 0, np.array([0]), np.array([ONE]), np.zeros(1))
+        pending = [(root, nothing) for root in self.roots if root.table.load]
+        while pending:
+            step, outside = pending.pop()
+            if step.site is not None:
+                yield step.site, self.builder.multiply(outside, step.table)
+            elif len(step.parts) == 1:
+                pending.append((step.parts[0], outside))
+            else:
+                outside = self.builder.multiply(step.table.support(), outside)
+                for part, sibling in (step.parts, step.parts[::-1]):
+                    if part.table.load:
+                        table = self.builder.multiply(outside, sibling.table)
+                        for site in sorted(table.scope - part.table.scope, key=lambda s: -self._rank[s]):
+                            table = self.builder.sum_out(table, site, self._masks[site])
+                        pending.append((part, table))
+
+    def _table_of(self, factor: Factor) -> SparseTable:
+        entries = np.nonzero(factor.log_values > -np.inf)
+        codes = np.zeros(len(entries[0]), np.int64)
+        for site, states in zip(factor.scope, entries, strict=True):
+            codes |= states << self._shifts[site]
+        mask = sum(self._masks[site] for site in factor.scope)
+        nodes = np.full(len(codes), ONE)
+        return SparseTable(frozenset(factor.scope), mask, codes, nodes, factor.log_values[entries])
+
+    def _product(self, steps: list[Step], factors: list[SparseTable]) -> Step:
+        """Multiply the narrowest tables first, so that the wide ones share their partial products."""
+        heap = [(step.table.mask.bit_count(), step.table.mask, age, step) for age, step in enumerate(steps)]
+        heapq.heapify(heap)
+        age = len(heap)
+        while len(heap) > 1:
+            first = heapq.heappop(heap)[3]
+            if heap[0][1] != first.table.mask:
+                closest = min(heap, key=lambda entry: ((entry[1] | first.table.mask).bit_count(), entry[:3]))
+                heap.remove(closest)
+                heapq.heapify(heap)
+            else:
+                closest = heapq.heappop(heap)
+            step, age = self._join(first, closest[3]), age + 1
+            heapq.heappush(heap, (step.table.mask.bit_count(), step.table.mask, age, step))
+        step = heap[0][3]
+        for factor in sorted(factors, key=lambda factor: (factor.mask & ~step.table.mask).bit_count()):
+            step = self._join(step, Step(factor))
+        return step
+
+    def _join(self, first: Step, second: Step) -> Step:
+        table = self.builder.multiply(first.table, second.table)
+        # Hard rules that belong to later steps already rule out entries here.
+        if len(table.scope) > max(len(first.table.scope), len(second.table.scope)):
+            for support in (support for site in table.scope for support in self._filters[site]):
+                covered = support.scope <= first.table.scope or support.scope <= second.table.scope
+                if support.scope <= table.scope and not covered:
+                    table = self.builder.multiply(table, support)
+        if not self._rescale:
+            return Step(table, (first, second))
+        return Step(self.builder.rescale(table) if table.load >= _SCORES_BETWEEN_RESCALINGS else table)
+
+
+def _assign_bits(graph: FactorGraph, order: Order) -> tuple[dict[int, int], dict[int, int]]:
+    """Give each site bits that no site sharing a table with it has, as a compiler assigns registers."""
+    shifts: dict[int, int] = {}
+    masks: dict[int, int] = {}
+    for site, separator in reversed(order.separators.items()):
+        taken, bits, shift = sum(masks[other] for other in separator), graph.sites[site].size - 1, 0
+        field = (1 << bits.bit_length()) - 1
+        while field << shift & taken:
+            shift += 1
+        if (field << shift).bit_length() > _CODE_BITS:
+            raise OutOfEntriesError
+        shifts[site], masks[site] = shift, field << shift
+    return shifts, masks

@@ -1,0 +1,76 @@
+"""Running a program over many rows, on several cores."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from enum import IntEnum
+from itertools import pairwise
+from typing import NamedTuple, TypeVar
+
+import numba
+import numpy as np
+
+from unswayed.arrays import Floats, Ints
+from unswayed.engine import kernels
+from unswayed.engine.lanes import block_dtype, workspace
+from unswayed.engine.program import Program
+
+_WIDTH = 32
+_BLOCK, _SCALAR = block_dtype(_WIDTH), block_dtype(1)
+_MOST_BLOCK_SLOTS = 1 << 21  # half a gigabyte a thread; larger programs take one row at a time
+_TERMS_WORTH_A_THREAD = 4_000_000
+_NO_LOG_Z = np.empty(0)
+
+_Result = TypeVar("_Result")
+
+
+class Status(IntEnum):
+    OK = kernels.OK
+    IMPOSSIBLE = kernels.IMPOSSIBLE  # the scores of exactly 0 and 1 break a hard rule
+    INVALID = kernels.INVALID  # a score lies outside 0 to 1
+
+
+class Answer(NamedTuple):
+    """Rows whose status is not OK hold NaN, except that log Z is -inf where they are impossible."""
+
+    marginals: Floats  # (queries, rows)
+    status: Ints
+    log_z: Floats  # empty unless asked for
+
+
+def spread_rows(
+    work: Callable[[int, int], _Result], rows: int, most: int, threads: int | None
+) -> list[_Result]:
+    """Call `work(start, end)` on up to `most` runs of rows at once. Threads last one call, so forking is safe."""
+    count = min(most, threads or numba.config.NUMBA_NUM_THREADS)
+    if count <= 1:
+        return [work(0, rows)]
+    (_, first_end), *rest = pairwise(rows * part // count for part in range(count + 1))
+    with ThreadPoolExecutor(count - 1) as pool:
+        others = [pool.submit(work, start, end) for start, end in rest]
+        return [work(0, first_end), *(future.result() for future in others)]
+
+
+def execute(
+    program: Program, inputs: Ints, outputs: Ints, scores: Floats, log_z: bool, threads: int | None
+) -> Answer:
+    """`inputs` has, for each column, its line of `scores` and how to read it. Log Z lacks its constant."""
+    rows = scores.shape[1]
+    scores = np.ascontiguousarray(scores, np.float64).view()
+    scores.flags.writeable = False  # one compiled kernel serves read-only frames and plain arrays
+    answer = Answer(
+        np.empty((len(outputs), rows)), np.zeros(rows, np.uint8), np.empty(rows) if log_z else _NO_LOG_Z
+    )
+    shared = (inputs, outputs, scores, answer.marginals, answer.log_z, answer.status)
+    dtype = _BLOCK if rows >= _WIDTH and program.slots <= _MOST_BLOCK_SLOTS else _SCALAR
+
+    def run(start: int, end: int) -> int:
+        slots = workspace(program.slots, dtype)
+        return kernels.run_rows(
+            program.code, program.constants, program.factors_of_z, program.alarm, *shared, slots, start, end
+        )
+
+    most = min(rows * 8 // dtype.itemsize, rows * len(program.code) // _TERMS_WORTH_A_THREAD)
+    if run(0, rows) if most <= 1 else any(spread_rows(run, rows, most, threads)):
+        slots = np.zeros((program.slots, 2))
+        kernels.rerun_out_of_range(program.code, program.log_constants, program.factors_of_z, *shared, slots)
+    return answer

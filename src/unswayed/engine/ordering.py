@@ -1,0 +1,138 @@
+"""Choosing the order in which sites are summed out, and the sites to condition on when none is narrow."""
+
+import heapq
+import math
+import random
+from collections import Counter, deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from unswayed.engine.factors import FactorGraph
+
+WIDEST_SEARCH = 100  # the search gives up on an order once a site has this many neighbours
+_HUB_DEGREE = 48  # counting the fill of a site with more neighbours costs more than it tells
+_SEARCH_STEPS = 60_000  # eliminations that all restarts may take together
+
+_Adjacency = list[set[int]]
+
+
+@dataclass(frozen=True, eq=False)
+class Order:
+    """Each site, in order of elimination, with its neighbours at that moment."""
+
+    separators: dict[int, frozenset[int]]
+    entries: float  # in all tables together, were they dense
+    width: int
+
+
+def state_counts(graph: FactorGraph) -> list[int]:
+    return [int(np.isfinite(values).sum()) for values in graph.unary]
+
+
+def find_order(graph: FactorGraph) -> Order | None:
+    """The cheapest order found, or None if all were hopeless. The search grows with what it might save."""
+    sizes = state_counts(graph)
+    adjacency: _Adjacency = [set() for _ in sizes]
+    for factor in graph.factors:
+        for site in factor.scope:
+            adjacency[site].update(other for other in factor.scope if other != site)
+    best = _greedy(adjacency, sizes, [0.0] * len(sizes), math.inf)
+    if best is None or best.entries > 2.0**50:
+        return best
+    rng, tried = random.Random(0), 0
+    linked = [site for site, neighbours in enumerate(adjacency) if neighbours]
+    while (tried := tried + 1) * len(sizes) < min(best.entries / 16, _SEARCH_STEPS) and tried <= 200:
+        if not linked:
+            break
+        # A pull toward one site turns min-fill into a sweep, which is far better on lattices.
+        pull, noise = rng.choice((0.0, 0.0, 0.5, 2.0, 8.0)), rng.choice((0.5, 1.5, 3.0))
+        distances = _distances(adjacency, rng.choice(linked))
+        if rng.random() < 0.5:
+            distances = _distances(adjacency, distances.index(max(distances)))
+        handicaps = [noise * rng.random() - pull * distance for distance in distances]
+        best = _greedy(adjacency, sizes, handicaps, best.entries) or best
+    return best
+
+
+def choose_cutset(order: Order, sizes: Sequence[int], *, must_fit: float, should_fit: float) -> list[int]:
+    """Sites to condition on, until the tables hold `must_fit` entries; on to `should_fit` while it is cheap."""
+    cliques = [{site, *separator} for site, separator in order.separators.items()]
+    entries = [float(math.prod(sizes[site] for site in clique)) for clique in cliques]
+    cutset: list[int] = []
+    while (total := sum(entries)) > should_fit:
+        touched = dict.fromkeys(range(len(sizes)), 0.0)
+        for clique, count in zip(cliques, entries, strict=True):
+            for site in clique:
+                touched[site] += count
+        # Tables that do not hold the site are computed again for each of its states.
+        growth = {
+            site: (part + (total - part) * sizes[site]) / total
+            for site, part in touched.items()
+            if part and sizes[site] > 1
+        }
+        if not growth:
+            break
+        chosen = min(growth, key=lambda site: math.log(growth[site]) / math.log(sizes[site]))
+        if total <= must_fit and growth[chosen] > 1.3:
+            break
+        cutset.append(chosen)
+        for index, clique in enumerate(cliques):
+            if chosen in clique:
+                clique.remove(chosen)
+                entries[index] /= sizes[chosen]
+    return cutset
+
+
+def _distances(adjacency: _Adjacency, start: int) -> list[int]:
+    distances, queue = Counter({start: 0}), deque([start])
+    while queue:
+        site = queue.popleft()
+        for neighbour in adjacency[site]:
+            if neighbour not in distances:
+                distances[neighbour] = distances[site] + 1
+                queue.append(neighbour)
+    return [distances[site] for site in range(len(adjacency))]
+
+
+def _greedy(adjacency: _Adjacency, sizes: list[int], handicaps: list[float], to_beat: float) -> Order | None:
+    """Min-fill, with ties going to the smaller table."""
+    near = [set(neighbours) for neighbours in adjacency]
+
+    def score(site: int) -> tuple[float, float, int]:
+        neighbours = near[site]
+        if len(neighbours) > _HUB_DEGREE:
+            return float(len(neighbours) ** 2), math.inf, site
+        fill = sum(len(neighbours - near[other]) - 1 for other in neighbours) / 2
+        entries = float(sizes[site] * math.prod(sizes[other] for other in neighbours))
+        # Removing a site whose neighbours are all linked can never hurt.
+        return (fill + handicaps[site] if fill else -math.inf), entries, site
+
+    scores = {site: score(site) for site in range(len(near))}
+    heap = sorted(scores.values())
+    separators, entries = {}, 0.0
+    while scores:
+        entry = heapq.heappop(heap)
+        site = entry[2]
+        if scores.get(site) != entry:
+            continue
+        del scores[site]
+        neighbours = near[site]
+        if len(neighbours) > WIDEST_SEARCH:
+            return None
+        separators[site] = frozenset(neighbours)
+        entries += sizes[site] * math.prod(float(sizes[other]) for other in neighbours)
+        if entries >= to_beat:
+            return None
+        stale = set(neighbours)
+        for other in neighbours:
+            near[other].discard(site)
+            for added in neighbours - near[other] - {other} if len(neighbours) <= _HUB_DEGREE else ():
+                stale |= near[other] & near[added]
+            near[other] |= neighbours - {other}
+        for other in stale - {site}:
+            if (fresh := score(other)) != scores[other]:
+                scores[other] = fresh
+                heapq.heappush(heap, fresh)
+    return Order(separators, entries, max(map(len, separators.values()), default=0))

@@ -1,0 +1,135 @@
+"""From a model to a circuit, within limits of memory and time, or a refusal that says why."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from unswayed.arrays import Ints
+from unswayed.engine.circuit import ONE, Builder, Circuit, OutOfEntriesError
+from unswayed.engine.conditioning import Cutset, condition
+from unswayed.engine.elimination import Elimination, likelihood_leaves
+from unswayed.engine.factors import ContradictionError, FactorGraph, lower
+from unswayed.engine.groups import exclusive_groups
+from unswayed.engine.ordering import WIDEST_SEARCH, Order, choose_cutset, find_order, state_counts
+from unswayed.errors import ModelError, TooLargeError
+from unswayed.model import Model, Rule, Table
+
+MAX_ENTRIES = 1 << 22  # in the tables of one circuit; wider models are conditioned
+MAX_CONDITIONED_ENTRIES = 1 << 35  # over all cases: about a minute a row
+_MOST_RULES_NAMED = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    graph: FactorGraph
+    order: Order  # of `graph`, before any conditioning
+    circuit: Circuit
+    roots: Ints
+    cutset: Cutset
+    log_scale: float
+    rounding: float
+
+
+def make_plan(model: Model, max_entries: int) -> Plan:
+    try:
+        return _plan(model, max_entries)
+    except ContradictionError:
+        culprits = _conflict(model, max_entries)
+    lines = list(dict.fromkeys(str(factor.source or "a factor made in Python") for factor in culprits))
+    shown = "".join(f"\n  {line}" for line in lines[:_MOST_RULES_NAMED])
+    more = f"\n  and {len(lines) - _MOST_RULES_NAMED} more" if len(lines) > _MOST_RULES_NAMED else ""
+    raise ModelError(
+        f"No world satisfies the model, because these are in conflict:{shown}{more}\n"
+        "Remove one of them, or give a hard rule a weight."
+    )
+
+
+def _plan(model: Model, max_entries: int) -> Plan:
+    graph = lower(model, exclusive_groups(model))
+    order = find_order(graph)
+    if order is None:
+        raise _too_wide(f"more than {WIDEST_SEARCH}", "")
+    columns = len(model.columns)
+    max_entries += 64 * len(graph.sites)  # the limit is on width, and not on length
+    if order.entries <= max_entries:
+        return _compile(graph, order, columns, Cutset(), 1 << 62)
+    if any(factor.log_values.min() == -np.inf for factor in graph.factors):
+        try:  # hard rules may leave few of those entries possible
+            return _compile(graph, order, columns, Cutset(), 3 * max_entries)
+        except OutOfEntriesError:
+            pass
+    if order.entries <= MAX_CONDITIONED_ENTRIES:
+        fixed = choose_cutset(
+            order, state_counts(graph), must_fit=max_entries / 4, should_fit=max_entries / 64
+        )
+        split, cutset = condition(graph, fixed, columns)
+        narrow = _without(order, fixed, split)
+        narrow = min(narrow, find_order(split) or narrow, key=lambda candidate: candidate.entries)
+        if narrow.entries * cutset.cases <= MAX_CONDITIONED_ENTRIES:
+            plan = _compile(split, narrow, columns + len(cutset.place), cutset, 1 << 62)
+            return replace(plan, graph=graph, order=order)
+    raise _too_wide(str(order.width), f", so its tables would hold about {order.entries:.0e} entries")
+
+
+def _without(order: Order, fixed: list[int], split: FactorGraph) -> Order:
+    """The same order on the split graph, after the private copies and the fixed sites themselves."""
+    copies = range(len(order.separators), len(split.sites))
+    sequence = [*copies, *fixed, *(site for site in order.separators if site not in fixed)]
+    rank = {site: rank for rank, site in enumerate(sequence)}.__getitem__
+    cliques: dict[int, set[int]] = {site: set() for site in sequence}
+    for factor in split.factors:
+        cliques[min(factor.scope, key=rank)].update(factor.scope)
+    for site, clique in cliques.items():
+        clique.discard(site)
+        if clique:
+            cliques[min(clique, key=rank)].update(clique)
+    sizes = state_counts(split)
+    entries = sum(math.prod(float(sizes[site]) for site in (own, *rest)) for own, rest in cliques.items())
+    return Order(
+        {site: frozenset(rest) for site, rest in cliques.items()}, entries, max(map(len, cliques.values()))
+    )
+
+
+def _compile(graph: FactorGraph, order: Order, columns: int, cutset: Cutset, max_entries: int) -> Plan:
+    builder = Builder(columns, max_entries)
+    roots = Elimination(graph, order, builder, likelihood_leaves, rescale=True).roots
+    nodes = np.array([root.table.nodes[0] for root in roots], np.int64)
+    log_scale = graph.log_scale + builder.log_scale + sum(root.table.log_constants[0] for root in roots)
+    rounding = graph.rounding + builder.rounding
+    return Plan(graph, order, builder.circuit(), nodes[nodes != ONE], cutset, log_scale, rounding)
+
+
+def _too_wide(width: str, consequence: str) -> TooLargeError:
+    return TooLargeError(
+        f"The model is too wide for exact inference: the best elimination order found has width {width}"
+        f"{consequence}. Give evidence, use fewer constants or rules that link distant atoms, or ask for "
+        "sampled estimates."
+    )
+
+
+def _conflict(model: Model, max_entries: int) -> list[Rule | Table]:
+    """A set of hard factors that no world satisfies, and none of which can be spared (Junker's QuickXplain)."""
+
+    def satisfiable(factors: list[Rule | Table]) -> bool:
+        rules = tuple(factor for factor in factors if isinstance(factor, Rule))
+        tables = tuple(factor for factor in factors if isinstance(factor, Table))
+        try:
+            _plan(Model(model.variables, rules, tables), max_entries)
+        except ContradictionError:
+            return False
+        except TooLargeError:
+            pass  # not known to conflict, so the set that is named errs on the large side
+        return True
+
+    def needed(kept: list[Rule | Table], suspects: list[Rule | Table], kept_grew: bool) -> list[Rule | Table]:
+        if kept_grew and not satisfiable(kept):
+            return []
+        if len(suspects) <= 1:
+            return suspects
+        front, back = suspects[: len(suspects) // 2], suspects[len(suspects) // 2 :]
+        from_back = needed(kept + front, back, True)
+        return needed(kept + from_back, front, bool(from_back)) + from_back
+
+    hard: list[Rule | Table] = [rule for rule in model.rules if rule.weight is None]
+    return needed([], hard + [table for table in model.tables if not table.values.all()], False)

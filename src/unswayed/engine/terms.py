@@ -1,0 +1,135 @@
+"""A circuit flattened to sums of terms, and its derivatives written as more of the same."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from unswayed.arrays import Floats, Ints
+from unswayed.engine.circuit import LEAF, PRODUCT, RECIPROCAL, SUM, ZERO, Circuit
+from unswayed.jit import kernel
+
+LINEAR, INVERSE = -1, -2  # in place of a second operand
+# Derivatives of log Z are carried times this. One that is large enough to make an underflow matter then
+# overflows, which shows in the result; the absolute error that can go unnoticed is below 2^-500.
+_LOG_ALARM = 512 * np.log(2)
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """`value[target] += c * value[first] * value[second]`, in order, with each target's terms together.
+
+    The term is `c * value[first]` when `second` is LINEAR, and `c / value[first]` when it is INVERSE.
+    """
+
+    target: Ints
+    first: Ints
+    second: Ints
+    log_constant: Floats
+
+    def __getitem__(self, rows: np.ndarray) -> "Terms":
+        return Terms(self.target[rows], self.first[rows], self.second[rows], self.log_constant[rows])
+
+    @staticmethod
+    def of(
+        target: Ints | int, first: Ints, second: Ints | int, log_constant: Floats | float = 0.0
+    ) -> "Terms":
+        columns = np.broadcast_arrays(target, first, second, log_constant)
+        return Terms(*(part.astype(np.int32) for part in columns[:3]), columns[3].astype(np.float64))
+
+    @staticmethod
+    def joined(*parts: "Terms") -> "Terms":
+        columns = [(part.target, part.first, part.second, part.log_constant) for part in parts]
+        return Terms(*map(np.concatenate, zip(*columns, strict=True)))
+
+
+def flatten(circuit: Circuit, roots: Ints) -> tuple[Terms, np.ndarray]:
+    """The terms of the nodes that the roots need, and which nodes the roots' derivatives reach."""
+    nodes = len(circuit.kind)
+    uses, reached = np.zeros(nodes, np.int32), np.zeros(nodes, np.bool_)
+    uses[roots], reached[roots] = _STORED, True
+    terms = Terms.of(0, np.zeros(2 * nodes, np.int32), 0)
+    count = _fuse(
+        *(circuit.kind, circuit.left, circuit.right, circuit.tilt, uses, reached),
+        *(np.arange(nodes, dtype=np.int32), np.zeros(nodes)),
+        *(terms.target, terms.first, terms.second, terms.log_constant),
+    )
+    return terms[terms.target[:count].argsort(kind="stable")], reached
+
+
+def adjoints(forward: Terms, roots: Ints, reached: np.ndarray) -> Terms:
+    """Reverse-mode differentiation of log Z. The derivative in node n is value `len(reached) + n`."""
+    offset = len(reached)
+    used = forward[reached[forward.target]]
+    products = used[used.second >= 0]
+    terms = Terms.joined(
+        Terms.of(roots, roots, INVERSE, _LOG_ALARM),
+        Terms.of(used.first, used.target + offset, used.second, used.log_constant),
+        Terms.of(products.second, products.target + offset, products.first, products.log_constant),
+    )
+    terms = terms[reached[terms.target]]
+    # A derivative is taken as soon as that of the node's first consumer is known, which frees slots early.
+    first_consumer = np.full(offset, offset)
+    inner = terms.second != INVERSE
+    np.minimum.at(first_consumer, terms.target[inner], terms.first[inner] - offset)
+    terms = terms[np.argsort(terms.target - first_consumer[terms.target] * offset, kind="stable")]
+    return Terms.of(terms.target + offset, terms.first, terms.second, terms.log_constant)
+
+
+def with_tangents(terms: Terms, tangent_of: Ints) -> Terms:
+    """Forward-mode differentiation. Values whose tangent is ZERO, as all inverses must be, are held still."""
+    rows = np.flatnonzero(tangent_of[terms.target] != ZERO)
+    pairs = rows[terms.second[rows] >= 0]
+    each, both = terms[rows], terms[pairs]
+    joined = Terms.joined(
+        terms,
+        Terms.of(tangent_of[each.target], tangent_of[each.first], each.second, each.log_constant),
+        Terms.of(tangent_of[both.target], both.first, tangent_of[both.second], both.log_constant),
+    )
+    step = 2 * np.cumsum(np.diff(terms.target, prepend=-1) != 0)
+    return joined[np.concatenate([step, step[rows] + 1, step[pairs] + 1]).argsort(kind="stable")]
+
+
+_STORED = 3  # a use that rules out folding the node into its consumers
+
+
+@kernel
+def _fuse(
+    kind: Ints,
+    left: Ints,
+    right: Ints,
+    tilt: Floats,
+    uses: Ints,
+    reached: np.ndarray,
+    owner: Ints,
+    log_share: Floats,
+    target: Ints,
+    first: Ints,
+    second: Ints,
+    log_constant: Floats,
+) -> int:
+    """Fold into a sum the sums and products that little else uses: a store costs more than a term."""
+    for node in range(len(kind) - 1, -1, -1):
+        if uses[node] and kind[node] != LEAF:
+            reached[node] &= kind[node] != RECIPROCAL
+            for child in (left[node], right[node]):
+                uses[child] += 1 if kind[node] == SUM else _STORED
+                reached[child] |= reached[node]
+    count = 0
+    for node in range(len(kind) - 1, -1, -1):
+        if uses[node] and kind[node] == SUM:
+            for child, log_weight in ((left[node], -tilt[node]), (right[node], tilt[node])):
+                log_weight = min(log_weight, 0.0) + log_share[node]
+                if kind[child] == SUM and uses[child] == 1:
+                    owner[child], log_share[child] = owner[node], log_weight
+                    continue
+                target[count], log_constant[count] = owner[node], log_weight
+                folded = kind[child] == PRODUCT and uses[child] < _STORED
+                first[count], second[count] = (
+                    (left[child], right[child]) if folded else (child, np.int32(LINEAR))
+                )
+                count += 1
+        elif kind[node] != LEAF and uses[node] >= _STORED:
+            target[count], first[count] = node, left[node]
+            second[count] = right[node] if kind[node] == PRODUCT else INVERSE
+            count += 1
+    return count
