@@ -1,5 +1,18 @@
 """The errors that a user's input can cause. Each message names the place and the remedy."""
 
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """Where some rows came from, for messages. The first row under the header is row 1."""
+
+    source: str = "the table"
+    rows_before: int = 0
+
+    def cell(self, row: int, column: str) -> str:
+        return f"{self.source}, row {self.rows_before + row + 1}, column {column!r}"
+
 
 class UnswayedError(Exception):
     """Base of every error that unswayed raises on purpose."""

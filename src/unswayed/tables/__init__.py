@@ -1,6 +1,7 @@
 """CSV, TSV, Parquet and JSON Lines, read as people save them and written whole or not at all."""
 
-from unswayed.tables.cells import Place, find_column, numbers
+from unswayed.errors import Place
+from unswayed.tables.cells import find_column, numbers
 from unswayed.tables.reading import TableReader, open_table, read_table
 from unswayed.tables.writing import check_output, keeps_types, write_chunks, write_table
 

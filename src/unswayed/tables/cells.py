@@ -1,27 +1,14 @@
 """Finding a column, and reading its cells as numbers."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 import polars as pl
 
 from unswayed.arrays import Floats
-from unswayed.errors import DataError
-from unswayed.names import NameIndex, suggestion
+from unswayed.errors import DataError, Place
+from unswayed.names import MISSING_WORDS, NameIndex, suggestion
 
-MISSING_WORDS = ("", "na", "n/a", "#n/a", "nan", "null", "none")
 _TRUTH_WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
-
-
-@dataclass(frozen=True, slots=True)
-class Place:
-    """Where some rows came from, for messages. The first row under the header is row 1."""
-
-    source: str = "the table"
-    rows_before: int = 0
-
-    def cell(self, row: int, column: str) -> str:
-        return f"{self.source}, row {self.rows_before + row + 1}, column {column!r}"
 
 
 def find_column(columns: Iterable[str], name: str, *, source: str = "the table") -> str:
