@@ -1,0 +1,176 @@
+"""Feature extractors: blocks of n-gram counts whose structure is known, or any function as a black box."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.util import find_spec
+from typing import Any, Literal
+
+import numpy as np
+import scipy.sparse as sp
+
+from unswayed.arrays import Floats, Ints
+from unswayed.errors import ModelError
+
+Sparse = Any  # A scipy CSR matrix of float64; scipy ships no types.
+Norm = Literal["l1", "l2"] | None
+
+# Below this many characters scikit-learn is done before the compiled featuriser has loaded.
+_WORTH_COMPILING = 2_000
+
+
+def entry_rows(matrix: Sparse) -> Ints:
+    """The row of each stored entry."""
+    return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+
+
+def keep_columns(matrix: Sparse, columns: Ints) -> Sparse:
+    """`matrix[:, columns]` for sorted columns, without a copy of the values when none is dropped."""
+    position = np.full(matrix.shape[1], -1, np.int32)
+    position[columns] = np.arange(len(columns))
+    indices, shape = position[matrix.indices], (matrix.shape[0], len(columns))
+    kept = indices >= 0
+    if kept.all():
+        return sp.csr_matrix((matrix.data, indices, matrix.indptr), shape)
+    indptr = np.concatenate([[0], np.cumsum(kept)])[matrix.indptr]
+    return sp.csr_matrix((matrix.data[kept], indices[kept], indptr), shape)
+
+
+def used_columns(*matrices: Sparse) -> Ints:
+    used = np.zeros(matrices[0].shape[1], bool)
+    for matrix in matrices:
+        used[matrix.indices] = True
+    return np.flatnonzero(used)
+
+
+def _normalise(matrix: Sparse, norm: Norm) -> Sparse:
+    from sklearn.utils import sparsefuncs_fast
+
+    if norm == "l2":
+        sparsefuncs_fast.inplace_csr_row_normalize_l2(matrix)
+    elif norm == "l1":
+        sparsefuncs_fast.inplace_csr_row_normalize_l1(matrix)
+    return matrix
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """One family of n-grams: `weight * normalised(idf * tf(counts))`.
+
+    `counter` is a HashingVectorizer or a fitted CountVectorizer that yields raw counts.
+    """
+
+    counter: Any
+    tf: Literal["count", "log", "binary"] = "count"
+    idf: Floats | None = None
+    norm: Norm = None
+    weight: float = 1.0
+
+    @property
+    def hashed(self) -> bool:
+        return hasattr(self.counter, "n_features")
+
+    @property
+    def size(self) -> int:
+        return int(self.counter.n_features) if self.hashed else len(self.counter.vocabulary_)
+
+    @property
+    def tokenize(self) -> Callable[[str], list[str]]:
+        """From a text to the words of which its word n-grams are made."""
+        prepare, split = self.counter.build_preprocessor(), self.counter.build_tokenizer()
+        stop_words = self.counter.get_stop_words() or ()
+        return lambda text: [token for token in split(prepare(text)) if token not in stop_words]
+
+    def counts(self, texts: Sequence[str]) -> Sparse:
+        if not len(texts):
+            return sp.csr_matrix((0, self.size))
+        # A contest entry ships without the compiled featuriser.
+        if self.hashed and sum(map(len, texts)) >= _WORTH_COMPILING and find_spec("unswayed.text.hashing"):
+            from unswayed.text.hashing import hashed_counts
+
+            return hashed_counts(self.counter, texts)
+        return sp.csr_matrix(self.counter.transform(texts), dtype=np.float64)
+
+    def values(self, counts: Floats, columns: Ints) -> Floats:
+        """The unnormalised features for these counts at these columns."""
+        if self.tf == "binary":
+            counts = (counts > 0).astype(np.float64)
+        elif self.tf == "log":
+            counts = np.log(np.maximum(counts, 1)) + (counts > 0)
+        return counts if self.idf is None else counts * self.idf[columns]
+
+    def transform(self, texts: Sequence[str]) -> Sparse:
+        matrix = self.counts(texts)
+        matrix.data = self.values(matrix.data, matrix.indices)
+        _normalise(matrix, self.norm)
+        if self.weight != 1:
+            matrix.data *= self.weight
+        return matrix
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """Blocks side by side, normalised either one by one or, with `norm`, together."""
+
+    blocks: tuple[Block, ...]
+    norm: Norm = None
+    # The relative error of the user's own arithmetic, which a certificate must allow for.
+    precision: float = float(np.finfo(np.float64).eps)
+
+    def __post_init__(self) -> None:
+        if self.norm and any(block.norm for block in self.blocks):
+            raise ModelError("Normalise the blocks one by one or together, not both.")
+
+    @cached_property
+    def spans(self) -> tuple[slice, ...]:
+        ends = np.cumsum([block.size for block in self.blocks]).tolist()
+        return tuple(map(slice, [0, *ends], ends))
+
+    @property
+    def size(self) -> int:
+        return int(self.spans[-1].stop)
+
+    @property
+    def normalised(self) -> bool:
+        return bool(self.norm) or any(block.norm for block in self.blocks)
+
+    def transform(self, texts: Sequence[str]) -> Sparse:
+        parts = [block.transform(texts) for block in self.blocks]
+        return _normalise(parts[0] if len(parts) == 1 else sp.hstack(parts, format="csr"), self.norm)
+
+
+@dataclass(frozen=True, eq=False)
+class BlackBox:
+    """Any function from a list of texts to a matrix, dense or sparse, with a row for each."""
+
+    function: Callable[[list[str]], Any]
+    size: int
+    precision: float = float(np.finfo(np.float32).eps)
+
+    @property
+    def spans(self) -> tuple[slice, ...]:
+        return (slice(0, self.size),)
+
+    @cached_property
+    def normalised(self) -> bool:
+        """Whether repeating a text fails to repeat its features, so that a note would dilute a text."""
+        probe = "the people said that it was not a good time for one of the new films"
+        once, often = np.ravel(abs(self.transform([probe, " ".join([probe] * 8)])).sum(axis=1))
+        return bool(often < 7 * once or once == 0)
+
+    def transform(self, texts: Sequence[str]) -> Sparse:
+        if not len(texts):
+            return sp.csr_matrix((0, self.size))
+        matrix = sp.csr_matrix(self.function(list(texts)), dtype=np.float64, copy=True)
+        if matrix.shape != (len(texts), self.size):
+            raise ModelError(
+                f"The feature function gave shape {matrix.shape} for {len(texts)} texts. "
+                f"It must take a list of texts and give a row of {self.size} numbers for each."
+            )
+        if not np.isfinite(matrix.data).all():
+            raise ModelError("The feature function gave a number that is not finite. Mend the function.")
+        matrix.sum_duplicates()
+        return matrix
+
+
+Extractor = Features | BlackBox

@@ -1,0 +1,67 @@
+"""The ForgetMeNot task's five-argument function. It needs only numpy, scipy and scikit-learn."""
+
+import csv
+import io
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from unswayed.errors import DataError, OptionError
+from unswayed.files import StrPath, read_text, refuse_overwriting
+from unswayed.text.linear import LinearClassifier
+from unswayed.text.spec import Notes, as_grammar
+from unswayed.unlearning.package import FeatureFunction, read_json, read_package, write_package
+from unswayed.unlearning.repair import repair
+
+
+def unlearn(
+    proxy_train_csv: StrPath,
+    pretrained_model_dir: StrPath,
+    forget_spec_json: StrPath,
+    output_dir: StrPath,
+    seed: int,
+    *,
+    features: FeatureFunction | None = None,
+    spec_adapter: Callable[[Any], Notes] | None = None,
+    scale_weights: float = 1.0,
+) -> str:
+    """Write `state.pkl`, `meta.json` and `manifest.json`, and return the manifest's path.
+
+    `features` maps a list of texts to their feature matrix, and `spec_adapter` maps the parsed JSON of a
+    foreign specification to notes. `scale_weights` above 1 raises the metric and ruins the probabilities.
+    """
+    refuse_overwriting(output_dir, [pretrained_model_dir])
+    package = read_package(pretrained_model_dir, features=features)
+    grammar = as_grammar(spec_adapter(read_json(forget_spec_json)) if spec_adapter else forget_spec_json)
+    texts, labels = _read_proxy(proxy_train_csv)
+    try:
+        classes = package.model.class_indices(labels)
+    except DataError as cause:
+        raise DataError(f"{proxy_train_csv}: {cause}") from None
+    repaired = repair(package.model, texts, classes, grammar, seed=seed)
+    model = scaled(repaired.model, scale_weights)
+    return str(write_package(Path(output_dir), replace(package, model=model, frozen=repaired.frozen)))
+
+
+def scaled(model: LinearClassifier, factor: float) -> LinearClassifier:
+    if not 0 < factor < math.inf:
+        raise OptionError(f"Cannot scale the weights by {factor}. Give a positive number.")
+    return replace(model, weights=model.weights * factor, bias=model.bias * factor)
+
+
+def _read_proxy(path: StrPath) -> tuple[list[str], list[str]]:
+    """The task's own CSV. An entry cannot use the package's table reader, which needs polars."""
+    try:
+        header, *rows = [row for row in csv.reader(io.StringIO(read_text(path))) if any(row)] or [[]]
+    except csv.Error as cause:
+        raise DataError(f"{path}: {cause}. Mend the CSV.") from None
+    names = [name.strip().lower() for name in header]
+    text = next((name for name in ("text", "sentence") if name in names), None)
+    if text is None or "label" not in names:
+        raise DataError(f"{path} begins with {header[:8]}. It needs comma-separated columns text and label.")
+    for number, row in enumerate(rows, 1):
+        if len(row) != len(names):
+            raise DataError(f"{path}: row {number} has {len(row)} cells, not {len(names)}. Check its quotes.")
+    return [row[names.index(text)] for row in rows], [row[names.index("label")] for row in rows]

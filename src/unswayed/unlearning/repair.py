@@ -1,0 +1,68 @@
+"""Unlearning for a linear classifier: find the notes' subspace, refit outside it, and choose what to freeze."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from unswayed.arrays import Bools, Ints
+from unswayed.errors import DataError, OptionError
+from unswayed.text.grammar import Grammar
+from unswayed.text.linear import LinearClassifier, activate
+from unswayed.unlearning.fit import Settings, choose_settings, refit
+from unswayed.unlearning.mask import choose_mask
+from unswayed.unlearning.subspace import Guard, note_subspace
+
+FREEZE_SHARE = 0.15
+MIN_TEXTS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Repair:
+    model: LinearClassifier
+    frozen: Bools
+    guard: Guard
+    settings: Settings
+
+
+def freeze_budget(freeze: float, size: int) -> int:
+    """A number of coordinates, given as itself or, below 1, as a share of them all."""
+    if not (0 <= freeze < 1 or (freeze >= 1 and float(freeze).is_integer())):
+        raise OptionError(f"Cannot freeze {freeze} coordinates. Give a whole number, or a share below 1.")
+    return min(size, int(freeze * size if freeze < 1 else freeze))
+
+
+def seeded(seed: int, stream: int) -> np.random.Generator:
+    return np.random.default_rng([int(seed) % 2**64, stream])
+
+
+def repair(
+    model: LinearClassifier,
+    texts: Sequence[str],
+    classes: Ints | None,
+    grammar: Grammar,
+    *,
+    freeze: float = FREEZE_SHARE,
+    seed: int = 0,
+) -> Repair:
+    """`classes` are indices into `model.classes`. Without them the model's own answers are the targets."""
+    budget = freeze_budget(freeze, model.features.size)
+    if len(texts) < MIN_TEXTS:
+        raise DataError(f"There are {len(texts)} texts. Give at least {MIN_TEXTS}, and hundreds if you can.")
+    if classes is not None and len(np.unique(classes)) < len(model.classes):
+        missing = model.classes[np.setdiff1d(np.arange(len(model.classes)), classes)[0]]
+        raise DataError(
+            f"No text has the label {missing!r}, so the repaired model would unlearn that class. "
+            "Add texts of every class, or leave the labels out."
+        )
+    rng = seeded(seed, 0)
+    texts = grammar.strip(texts)
+    clean = model.features.transform(texts)
+    if classes is None:
+        targets = activate(model.score_features(clean), model.link)
+    else:
+        targets = np.eye(len(model.classes))[classes, -len(model.bias) :]
+    guard = note_subspace(model.features, grammar, rng)
+    settings = choose_settings(model, guard, clean, targets, rng)
+    repaired = refit(model, guard, clean, targets, settings)
+    return Repair(repaired, choose_mask(model, grammar, guard, texts, budget, rng), guard, settings)

@@ -1,0 +1,98 @@
+"""The directions of weight space that respond to a note."""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.linalg
+
+from unswayed.arrays import Floats, Ints
+from unswayed.errors import OptionError
+from unswayed.text.features import Extractor, Features, Sparse, keep_columns, used_columns
+from unswayed.text.grammar import Grammar
+
+# The basis is dense, so a larger family of notes is represented by a sample of this size.
+MAX_NOTES = 4_000
+
+
+@dataclass(frozen=True, eq=False)
+class Guard:
+    """Projects weights, or updates to them, off the notes' subspace.
+
+    `basis` has orthonormal columns and a row for each of `coordinates`. `pinned` features are held at zero.
+    """
+
+    size: int
+    coordinates: Ints
+    basis: Floats
+    pinned: Ints
+
+    def project(self, update: Floats, *, axis: int = -1) -> Floats:
+        """A copy of `update` to which no note responds. Features lie along `axis`, as in `coef_`."""
+        projected = np.array(update, np.float64)
+        if projected.ndim not in (1, 2) or projected.shape[axis] != self.size:
+            raise OptionError(
+                f"The update has shape {projected.shape}. Give {self.size} features along axis {axis}."
+            )
+        self.project_in_place(np.moveaxis(projected, axis, 0))
+        return projected
+
+    def project_in_place(self, weights: Floats) -> Floats:
+        weights[self.coordinates] -= self.basis @ (self.basis.T @ weights[self.coordinates])
+        weights[self.pinned] = 0
+        return weights
+
+    def within(self, columns: Ints) -> "Guard":
+        """The same guard for weights cut down to the sorted `columns`, which must hold its coordinates."""
+        pinned = np.flatnonzero(np.isin(columns, self.pinned))
+        return Guard(len(columns), np.searchsorted(columns, self.coordinates), self.basis, pinned)
+
+
+def note_subspace(features: Extractor, grammar: Grammar, rng: np.random.Generator) -> Guard:
+    """The guard for a grammar, from a few notes whose features span those of all the others."""
+    notes = list(dict.fromkeys(itertools.islice(grammar.spanning_notes(), 4 * MAX_NOTES)))
+    if len(notes) > MAX_NOTES:
+        notes = list(dict.fromkeys(grammar.sample(MAX_NOTES, rng)))
+    # An empty text brings in the placements' own words.
+    framed = [placement.apply(notes[0], "").strip() for placement in grammar.placements]
+    matrix = features.transform(notes + framed)
+    pinned = _joining_features(features, grammar, notes)
+    matrix.data[np.isin(matrix.indices, pinned)] = 0
+    matrix.eliminate_zeros()
+    used = used_columns(matrix)
+    # Blocks are normalised apart, so each must ignore the notes on its own.
+    columns = [used[(span.start <= used) & (used < span.stop)] for span in features.spans]
+    bases = [_row_basis(keep_columns(matrix, block)) for block in columns]
+    return Guard(features.size, used, scipy.linalg.block_diag(*bases), pinned)
+
+
+def _row_basis(rows: Sparse) -> Floats:
+    """An orthonormal basis of the rows' span, from a pivoted Cholesky factor of their Gram matrix."""
+    if not rows.nnz:
+        return np.zeros((rows.shape[1], 0))
+    gram = (rows @ rows.T).toarray()
+    _, order, rank, _ = scipy.linalg.lapack.dpstrf(gram, tol=1e-11 * gram.max())
+    return np.asarray(scipy.linalg.qr(rows[order[:rank] - 1].T.toarray(), mode="economic")[0])
+
+
+def _joining_features(features: Extractor, grammar: Grammar, notes: list[str]) -> Ints:
+    """The vocabulary's word n-grams that run from a text into a note, or out of one."""
+    pinned = []
+    for block, span in (
+        zip(features.blocks, features.spans, strict=True) if isinstance(features, Features) else ()
+    ):
+        if block.hashed or block.counter.analyzer != "word" or block.counter.ngram_range[1] == 1:
+            continue
+        longest, heads, tails = block.counter.ngram_range[1], set(), set()
+        framed = [placement.apply(note, "") for placement in grammar.placements for note in notes]
+        for tokens in map(block.tokenize, dict.fromkeys(framed + notes)):
+            for n in range(1, min(longest, len(tokens) + 1)):
+                heads.add(" " + " ".join(tokens[:n]))
+                tails.add(" ".join(tokens[-n:]) + " ")
+        for gram, column in block.counter.vocabulary_.items():
+            cut = gram.find(" ")
+            while cut >= 0 and gram[cut:] not in heads and gram[: cut + 1] not in tails:
+                cut = gram.find(" ", cut + 1)
+            if cut >= 0:
+                pinned.append(span.start + column)
+    return np.sort(np.array(pinned, np.intp))
