@@ -1,0 +1,92 @@
+"""What the reasoner needs from a table in memory, and the columns that it hands back."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from unswayed.arrays import Bools, Floats, Ints
+from unswayed.errors import Place
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+@dataclass(frozen=True, slots=True)
+class Numbers:
+    """Result columns, as one array of shape (columns, rows). The cells under `empty` have no value."""
+
+    names: tuple[str, ...]
+    values: NDArray[Any]
+    empty: Bools | None = None  # broadcasts against the values
+
+    def masks(self) -> Bools | None:
+        return None if self.empty is None else np.broadcast_to(self.empty, self.values.shape)
+
+    def with_nan(self) -> NDArray[Any]:
+        return self.values if self.empty is None else np.where(self.empty, np.nan, self.values)
+
+
+@dataclass(frozen=True, slots=True)
+class Words:
+    """A result column of text: each code is an index into the words, or -1 for an empty cell."""
+
+    name: str
+    codes: Ints
+    words: Sequence[str]
+
+    def objects(self) -> NDArray[np.object_]:
+        return np.array([*self.words, None], dtype=object)[self.codes]
+
+
+Result = Numbers | Words
+
+
+class Frame(ABC):
+    """One kind of table. Columns go by position, and numbers cross the boundary one column after another."""
+
+    names: tuple[str, ...]
+    height: int
+    one_row = False  # given as one row, and not as a table that happens to have one
+
+    @abstractmethod
+    def column(self, position: int) -> "pl.Series":
+        """Any one column. This is the slow road, for text."""
+
+    @abstractmethod
+    def floats(self, position: int) -> NDArray[Any] | None:
+        """A numeric column, with NaN for an empty cell; None for any other."""
+
+    @abstractmethod
+    def with_results(self, carried: dict[int, str], results: Sequence[Result]) -> Any:
+        """A table of this kind: the columns at those positions, under those names, and then the results."""
+
+    def block(self, positions: tuple[int, ...]) -> NDArray[Any] | None:
+        """Numeric columns as one array of shape (columns, rows), if they can be had faster than one by one."""
+        return None
+
+    def numbers(self, positions: tuple[int, ...], place: Place, *, counts: bool = False) -> Floats:
+        """Shape (columns, rows), C-contiguous. It may be the table's own memory: never write to it."""
+        block = self.block(positions) if positions else None
+        if block is not None:
+            return np.ascontiguousarray(block, dtype=np.float64)
+        values = np.empty((len(positions), self.height))
+        for index, position in enumerate(positions):
+            column = self.floats(position)
+            if column is None:
+                from unswayed.tables import numbers
+
+                column = numbers(self.column(position), place, counts=counts)
+            values[index] = column
+        return values
+
+    def words(self, position: int) -> Words:
+        import polars as pl
+
+        text = self.column(position).cast(pl.String)
+        distinct = text.drop_nulls().unique(maintain_order=True)
+        codes = text.cast(pl.Enum(distinct)).to_physical().cast(pl.Int64).fill_null(-1)
+        return Words(self.names[position], codes.to_numpy(), distinct.to_list())

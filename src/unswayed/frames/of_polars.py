@@ -1,0 +1,58 @@
+"""polars frames. Numbers cross without polars' thread pool, which does not survive a fork."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from unswayed.frames.base import Frame, Numbers, Result
+
+
+def _series(result: Result) -> Iterator[pl.Series]:
+    if not isinstance(result, Numbers):
+        codes = np.where(result.codes < 0, len(result.words), result.codes)
+        yield pl.Series(result.name, [*result.words, None], dtype=pl.String).gather(codes)
+        return
+    rows = result.values.shape[1]
+    whole = pl.Series(result.with_nan().ravel(), nan_to_null=result.empty is not None)
+    if result.empty is not None and result.values.dtype.kind == "i":
+        whole = whole.cast(pl.Series(result.values[:0, :0].ravel()).dtype)
+    for index, name in enumerate(result.names):
+        yield whole.slice(index * rows, rows).alias(name)
+
+
+class PolarsFrame(Frame):
+    def __init__(self, native: pl.DataFrame) -> None:
+        self._native = native
+        self.names = tuple(native.columns)
+        self.height = native.height
+
+    def block(self, positions: tuple[int, ...]) -> NDArray[Any] | None:
+        if positions == tuple(range(len(self.names))):
+            with suppress(RuntimeError):  # the columns are not neighbours in memory
+                values = self._native.to_numpy(allow_copy=False)
+                return values.T if values.dtype.kind in "fiu" else None
+        return None
+
+    def column(self, position: int) -> pl.Series:
+        return self._native.to_series(position)
+
+    def floats(self, position: int) -> NDArray[Any] | None:
+        column = self._native.to_series(position)
+        dtype = column.dtype
+        return column.to_numpy() if dtype.is_float() or dtype.is_integer() else None
+
+    def with_results(self, carried: dict[int, str], results: Sequence[Result]) -> Any:
+        kept = [self._native.to_series(position).alias(name) for position, name in carried.items()]
+        return pl.DataFrame([*kept, *(column for result in results for column in _series(result))])
+
+
+class LazyPolarsFrame(PolarsFrame):
+    def __init__(self, native: pl.LazyFrame) -> None:
+        super().__init__(native.collect())
+
+    def with_results(self, carried: dict[int, str], results: Sequence[Result]) -> Any:
+        return super().with_results(carried, results).lazy()

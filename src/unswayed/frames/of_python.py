@@ -1,0 +1,102 @@
+"""Dicts, lists of dicts and numpy arrays."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from unswayed.errors import DataError
+from unswayed.frames.base import Frame, Numbers, Result, Words
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+def _named(results: Sequence[Result]) -> Iterator[tuple[str, NDArray[Any]]]:
+    for result in results:
+        if isinstance(result, Numbers):
+            yield from zip(result.names, result.with_nan(), strict=True)
+        else:
+            yield result.name, result.objects()
+
+
+class ColumnsFrame(Frame):
+    """A dict of columns. The results are numpy arrays."""
+
+    def __init__(self, columns: Mapping[Any, Any], height: int | None = None) -> None:
+        self.names = tuple(map(str, columns))
+        self._columns = list(columns.values())
+        heights = {len(c) if is_column(c) else None for c in self._columns} or {height}
+        if len(heights) != 1:
+            raise DataError("The columns differ in length. Give lists of one length, or one row of values.")
+        self.height = heights.pop() or 0
+
+    def floats(self, position: int) -> NDArray[Any] | None:
+        try:
+            values = np.asarray(self._columns[position])
+        except ValueError:
+            return None
+        return values if values.dtype.kind in "fiub" and values.ndim == 1 else None
+
+    def words(self, position: int) -> Words:
+        codes: dict[str, int] = {}
+        cells = [-1 if c is None else codes.setdefault(str(c), len(codes)) for c in self._columns[position]]
+        return Words(self.names[position], np.array(cells, dtype=np.int64), list(codes))
+
+    def column(self, position: int) -> "pl.Series":
+        import polars as pl
+
+        return pl.Series(self.names[position], self.words(position).objects().tolist(), dtype=pl.String)
+
+    def with_results(self, carried: dict[int, str], results: Sequence[Result]) -> Any:
+        return {name: self._columns[position] for position, name in carried.items()} | dict(_named(results))
+
+
+class RecordsFrame(ColumnsFrame):
+    """A list of dicts. A key that some rows lack is an empty cell there."""
+
+    def __init__(self, rows: Sequence[Mapping[Any, Any]]) -> None:
+        names = dict.fromkeys(name for row in rows for name in row)
+        super().__init__({name: [row.get(name) for row in rows] for name in names}, len(rows))
+
+    def with_results(self, carried: dict[int, str], results: Sequence[Result]) -> Any:
+        columns = super().with_results(carried, results)
+        lists = [column if isinstance(column, list) else column.tolist() for column in columns.values()]
+        return [dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True)]
+
+
+class RowFrame(RecordsFrame):
+    """One dict of values."""
+
+    one_row = True
+
+    def __init__(self, row: Mapping[Any, Any]) -> None:
+        super().__init__([row])
+
+    def with_results(self, carried: dict[int, str], results: Sequence[Result]) -> Any:
+        return super().with_results(carried, results)[0]
+
+
+class ArrayFrame(ColumnsFrame):
+    """Shape (rows, columns), or one row. The result is an array of the numeric results alone."""
+
+    def __init__(self, values: NDArray[Any], names: Sequence[str]) -> None:
+        self.one_row = values.ndim == 1
+        self._values = np.atleast_2d(values).T
+        self._columns = self._values  # type: ignore[assignment]
+        self.names, self.height = tuple(names), self._values.shape[1]
+
+    def block(self, positions: tuple[int, ...]) -> NDArray[Any] | None:
+        if self._values.dtype.kind not in "fiub":
+            return None
+        return self._values if positions == tuple(range(len(self.names))) else self._values[list(positions)]
+
+    def with_results(self, carried: dict[int, str], results: Sequence[Result]) -> Any:
+        blocks = [result.with_nan() for result in results if isinstance(result, Numbers)]
+        values = blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
+        return values[:, 0] if self.one_row else values.T
+
+
+def is_column(value: object) -> bool:
+    return isinstance(value, list | tuple | range) or getattr(value, "shape", ()) != ()

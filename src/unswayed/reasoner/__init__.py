@@ -1,0 +1,5 @@
+"""Between users' tables and the array-level engine and certifier."""
+
+from unswayed.reasoner.core import Reasoner, load
+
+__all__ = ["Reasoner", "load"]

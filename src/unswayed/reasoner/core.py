@@ -1,0 +1,184 @@
+"""The reasoner: a compiled model that answers users' tables."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from unswayed.engine import Engine
+from unswayed.errors import OptionError, Place
+from unswayed.files import StrPath
+from unswayed.frames import ArrayFrame, Numbers, wrap
+from unswayed.model import Model, Role, read_model
+from unswayed.reasoner.batch import Batch
+from unswayed.reasoner.binding import Binding, Vocabulary, bind
+from unswayed.reasoner.inference import impossible_rows, marginal_columns, reason_column, world_columns
+from unswayed.reasoner.queries import Query, resolve
+
+Names = str | Iterable[str] | None
+_IN_MEMORY = Place()
+
+
+def as_names(names: Names) -> tuple[str, ...]:
+    return () if names is None else (names,) if isinstance(names, str) else tuple(names)
+
+
+class Reasoner:
+    """A model, compiled once. It is picklable, safe to share between threads, and never changed by a call.
+
+    Scores may be a pandas, polars or Arrow table, a dict of columns, a dict for one row, a list of such dicts,
+    or an array whose columns are `sensors`. The result is of the same kind, with the rows in order and the
+    other columns carried along. An empty cell says nothing, and no scores at all give the model's prior.
+
+    >>> from unswayed.model import parse_rules
+    >>> reasoner = Reasoner(parse_rules("dog => animal."))
+    >>> round(reasoner.marginals({"dog": 0.9, "animal": 0.4})["animal"], 3)
+    0.87
+    """
+
+    def __init__(self, model: Model, *, threads: int | None = None) -> None:
+        """`threads` limits the cores that one call uses. The default is all of them."""
+        if not isinstance(model, Model):
+            raise OptionError(
+                f"A Reasoner takes a Model, not a {type(model).__name__}. For a file, use load."
+            )
+        if threads is not None and threads < 1:
+            raise OptionError(f"threads is {threads}. It must be at least 1.")
+        self._adopt(Engine(model), threads)
+
+    def _adopt(self, engine: Engine, threads: int | None) -> None:
+        self.engine, self.model, self.threads = engine, engine.model, threads
+        self.vocabulary = vocabulary = Vocabulary(engine.model)
+        self.columns = vocabulary.columns
+        may_have_scores = vocabulary.columns_with(Role.SENSOR, Role.OPTIONAL)
+        self.sensors = vocabulary.columns_with(Role.SENSOR) or may_have_scores
+        self._layouts = (self.sensors, may_have_scores)
+
+        @lru_cache(maxsize=32)
+        def binding(names: tuple[str, ...], carry: tuple[str, ...], source: str) -> Binding:
+            return bind(vocabulary, names, carry=carry, source=source)
+
+        @lru_cache(maxsize=32)
+        def query(asked: tuple[str, ...]) -> Query:
+            return resolve(vocabulary, engine, asked, Engine)
+
+        self._binding, self._query = binding, query
+
+    def __getstate__(self) -> tuple[Engine, int | None]:
+        return self.engine, self.threads
+
+    def __setstate__(self, state: tuple[Engine, int | None]) -> None:
+        self._adopt(*state)
+
+    def __repr__(self) -> str:
+        model = self.model
+        factors = len(model.rules) + len(model.tables)
+        return f"<Reasoner: {len(model.variables)} variables, {factors} factors, width {self.engine.width}>"
+
+    def read(
+        self, scores: Any = None, *, carry: Names = None, place: Place = _IN_MEMORY, counts: bool = False
+    ) -> Batch:
+        """Bind a table's columns and read them into the engine's layout, for code that builds on the engine."""
+        frame = wrap(scores, layouts=self._layouts)
+        binding = self._binding(frame.names, as_names(carry), place.source)
+        return Batch(frame, binding, binding.read(frame, place, counts=counts), place)
+
+    def resolve(self, query: Names = None) -> Query:
+        """The result columns that these names and formulas stand for."""
+        return self._query(as_names(query))
+
+    def marginals(
+        self,
+        scores: Any = None,
+        *,
+        query: Names = None,
+        log_z: bool = False,
+        carry: Names = None,
+        reasons: bool = False,
+    ) -> Any:
+        """The exact probability of each queried atom, state or formula; by default, of all `columns`.
+
+        `log_z` adds the column `row:log_z`. `carry` names columns that are not evidence, whatever they are
+        called. A row that breaks a hard rule is empty, and the column `row:reason` says why; `reasons` adds
+        that column even if there is no such row, for callers that need a fixed schema.
+        """
+        asked = self._query(as_names(query))
+        plain_row = type(scores) is dict and not (log_z or carry or reasons)
+        if plain_row and (row := self._one_row(scores, asked)) is not None:
+            return row
+        batch = self.read(scores, carry=carry)
+        answer = asked.engine.run(batch.scores, batch.given, asked.columns, log_z=log_z, threads=self.threads)
+        impossible = impossible_rows(batch, answer.status)
+        results = marginal_columns(asked, answer, impossible, log_z=log_z)
+        return batch.with_results(results + reason_column(self.model, batch, impossible, always=reasons))
+
+    def _one_row(self, row: dict[Any, Any], query: Query) -> dict[str, Any] | None:
+        """A short cut for a request handler. Whatever is unusual is left to the general route."""
+        names, cells = tuple(row), list(row.values())
+        if not names or type(names[0]) is not str or type(cells[0]) in (list, tuple, np.ndarray):
+            return None
+        try:
+            binding = self._binding(names, (), _IN_MEMORY.source)
+            picked = [cells[position] for position in binding.scored] if binding.carried else cells
+            total = sum(picked)
+            if binding.observed or not isinstance(total, float) or total != total:
+                return None
+        except (TypeError, ValueError):
+            return None
+        scores = np.array(picked, np.float64)[:, None]
+        marginals, status, _ = query.engine.run(scores, binding.given, query.columns, threads=1)
+        if status[0]:
+            return None
+        result = dict(zip(query.names, marginals.ravel().tolist(), strict=False))
+        if not binding.carried:
+            return result
+        carried = {names[position]: cells[position] for position in binding.carried}
+        return carried | result if carried.keys().isdisjoint(result) else None
+
+    def probability(self, formula: str, scores: Any = None, *, carry: Names = None) -> Any:
+        """The probability of a formula in the rule language: a float for one row, or else an array."""
+        asked = self.resolve(formula)
+        if len(asked.names) != 1:
+            raise OptionError(f"{formula!r} stands for several atoms. Name one, such as {asked.names[0]!r}.")
+        batch = self.read(scores, carry=carry)
+        answer = asked.engine.run(batch.scores, batch.given, asked.columns, threads=self.threads)
+        impossible_rows(batch, answer.status)
+        return float(answer.marginals[0, 0]) if batch.frame.one_row else answer.marginals[0]
+
+    def log_z(self, scores: Any = None, *, carry: Names = None) -> Any:
+        """The natural logarithm of the weight of all worlds: in a Bayesian network, of the evidence's
+        probability. A float for one row, or else an array; minus infinity for an impossible row."""
+        batch = self.read(scores, carry=carry)
+        nothing = np.empty(0, np.int64)
+        answer = self.engine.run(batch.scores, batch.given, nothing, log_z=True, threads=self.threads)
+        impossible_rows(batch, answer.status)
+        return float(answer.log_z[0]) if batch.frame.one_row else answer.log_z
+
+    def most_probable(
+        self, scores: Any = None, *, query: Names = None, carry: Names = None, reasons: bool = False
+    ) -> Any:
+        """Each row's single most probable world, which obeys every hard rule.
+
+        A Boolean is 0 or 1, and any other variable is the name of a state. An array has 0 or 1 for each column.
+        """
+        asked, batch = self.resolve(query), self.read(scores, carry=carry)
+        worlds, status = asked.engine.most_probable(batch.scores, batch.given)
+        impossible = impossible_rows(batch, status)
+        if isinstance(batch.frame, ArrayFrame):
+            return batch.with_results(
+                [Numbers(asked.names, worlds[asked.columns].astype(np.int8), impossible)]
+            )
+        results = world_columns(asked, worlds, impossible)
+        return batch.with_results(results + reason_column(self.model, batch, impossible, always=reasons))
+
+
+def load(
+    path: StrPath, *, evidence: StrPath | None = None, closed_world: Names = None, threads: int | None = None
+) -> Reasoner:
+    """Read rules (`.mln`) or a network (`.bif`, `.xmlbif`, `.uai`), and compile it.
+
+    `evidence` is a file of facts that hold in every row. `closed_world` names predicates whose atoms are false
+    unless that file says otherwise.
+    """
+    return Reasoner(read_model(path, evidence=evidence, closed_world=as_names(closed_world)), threads=threads)
