@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-# Each public name and its module, which is imported on first use. Add the name below as well, for type checkers.
+# Each public name and its module, which is imported on first use. Type checkers read the list below.
 _HOMES = {
     "Model": "unswayed.model",
     "Reasoner": "unswayed.reasoner",

@@ -17,7 +17,7 @@ from unswayed.errors import MissingExtraError, OutputError, TooLargeError, Unswa
 
 # In the order of `--help`. The command `name` is the function `name` in the module `unswayed.cli.name`.
 COMMANDS: list[str] = [
-    # One name a line.
+    "infer",
 ]
 
 _EPILOG = """\b

@@ -56,6 +56,6 @@ def wrap(table: Any, *, layouts: Sequence[Sequence[str]] = ()) -> Frame:
     if isinstance(table, list | tuple) or hasattr(table, "__array__"):
         return _wrap_array(table, layouts)
     raise DataError(
-        f"Scores cannot be a {type(table).__name__}. Pass a pandas, polars or Arrow table, a dict or an array. "
+        f"Scores cannot be a {type(table).__name__}. Pass a dataframe, an Arrow table, a dict or an array. "
         "To read a file, use unswayed.tables.read_table."
     )

@@ -65,7 +65,7 @@ class Frame(ABC):
         """A table of this kind: the columns at those positions, under those names, and then the results."""
 
     def block(self, positions: tuple[int, ...]) -> NDArray[Any] | None:
-        """Numeric columns as one array of shape (columns, rows), if they can be had faster than one by one."""
+        """Numeric columns as one array of shape (columns, rows), if that is faster than one by one."""
         return None
 
     def numbers(self, positions: tuple[int, ...], place: Place, *, counts: bool = False) -> Floats:

@@ -38,7 +38,7 @@ class Vocabulary:
 
 @dataclass(frozen=True, eq=False)
 class Binding:
-    """The lines of the engine's input: one for each score column, then one for each state of each observed."""
+    """The lines of the engine's input: the score columns, then each state of each observed variable."""
 
     scored: tuple[int, ...]  # positions in the table
     observed: tuple[tuple[int, Variable], ...]  # a column of state names, and its variable
@@ -64,6 +64,9 @@ class Binding:
                     f"{place.cell(row, frame.names[self.scored[lines[line]]])} is empty, but the variable's "
                     "other states have scores. Give every state a score (0 rules it out), or none."
                 )
+
+
+NO_SCORES = Binding((), (), (), np.empty(0, np.int64), ())
 
 
 def match_words(words: Words, names: Collection[str]) -> Ints:
@@ -159,15 +162,11 @@ def _check_spare(vocabulary: Vocabulary, found: set[str], spare: list[str], sour
 
 
 def bind(vocabulary: Vocabulary, names: tuple[str, ...], *, carry: Collection[str], source: str) -> Binding:
-    """A table with no columns at all is no evidence. Any other must have every sensor."""
     meanings = _meanings(vocabulary, names, carry, source)
     carried = tuple(position for position in range(len(names)) if position not in meanings)
-    if names:
-        spare = [
-            names[p] for p in carried if names[p] not in carry and not folded(names[p]).startswith("label:")
-        ]
-        _check_variables(vocabulary, set(meanings.values()), spare, source)
-        _check_spare(vocabulary, set(meanings.values()), spare, source)
+    spare = [names[p] for p in carried if names[p] not in carry and not folded(names[p]).startswith("label:")]
+    _check_variables(vocabulary, set(meanings.values()), spare, source)
+    _check_spare(vocabulary, set(meanings.values()), spare, source)
     variables = vocabulary.model.variables
     scored = {position: name for position, name in meanings.items() if name in vocabulary.position}
     observed = {p: vocabulary.variable_of[name] for p, name in meanings.items() if p not in scored}

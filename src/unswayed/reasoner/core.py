@@ -12,7 +12,7 @@ from unswayed.files import StrPath
 from unswayed.frames import ArrayFrame, Numbers, wrap
 from unswayed.model import Model, Role, read_model
 from unswayed.reasoner.batch import Batch
-from unswayed.reasoner.binding import Binding, Vocabulary, bind
+from unswayed.reasoner.binding import NO_SCORES, Binding, Vocabulary, bind
 from unswayed.reasoner.inference import impossible_rows, marginal_columns, reason_column, world_columns
 from unswayed.reasoner.queries import Query, resolve
 
@@ -27,9 +27,9 @@ def as_names(names: Names) -> tuple[str, ...]:
 class Reasoner:
     """A model, compiled once. It is picklable, safe to share between threads, and never changed by a call.
 
-    Scores may be a pandas, polars or Arrow table, a dict of columns, a dict for one row, a list of such dicts,
-    or an array whose columns are `sensors`. The result is of the same kind, with the rows in order and the
-    other columns carried along. An empty cell says nothing, and no scores at all give the model's prior.
+    Scores may be a pandas, polars or Arrow table, a dict of columns, a dict for one row, a list of such
+    dicts, or an array whose columns are `sensors`. The result is of the same kind, with the rows in order and
+    the other columns carried along. An empty cell says nothing, and no scores at all give the model's prior.
 
     >>> from unswayed.model import parse_rules
     >>> reasoner = Reasoner(parse_rules("dog => animal."))
@@ -79,9 +79,9 @@ class Reasoner:
     def read(
         self, scores: Any = None, *, carry: Names = None, place: Place = _IN_MEMORY, counts: bool = False
     ) -> Batch:
-        """Bind a table's columns and read them into the engine's layout, for code that builds on the engine."""
+        """Bind a table's columns and read them into the engine's layout, for code that builds on that."""
         frame = wrap(scores, layouts=self._layouts)
-        binding = self._binding(frame.names, as_names(carry), place.source)
+        binding = NO_SCORES if scores is None else self._binding(frame.names, as_names(carry), place.source)
         return Batch(frame, binding, binding.read(frame, place, counts=counts), place)
 
     def resolve(self, query: Names = None) -> Query:
@@ -111,7 +111,7 @@ class Reasoner:
         answer = asked.engine.run(batch.scores, batch.given, asked.columns, log_z=log_z, threads=self.threads)
         impossible = impossible_rows(batch, answer.status)
         results = marginal_columns(asked, answer, impossible, log_z=log_z)
-        return batch.with_results(results + reason_column(self.model, batch, impossible, always=reasons))
+        return batch.with_results([*results, *reason_column(self.model, batch, impossible, always=reasons)])
 
     def _one_row(self, row: dict[Any, Any], query: Query) -> dict[str, Any] | None:
         """A short cut for a request handler. Whatever is unusual is left to the general route."""
@@ -160,7 +160,7 @@ class Reasoner:
     ) -> Any:
         """Each row's single most probable world, which obeys every hard rule.
 
-        A Boolean is 0 or 1, and any other variable is the name of a state. An array has 0 or 1 for each column.
+        A Boolean is 0 or 1, and any other variable is a state's name. An array has 0 or 1 for each column.
         """
         asked, batch = self.resolve(query), self.read(scores, carry=carry)
         worlds, status = asked.engine.most_probable(batch.scores, batch.given)
@@ -170,7 +170,7 @@ class Reasoner:
                 [Numbers(asked.names, worlds[asked.columns].astype(np.int8), impossible)]
             )
         results = world_columns(asked, worlds, impossible)
-        return batch.with_results(results + reason_column(self.model, batch, impossible, always=reasons))
+        return batch.with_results([*results, *reason_column(self.model, batch, impossible, always=reasons)])
 
 
 def load(

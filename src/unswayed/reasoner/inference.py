@@ -21,7 +21,7 @@ def impossible_rows(batch: Batch, status: Ints) -> Bools | None:
     return np.asarray(status != 0)
 
 
-def reason_column(model: Model, batch: Batch, impossible: Bools | None, *, always: bool) -> list[Result]:
+def reason_column(model: Model, batch: Batch, impossible: Bools | None, *, always: bool) -> list[Words]:
     if impossible is None and not always:
         return []
     rows = np.zeros(batch.frame.height, bool) if impossible is None else impossible
@@ -29,7 +29,7 @@ def reason_column(model: Model, batch: Batch, impossible: Bools | None, *, alway
 
 
 def marginal_columns(query: Query, answer: Answer, impossible: Bools | None, *, log_z: bool) -> list[Result]:
-    results: list[Result] = [Numbers(query.names, answer.marginals, impossible)]
+    results: list[Result] = [Numbers(query.names, answer.marginals[: len(query.names)], impossible)]
     return [*results, Numbers((LOG_Z,), answer.log_z[None], impossible)] if log_z else results
 
 
