@@ -55,7 +55,7 @@ class Source:
 
 @dataclass(frozen=True, slots=True)
 class Rule:
-    """A world that satisfies the formula gains the finite weight. With no weight, the others are impossible."""
+    """A world that satisfies the formula gains the finite weight. With none, the others are impossible."""
 
     formula: Formula
     weight: float | None = None

@@ -1,5 +1,6 @@
 """The sizes past which a model is refused before it is built."""
 
+MAX_FILE_BYTES = 256 * 2**20
 MAX_DEPTH = 100  # of a formula; whatever walks one recurses
 MAX_VARIABLES = 1_000_000  # also the constants of a type, and the states of a variable
 MAX_STATES = 4_000_000  # of all variables together
@@ -7,3 +8,4 @@ MAX_SCOPE = 32  # variables of one table, arguments of one predicate, logical va
 MAX_TABLE_ENTRIES = 50_000_000  # in all tables together
 MAX_SCREENED = 300_000_000  # atoms in all groundings, which are checked against the evidence as arrays
 MAX_GROUNDED = 2_000_000  # atoms in the groundings that the evidence leaves open
+MAX_CALLS = 2**20  # of a Python function that is turned into a table

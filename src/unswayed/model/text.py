@@ -1,15 +1,23 @@
 """The text of a model file, and errors that point into it."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from difflib import get_close_matches
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
+
+from unswayed.arrays import Floats
 from unswayed.errors import ModelError, TooLargeError, UnswayedError
 from unswayed.files import StrPath, read_text
+from unswayed.model.limits import MAX_FILE_BYTES
 
-MAX_FILE_BYTES = 256 * 2**20
+STRING = r'"(?:[^"\\\n]|\\.)*+"?'  # takes in one that is never closed, so that scanning stays linear
+_STRING_OR_COMMENT = re.compile(rf"{STRING}|//.*|/\*(?s:.*?)(?:\*/|\Z)")
+_NUMBER = re.compile(r"[-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?")
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,19 +45,58 @@ class Text:
         column = offset - self.content.rfind("\n", 0, offset)
         return kind(f"{self.file}, line {self.line(offset)}, column {column}: {message}")
 
+    def code(self) -> str:
+        """The content with spaces in place of `//` and `/* */` comments, so that offsets still hold."""
+
+        def blank(found: re.Match[str]) -> str:
+            if found[0].startswith("/*") and not found[0][2:].endswith("*/"):
+                raise self.error(found.start(), "this comment is never closed. End it with `*/`.")
+            return found[0] if found[0][0] == '"' else re.sub(r".", " ", found[0])
+
+        return _STRING_OR_COMMENT.sub(blank, self.content) if "/" in self.content else self.content
+
+    @contextmanager
+    def at(self, offset: int) -> Iterator[None]:
+        """Give this place to an error that is raised without one."""
+        try:
+            yield
+        except (ModelError, TooLargeError) as cause:
+            raise self.error(offset, str(cause), type(cause)) from None
+
+
+@contextmanager
+def within(place: str) -> Iterator[None]:
+    """Name the place of an error that is raised without one."""
+    try:
+        yield
+    except (ModelError, TooLargeError) as cause:
+        raise type(cause)(f"{place}: {cause}") from None
+
+
+def numbers(words: list[str]) -> Floats:
+    try:
+        return np.array(words, np.float64)
+    except ValueError:
+        wrong = next(word for word in words if not _NUMBER.fullmatch(word))
+        raise ModelError(f"{shown(wrong)} in this table is not a number. Correct it.") from None
+
 
 def shown(name: str) -> str:
     """A piece of the input, fit to stand in a message."""
     return repr(name if len(name) <= 60 else name[:57] + "...")
 
 
-def suggestion(name: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest known name, or nothing."""
+def suggestion(name: str, known: Iterable[str], otherwise: str = " Check its spelling.") -> str:
+    """A sentence that offers the nearest known name."""
     by_lower_case = {other.lower()[:100]: other for other in islice(known, 20_000)}
     nearest = get_close_matches(name.lower()[:100], by_lower_case, n=1)
-    return f" Did you mean {shown(by_lower_case[nearest[0]])}?" if nearest else ""
+    return f" Did you mean {shown(by_lower_case[nearest[0]])}?" if nearest else otherwise
 
 
 def listed(names: Iterable[str]) -> str:
     first = list(islice(names, 9))
     return ", ".join(map(shown, first[:8])) + (", ..." if len(first) > 8 else "")
+
+
+def no_such_atom(name: str, known: Iterable[str]) -> str:
+    return f"the model has no atom {shown(name)}.{suggestion(name, known)}"

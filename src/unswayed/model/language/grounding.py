@@ -16,6 +16,7 @@ from unswayed.model.formulas import FALSE, TRUE, And, Formula, Iff, Not, OneOf, 
 from unswayed.model.language.scopes import Scopes
 from unswayed.model.language.statements import ground_name
 from unswayed.model.language.syntax import Branch, Equal, Kind, Leaf, Node, Term
+from unswayed.model.text import no_such_atom
 
 Truths: TypeAlias = NDArray[np.int8]
 NO, OPEN, YES = -1, 0, 1  # so that not, and, or and iff are minus, minimum, maximum and product
@@ -104,7 +105,7 @@ class Grounder:
 
     def _meaning(self, term: Term, column: str) -> Formula:
         if column not in self._meanings:
-            raise self._scopes.unknown(term, column, self._meanings)
+            raise self._scopes.error(term, no_such_atom(column, self._meanings))
         return self._meanings[column]
 
     def _value(self, term: Term) -> str:

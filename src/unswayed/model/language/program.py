@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from itertools import product
+from itertools import chain, product
 
 import numpy as np
 
@@ -24,7 +24,7 @@ from unswayed.model.language.statements import (
 )
 from unswayed.model.language.syntax import Leaf
 from unswayed.model.limits import MAX_GROUNDED, MAX_SCREENED, MAX_STATES, MAX_VARIABLES
-from unswayed.model.text import Text, shown, suggestion
+from unswayed.model.text import Text, no_such_atom, shown, suggestion
 
 _WAY_ON = "Use fewer constants, split the domain into independent parts, or use fewer variables in the rule."
 
@@ -47,7 +47,9 @@ class _Program:
         for scopes in self.scopes:
             for type_name, term in scopes.constants:
                 self.vocabulary.add(type_name, term.name)
-        self.facts = list(self._facts())
+        self.facts: dict[str, list[Fact]] = {}  # by predicate
+        for fact in self._facts():
+            self.facts.setdefault(fact.name, []).append(fact)
         self.meanings: dict[str, Formula] = {}
 
     def model(self) -> Model:
@@ -75,7 +77,7 @@ class _Program:
                 if (earlier := self.declared.setdefault(statement.name, statement)) is not statement:
                     raise self.text.error(
                         statement.start,
-                        f"{shown(statement.name)} is already declared on line {self.text.line(earlier.start)}. "
+                        f"{shown(statement.name)} is also declared on line {self.text.line(earlier.start)}. "
                         "Remove one declaration or, if this is a rule, give it a weight or a full stop.",
                     )
                 if isinstance(statement, Predicate):
@@ -99,7 +101,7 @@ class _Program:
         for name in sorted(closed - self.predicates.keys()):
             raise OptionError(
                 f"{self.text.file} declares no predicate {shown(name)} to close."
-                f"{suggestion(name, self.predicates) or ' Check its spelling.'}"
+                f"{suggestion(name, self.predicates)}"
             )
         return closed | {name for name, predicate in self.predicates.items() if predicate.closed}
 
@@ -116,7 +118,7 @@ class _Program:
             if fact.arguments:
                 types = self.vocabulary.predicates.get(fact.name, ())
                 if len(types) != len(fact.arguments):
-                    hint = "" if types else suggestion(fact.name, self.predicates)
+                    hint = "" if types else suggestion(fact.name, self.predicates, "")
                     raise self.evidence.error(
                         fact.start,
                         f"{self.text.file} declares no predicate {shown(fact.name)} with "
@@ -181,8 +183,8 @@ class _Program:
     def _truths(self, predicate: Predicate) -> Truths:
         domains = self._domains(predicate)
         truths = np.full([*map(len, domains)], NO if predicate.name in self.closed else OPEN, np.int8)
-        for fact in self.facts:
-            if fact.name == predicate.name and fact.arguments:
+        for fact in self.facts.get(predicate.name, ()):
+            if fact.arguments:
                 place = tuple(domain[name] for domain, name in zip(domains, fact.arguments, strict=True))
                 truths[place] = OPEN if fact.value is None else YES if fact.value else NO
         for axes in self._functional_axes(predicate):
@@ -247,12 +249,11 @@ class _Program:
     def _fix(self, truths: dict[str, Truths]) -> Iterator[Rule]:
         """The evidence as hard rules. Ground atoms that it fixes drop out of every other rule."""
         sources: dict[str, Source] = {}
-        for fact in self.facts:
+        for fact in chain(*self.facts.values()):
             name = ground_name(fact.name, fact.arguments)
             sources[name] = fact.source
             if name not in self.meanings:
-                hint = suggestion(name, self.meanings) or " Check its spelling."
-                raise self.evidence.error(fact.start, f"the model has no atom {shown(name)}.{hint}")
+                raise self.evidence.error(fact.start, no_such_atom(name, self.meanings))
             if not fact.arguments and fact.value is not None:
                 yield Rule(self.meanings[name] if fact.value else Not(self.meanings[name]), None, fact.source)
         for predicate in self.predicates.values():
@@ -316,8 +317,7 @@ class _Program:
         for line in self.statements:
             if isinstance(line, Trusted):
                 if line.column not in self.meanings:
-                    hint = suggestion(line.column, self.meanings) or " Check its spelling."
-                    raise self.text.error(line.start, f"the model has no column {shown(line.column)}.{hint}")
+                    raise self.text.error(line.start, no_such_atom(line.column, self.meanings))
                 if line.column in trust:
                     raise self.text.error(
                         line.start, f"{shown(line.column)} has two trust lines. Remove one."

@@ -1,7 +1,7 @@
 """Which terms of a formula are logical variables, and over which constants each one ranges."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from unswayed.errors import TooLargeError, UnswayedError
@@ -50,10 +50,6 @@ class Scopes:
     def error(self, term: Term, message: str) -> UnswayedError:
         return self.text.error(self.start + term.offset, message)
 
-    def unknown(self, term: Term, column: str, known: Iterable[str]) -> UnswayedError:
-        hint = suggestion(column, known) or " Check its spelling."
-        return self.error(term, f"the model has no atom {shown(column)}.{hint}")
-
     def resolve(self, node: Node) -> "Scopes":
         self._visit(node, {})
         for axis, term in enumerate(self.terms):
@@ -61,7 +57,7 @@ class Scopes:
                 raise self.error(
                     term,
                     f"{shown(term.name)} is neither an argument of a predicate nor a variable with states."
-                    f"{suggestion(term.name, self.vocabulary.states)} "
+                    f"{suggestion(term.name, self.vocabulary.states, '')} "
                     "Declare states as in `sensor species = {dog, cat}`.",
                 )
             if self.free.get(term.name, axis) != axis:
@@ -140,7 +136,7 @@ class Scopes:
         elif [self._axis(node.left, bound), self._axis(node.right, bound)] == [None, None]:
             raise self.error(
                 node.left,
-                f"{shown(name)} is not a variable with states.{suggestion(name, self.vocabulary.states)} "
+                f"{shown(name)} is not a variable with states.{suggestion(name, self.vocabulary.states, '')} "
                 "Declare states as in `sensor species = {dog, cat}`.",
             )
 
@@ -150,7 +146,7 @@ class Scopes:
             known = [*self.vocabulary.predicates, "exactly_one", "at_most_one"]
             raise self.error(
                 node.head,
-                f"the predicate {shown(name)} is not declared.{suggestion(name, known)} "
+                f"the predicate {shown(name)} is not declared.{suggestion(name, known, '')} "
                 "Declare it with the types of its arguments, as in `Friends(person, person)`.",
             )
         if len(types) != len(node.arguments):

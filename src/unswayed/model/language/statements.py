@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from unswayed.errors import TooLargeError
+from unswayed.model.checks import check_trust
 from unswayed.model.core import Role, Source, Trust
-from unswayed.model.language.syntax import NAME, WORD, Node, parse_node, unquote
+from unswayed.model.language.syntax import NAME, WORD, Node, parse_node, quote, unquote
 from unswayed.model.language.weights import NUMBER, weight_length, weight_value
 from unswayed.model.limits import MAX_SCOPE, MAX_VARIABLES
-from unswayed.model.text import Text, shown
+from unswayed.model.text import STRING, Text, shown
 
-_STRING = r'"(?:[^"\\\n]|\\.)*+"?'
-_STRING_OR_COMMENT = re.compile(rf"{_STRING}|//.*|/\*(?s:.*?)(?:\*/|\Z)")
-_STRING_OR_BRACKET = re.compile(rf"{_STRING}|[(){{}}]")
+_STRING_OR_BRACKET = re.compile(rf"{STRING}|[(){{}}]")
 _NAME = re.compile(NAME)
+_ITEM = re.compile(rf"\s*({NAME})?\s*(,|\Z)?")
 _KEYWORD = re.compile(r'(sensor|latent|optional|trust)\s+(?=[\w"*])')
 _DOMAIN = re.compile(rf"({NAME})\s*=\s*\{{(.*)\}}", re.DOTALL)
 _RANGE = re.compile(r"\s*(-?[0-9]{1,18})\s*,\s*\.\.\.\s*,\s*(-?[0-9]{1,18})\s*")
@@ -106,12 +106,7 @@ def ground_name(predicate: str, arguments: tuple[str, ...] | list[str]) -> str:
 
 
 def lines(text: Text) -> Iterator[Line]:
-    def blank(found: re.Match[str]) -> str:
-        if found[0].startswith("/*") and not found[0][2:].endswith("*/"):
-            raise text.error(found.start(), "this comment is never closed. End it with `*/`.")
-        return found[0] if found[0][0] == '"' else re.sub(r".", " ", found[0])
-
-    code = _STRING_OR_COMMENT.sub(blank, text.content)
+    code = text.code()
     opened: list[int] = []
     start = position = first = 0
     for number, physical in enumerate(code.split("\n"), 1):
@@ -147,8 +142,7 @@ def _names(written: str, text: Text, start: int) -> tuple[str, ...]:
         return tuple(map(str, numbers))
     names: dict[str, None] = {}
     position = 0
-    item = re.compile(rf"\s*({NAME})?\s*(,|\Z)?")
-    while position < len(written) and (found := item.match(written, position)):
+    while position < len(written) and (found := _ITEM.match(written, position)):
         if found[2] is None or (found[1] is None and found[2]):
             message = "expected names with commas between them. Put a name with spaces or symbols in quotes."
             raise text.error(start + found.end() - len(found[2] or ""), message)
@@ -192,24 +186,32 @@ def _declarations(role: Role, line: Line, after: int, text: Text) -> Iterator[St
             yield Declared(name, None, role, line.start)
 
 
+def _column(found: re.Match[str]) -> str:
+    return ground_name(unquote(found[1]), _arguments(found[3])) + (
+        f"={unquote(found[2])}" if found[2] else ""
+    )
+
+
 def _trusted(line: Line, after: int, text: Text) -> Trusted:
     form = "a trust line reads `trust COLUMN scale=0.8 bias=-0.1 clip=5`, with each setting at most once."
     if not (found := _TRUSTED.match(line.code, after)):
         raise text.error(line.start + after, form)
-    column = ground_name(unquote(found[1]), _arguments(found[3]))
-    if found[2]:
-        column += f"={unquote(found[2])}"
     settings: dict[str, float] = {}
     position = found.end()
     while position < len(line.code):
         if not (setting := _SETTING.match(line.code, position)) or setting[1] in settings:
             raise text.error(line.start + len(line.code) - len(line.code[position:].lstrip()), form)
-        value = settings[setting[1]] = float(setting[2])
-        if value < 0 if setting[1] == "clip" else not math.isfinite(value):
-            message = "scale and bias are finite, and clip is not negative. Change the value."
-            raise text.error(line.start + setting.start(2), message)
+        settings[setting[1]] = float(setting[2])
+        with text.at(line.start + setting.start(2)):
+            check_trust(Trust(**settings))
         position = setting.end()
-    return Trusted(column, Trust(**settings), line.start, line.start + len(line.code))
+    return Trusted(_column(found), Trust(**settings), line.start, line.start + len(line.code))
+
+
+def column_spelling(column: str) -> str:
+    """How a trust line names this column."""
+    found = _TRUSTED.fullmatch(column)
+    return column if found and _column(found) == column else quote(column)
 
 
 def _rule(line: Line, text: Text) -> Written:

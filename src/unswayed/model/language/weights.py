@@ -62,7 +62,10 @@ def _value(node: ast.expr) -> float:
         case ast.UnaryOp(sign, operand):
             return -_value(operand) if isinstance(sign, ast.USub) else _value(operand)
         case ast.BinOp(left, kind, right):
-            return _OPERATORS[type(kind)](_value(left), _value(right))
+            first, second = _value(left), _value(right)
+            result = _OPERATORS[type(kind)](first, second)
+            if math.isfinite(result) or math.isinf(first) or math.isinf(second):
+                return result
         case ast.Call(ast.Name("float"), [ast.Constant(str(infinity))]):
             return float(infinity)
         case ast.Call(ast.Name(name), [argument]):

@@ -1,0 +1,183 @@
+"""Models written in Python."""
+
+import inspect
+import math
+from collections import ChainMap
+from collections.abc import Callable, Iterable, Sequence
+from itertools import product
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from unswayed.arrays import Floats
+from unswayed.errors import ModelError, TooLargeError
+from unswayed.model.checks import check_names, check_table, check_trust, check_variable, table_shape
+from unswayed.model.core import Model, Role, Rule, Source, Table, Trust, Variable
+from unswayed.model.formulas import Atom, Formula
+from unswayed.model.limits import MAX_CALLS
+from unswayed.model.text import Text, shown, suggestion
+
+_MAX_LOG = 700.0  # whose exponential is still a normal float, in both directions
+
+
+class ModelBuilder:
+    """Collects variables and factors. Each method returns the builder, and changes nothing if it fails.
+
+    >>> builder = ModelBuilder().sensor("dog", "cat").latent("pet")
+    >>> builder = builder.rule("dog v cat => pet", weight=2.5).rule(lambda dog, cat: dog + cat <= 1)
+    >>> list(builder.build().columns)
+    ['dog', 'cat', 'pet']
+
+    Pass a model to add to it, such as rules over a Bayesian network.
+    """
+
+    def __init__(self, model: Model | None = None) -> None:
+        model = model or Model(())
+        self._variables = list(model.variables)
+        self._indices = {variable.name: index for index, variable in enumerate(model.variables)}
+        self._columns = dict(model.columns)
+        self._rules = list(model.rules)
+        self._tables = list(model.tables)
+        self._trust = dict(model.trust)
+
+    def sensor(self, *names: str, states: Iterable[object] | None = None) -> Self:
+        """Variables that need a column of scores: Booleans, or with these states and a column for each."""
+        return self._declare(names, states, Role.SENSOR)
+
+    def latent(self, *names: str, states: Iterable[object] | None = None) -> Self:
+        """Variables that never have scores."""
+        return self._declare(names, states, Role.LATENT)
+
+    def optional(self, *names: str, states: Iterable[object] | None = None) -> Self:
+        """Variables that may have scores."""
+        return self._declare(names, states, Role.OPTIONAL)
+
+    def rule(
+        self,
+        formula: str | Callable[..., object],
+        *,
+        weight: float | None = None,
+        over: Sequence[str] | None = None,
+    ) -> Self:
+        """A world in which the formula holds gains the weight. With no weight, the others are impossible.
+
+        The formula is text in the rule language, where an atom that is not declared is a sensor, or a
+        function that returns whether it holds. See `factor` for how a function is called.
+        """
+        if weight is not None and not math.isfinite(weight):
+            raise ModelError(f"The weight {weight} is not finite. Leave it out for a hard rule.")
+        if isinstance(formula, str):
+            source = self._source(f"{formula}." if weight is None else f"{weight} {formula}")
+            self._rules.append(Rule(self._parsed(formula), None if weight is None else float(weight), source))
+            return self
+        if weight is not None and abs(weight) > _MAX_LOG:
+            raise ModelError(f"A function's weight is within ±{_MAX_LOG:g}. Leave it out for a hard rule.")
+        names, holds = self._tabulated(formula, over)
+        values = holds != 0 if weight is None else np.where(holds != 0, math.exp(weight), 1.0)
+        return self.table(names, values)
+
+    def table(self, over: str | Sequence[str], values: ArrayLike) -> Self:
+        """Multiply each world's weight by an entry. Each variable has an axis; false comes before true."""
+        scope = self._scope(over)
+        try:
+            array = np.array(values, np.float64)
+        except (TypeError, ValueError):
+            raise ModelError("A table is a rectangular array of numbers. Check its rows.") from None
+        names = ", ".join(self._variables[index].name for index in scope)
+        table = Table(scope, array, self._source(f"table over ({names})"))
+        check_table(table, self._variables)
+        self._tables.append(table)
+        return self
+
+    def factor(self, function: Callable[..., float], *, over: Sequence[str] | None = None) -> Self:
+        """Multiply each world's weight by the function's value, which is finite and not negative.
+
+        The function is called now, once for each combination of the variables in `over` (by default, the
+        names of its parameters), with a bool for each Boolean and the state's name for any other variable.
+        """
+        return self.table(*self._tabulated(function, over))
+
+    def trust(self, column: str, *, scale: float = 1.0, bias: float = 0.0, clip: float = math.inf) -> Self:
+        """Read this column's log-odds x as `clamp(scale * x, -clip, clip) + bias`."""
+        if column not in self._columns:
+            raise ModelError(f"There is no column {shown(column)}.{suggestion(column, self._columns)}")
+        check_trust(trust := Trust(float(scale), float(bias), float(clip)))
+        self._trust[column] = trust
+        return self
+
+    def build(self) -> Model:
+        parts = tuple(self._variables), tuple(self._rules), tuple(self._tables), tuple(self._trust.items())
+        return check_names(Model(*parts))
+
+    def _source(self, text: str) -> Source:
+        return Source("<builder>", len(self._rules) + len(self._tables) + 1, text)
+
+    def _declare(self, names: Sequence[str], states: Iterable[object] | None, role: Role) -> Self:
+        if isinstance(states, str) or not all(isinstance(name, str) for name in names):
+            raise ModelError(
+                'Give names as separate strings and states as a list: sensor("a", states=["x", "y"]).'
+            )
+        labels = None if states is None else tuple(map(str, states))
+        added: dict[str, Variable] = {}
+        for name in names:
+            if name in self._indices or name in added:
+                raise ModelError(f"{shown(name)} is already a variable. Declare it once, before its rules.")
+            added[name] = Variable(name, labels, role)
+            check_variable(added[name])
+        offset = len(self._variables)
+        for column, atom in Model(tuple(added.values())).columns.items():
+            self._columns[column] = Atom(offset + atom.variable, atom.state)
+        self._indices.update((name, index) for index, name in enumerate(added, offset))
+        self._variables.extend(added.values())
+        return self
+
+    def _scope(self, over: str | Sequence[str]) -> tuple[int, ...]:
+        names = [over] if isinstance(over, str) else over
+        for name in names:
+            if name not in self._indices:
+                hint = suggestion(str(name), self._indices, " Declare it first, with sensor() or latent().")
+                raise ModelError(f"{shown(str(name))} is not a variable.{hint}")
+        return tuple(self._indices[name] for name in names)
+
+    def _tabulated(
+        self, function: Callable[..., object], over: Sequence[str] | None
+    ) -> tuple[Sequence[str], Floats]:
+        if over is None:
+            parameters = inspect.signature(function).parameters.values()
+            over = [parameter.name for parameter in parameters if parameter.default is parameter.empty]
+        scope = self._scope(over)
+        shape = table_shape(scope, self._variables)
+        if math.prod(shape) > MAX_CALLS:
+            raise TooLargeError(
+                f"The function has {math.prod(shape):,} cases, and the limit is {MAX_CALLS:,}. "
+                "Write it as a formula, or split it with a latent variable."
+            )
+        values = []
+        for case in product(*(self._variables[index].states or (False, True) for index in scope)):
+            if not isinstance(value := function(*case), int | float | np.number | np.bool_):
+                raise ModelError(f"For {case} the function returns {value!r}. Return a number or a bool.")
+            values.append(value)
+        return over, np.array(values, np.float64).reshape(shape)
+
+    def _parsed(self, formula: str) -> Formula:
+        from unswayed.model.language.queries import formula_node, ground_query, vocabulary_of
+        from unswayed.model.language.scopes import leaves
+        from unswayed.model.language.syntax import Leaf
+
+        text = Text.of(formula, f"rule {shown(formula)}")
+        node, start = formula_node(text)
+        found = list(leaves(node))
+        heads = dict.fromkeys((leaf.head if isinstance(leaf, Leaf) else leaf.left).name for leaf in found)
+        first_order = any(isinstance(leaf, Leaf) and leaf.arguments for leaf in found)
+        named = (self._variables[self._indices[name]] for name in heads if name in self._indices)
+        vocabulary = vocabulary_of(self._variables if first_order else named)
+        plain = (leaf.head.name for leaf in found if isinstance(leaf, Leaf) and not leaf.arguments)
+        new = [
+            name for name in dict.fromkeys(plain) if name not in self._indices and name not in self._columns
+        ]
+        fresh = {name: Atom(index) for index, name in enumerate(new, len(self._variables))}
+        columns = ChainMap(self._columns, fresh)
+        ground = ground_query(node, text, start, vocabulary, columns)
+        self.sensor(*new)
+        return ground

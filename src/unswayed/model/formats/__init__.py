@@ -1,0 +1,1 @@
+"""Readers for the formats of Bayesian networks and Markov fields, and for saved models."""
