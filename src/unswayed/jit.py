@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -23,7 +24,9 @@ class _ForgivingCache(FunctionCache):  # type: ignore[misc]
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            compiled = super().load_overload(signature, context)
+            # numba would first import its whole compiler, and scipy. Loading needs only its runtime.
+            rtsys.initialize(context)
+            compiled = self._load_overload(signature, context)
         except (OSError, EOFError, pickle.UnpicklingError):
             compiled = None
             with suppress(OSError):

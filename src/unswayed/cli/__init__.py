@@ -4,6 +4,7 @@ A command is a function in a module of its own. It imports heavy libraries insid
 stays quick, and it reports a user's mistake by raising an error from `unswayed.errors`.
 """
 
+import gc
 import importlib
 import signal
 import sys
@@ -101,4 +102,8 @@ def main() -> None:
     notices = logging.getLogger("unswayed")
     notices.addHandler(logging.StreamHandler())
     notices.setLevel(logging.INFO)
-    sys.exit(run(sys.argv[1:]))
+    # Imports and parsing make many objects and no garbage: searching them, now or at exit, only costs time.
+    gc.set_threshold(200_000)
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)

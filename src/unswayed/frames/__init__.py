@@ -13,6 +13,10 @@ from unswayed.names import listing
 
 __all__ = ["ArrayFrame", "Frame", "Numbers", "Result", "Words", "wrap"]
 
+# glibc hands freed arrays back to the system until it has seen a larger one freed, and faulting their pages in
+# again on every call takes three times as long as the kernel. This one is never touched, so it costs nothing.
+np.empty(30 << 20, np.uint8)
+
 
 def _wrap_array(table: Any, layouts: Sequence[Sequence[str]]) -> Frame:
     try:

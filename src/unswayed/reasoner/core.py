@@ -14,6 +14,7 @@ from unswayed.model import Model, Role, read_model
 from unswayed.reasoner.batch import Batch
 from unswayed.reasoner.binding import NO_SCORES, Binding, Vocabulary, bind
 from unswayed.reasoner.inference import impossible_rows, marginal_columns, reason_column, world_columns
+from unswayed.reasoner.one_row import RowRunner, declining, row_runner
 from unswayed.reasoner.queries import Query, resolve
 
 Names = str | Iterable[str] | None
@@ -63,7 +64,13 @@ class Reasoner:
         def query(asked: tuple[str, ...]) -> Query:
             return resolve(vocabulary, engine, asked, Engine)
 
-        self._binding, self._query = binding, query
+        @lru_cache(maxsize=32)
+        def runner(names: tuple[str, ...], asked: tuple[str, ...]) -> RowRunner:
+            if not all(isinstance(name, str) for name in names):
+                return declining
+            return row_runner(names, binding(names, (), _IN_MEMORY.source), query(asked))
+
+        self._binding, self._query, self._row_runner = binding, query, runner
 
     def __getstate__(self) -> tuple[Engine, int | None]:
         return self.engine, self.threads
@@ -103,38 +110,15 @@ class Reasoner:
         called. A row that breaks a hard rule is empty, and the column `row:reason` says why; `reasons` adds
         that column even if there is no such row, for callers that need a fixed schema.
         """
-        asked = self._query(as_names(query))
+        query = () if query is None else as_names(query)
         plain_row = type(scores) is dict and not (log_z or carry or reasons)
-        if plain_row and (row := self._one_row(scores, asked)) is not None:
+        if plain_row and (row := self._row_runner(tuple(scores), query)(scores)):
             return row
-        batch = self.read(scores, carry=carry)
+        asked, batch = self._query(query), self.read(scores, carry=carry)
         answer = asked.engine.run(batch.scores, batch.given, asked.columns, log_z=log_z, threads=self.threads)
         impossible = impossible_rows(batch, answer.status)
         results = marginal_columns(asked, answer, impossible, log_z=log_z)
         return batch.with_results([*results, *reason_column(self.model, batch, impossible, always=reasons)])
-
-    def _one_row(self, row: dict[Any, Any], query: Query) -> dict[str, Any] | None:
-        """A short cut for a request handler. Whatever is unusual is left to the general route."""
-        names, cells = tuple(row), list(row.values())
-        if not names or type(names[0]) is not str or type(cells[0]) in (list, tuple, np.ndarray):
-            return None
-        try:
-            binding = self._binding(names, (), _IN_MEMORY.source)
-            picked = [cells[position] for position in binding.scored] if binding.carried else cells
-            total = sum(picked)
-            if binding.observed or not isinstance(total, float) or total != total:
-                return None
-        except (TypeError, ValueError):
-            return None
-        scores = np.array(picked, np.float64)[:, None]
-        marginals, status, _ = query.engine.run(scores, binding.given, query.columns, threads=1)
-        if status[0]:
-            return None
-        result = dict(zip(query.names, marginals.ravel().tolist(), strict=False))
-        if not binding.carried:
-            return result
-        carried = {names[position]: cells[position] for position in binding.carried}
-        return carried | result if carried.keys().isdisjoint(result) else None
 
     def probability(self, formula: str, scores: Any = None, *, carry: Names = None) -> Any:
         """The probability of a formula in the rule language: a float for one row, or else an array."""
@@ -178,7 +162,7 @@ def load(
 ) -> Reasoner:
     """Read rules (`.mln`) or a network (`.bif`, `.xmlbif`, `.uai`), and compile it.
 
-    `evidence` is a file of facts that hold in every row. `closed_world` names predicates whose atoms are false
-    unless that file says otherwise.
+    `evidence` is a file of facts that hold in every row. `closed_world` names predicates whose atoms are
+    false unless that file says otherwise.
     """
     return Reasoner(read_model(path, evidence=evidence, closed_world=as_names(closed_world)), threads=threads)

@@ -1,4 +1,4 @@
-"""A verb with its options, applied to one chunk at a time. Jobs are picklable, so workers can share them out."""
+"""A verb with its options, applied to one chunk at a time. A job is picklable, for workers."""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -50,8 +50,8 @@ def stream(
 ) -> _Summary:
     """Write the job's results for every row of `scores`, or for one row with no scores, and sum them up.
 
-    `advance` is told the share of the work that each chunk was. The job is also given the matching rows of each
-    of the `companions`, as a pair of the frame and its place.
+    `advance` is told the share of the work that each chunk was. The job is also given the matching rows of
+    each of the `companions`, as a pair of the frame and its place.
     """
     check_output(output, [scores, *companions])
     expect = job.reasoner.vocabulary.variable_of.keys()

@@ -20,7 +20,7 @@ def share(count: float | None, total: int) -> float | None:
 
 @dataclass(frozen=True)
 class Accuracy:
-    """Labelled decisions of one kind. The sensors' figures are None where a decision has no sensor of its own.
+    """Labelled decisions of one kind. The sensors' figures are None where a decision has no sensor.
 
     A certified decision counts only if it is also right. A row with no answer counts as wrong.
     """
