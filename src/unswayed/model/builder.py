@@ -155,7 +155,9 @@ class ModelBuilder:
             )
         values = []
         for case in product(*(self._variables[index].states or (False, True) for index in scope)):
-            if not isinstance(value := function(*case), int | float | np.number | np.bool_):
+            if not isinstance(value := function(*case), int | float | np.number | np.bool_) or math.isnan(
+                value
+            ):
                 raise ModelError(f"For {case} the function returns {value!r}. Return a number or a bool.")
             values.append(value)
         return over, np.array(values, np.float64).reshape(shape)

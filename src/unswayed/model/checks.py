@@ -65,8 +65,9 @@ def check_table(table: Table, variables: Sequence[Variable]) -> None:
 
 
 def check_trust(trust: Trust) -> None:
-    if not (math.isfinite(trust.scale) and math.isfinite(trust.bias) and trust.clip >= 0):
-        raise ModelError("scale and bias are finite, and clip is not negative. Change the value.")
+    if not (0 <= trust.scale < math.inf and math.isfinite(trust.bias) and trust.clip >= 0):
+        # Certificates map the ends of an interval to its ends, so trust must keep the order of scores.
+        raise ModelError("scale and bias are finite, and scale and clip are not negative. Change the value.")
 
 
 def check_names(model: Model) -> Model:

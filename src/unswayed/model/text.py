@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from difflib import get_close_matches
 from itertools import islice
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from unswayed.arrays import Floats
 from unswayed.errors import ModelError, TooLargeError, UnswayedError
 from unswayed.files import StrPath, read_text
 from unswayed.model.limits import MAX_FILE_BYTES
+from unswayed.names import nearest
 
 STRING = r'"(?:[^"\\\n]|\\.)*+"?'  # takes in one that is never closed, so that scanning stays linear
 _STRING_OR_COMMENT = re.compile(rf"{STRING}|//.*|/\*(?s:.*?)(?:\*/|\Z)")
@@ -88,14 +88,8 @@ def shown(name: str) -> str:
 
 def suggestion(name: str, known: Iterable[str], otherwise: str = " Check its spelling.") -> str:
     """A sentence that offers the nearest known name."""
-    by_lower_case = {other.lower()[:100]: other for other in islice(known, 20_000)}
-    nearest = get_close_matches(name.lower()[:100], by_lower_case, n=1)
-    return f" Did you mean {shown(by_lower_case[nearest[0]])}?" if nearest else otherwise
-
-
-def listed(names: Iterable[str]) -> str:
-    first = list(islice(names, 9))
-    return ", ".join(map(shown, first[:8])) + (", ..." if len(first) > 8 else "")
+    close = nearest(name[:100], (other for other in islice(known, 20_000) if len(other) <= 100))
+    return f" Did you mean {shown(close)}?" if close else otherwise
 
 
 def no_such_atom(name: str, known: Iterable[str]) -> str:

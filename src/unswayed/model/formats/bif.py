@@ -9,7 +9,8 @@ import numpy as np
 from unswayed.arrays import Floats
 from unswayed.model.core import Model
 from unswayed.model.formats.network import Network, shaped
-from unswayed.model.text import Text, listed, numbers, shown
+from unswayed.model.text import Text, numbers, shown
+from unswayed.names import listing
 
 
 def _inside(excluded: str) -> str:
@@ -112,7 +113,7 @@ def _values(
             row = 0
             for label, known in zip(labels, positions, strict=True):
                 if label not in known:
-                    message = f"{shown(label)} is not a state of that parent. Use one of {listed(known)}."
+                    message = f"{shown(label)} is not a state of that parent. Use one of {listing(known)}."
                     raise text.error(_start(statement), message)
                 row = row * len(known) + known[label]
             if row in rows:

@@ -11,7 +11,8 @@ from unswayed.arrays import Floats
 from unswayed.errors import ModelError
 from unswayed.model.checks import check_names, check_table, check_variable, table_shape
 from unswayed.model.core import Model, Role, Source, Table, Variable
-from unswayed.model.text import listed, shown, suggestion, within
+from unswayed.model.text import shown, suggestion, within
+from unswayed.names import listing
 
 _TOLERANCE = 0.02  # on the sum of a row: enough for a table rounded to two digits
 
@@ -81,18 +82,19 @@ class Network:
             try:
                 TopologicalSorter({child: table.scope[:-1] for child, table in tables.items()}).prepare()
             except CycleError as cycle:
-                names = listed(self.variables[index].name for index in cycle.args[1][1:])
+                names = listing(self.variables[index].name for index in cycle.args[1][1:])
                 raise ModelError(f"the arcs through {names} form a cycle. Remove one.") from None
             uniform = [
                 Table((index,), np.full(size := self.variables[index].size, 1 / size)) for index in lone
             ]
             model = check_names(Model(tuple(self.variables), tables=(*tables.values(), *uniform)))
         if lone:
-            names = listed(self.variables[index].name for index in lone)
+            names = listing(self.variables[index].name for index in lone)
             warnings.warn(f"{self.file}: no probabilities for {names}. Taken as uniform.", stacklevel=2)
         if self._with_empty_rows:
+            names = listing(self._with_empty_rows)
             warnings.warn(
-                f"{self.file}: rows are missing or all zero in the tables of {listed(self._with_empty_rows)}. "
+                f"{self.file}: rows are missing or all zero in the tables of {names}. "
                 "Those states of the parents count as impossible together. If they are not, fill them in.",
                 stacklevel=2,
             )

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from unswayed.errors import TooLargeError, UnswayedError
 from unswayed.model.language.syntax import Branch, Equal, Leaf, Node, Term
 from unswayed.model.limits import MAX_SCOPE
-from unswayed.model.text import Text, listed, shown, suggestion
+from unswayed.model.text import Text, shown, suggestion
+from unswayed.names import listing
 
 
 @dataclass
@@ -131,7 +132,9 @@ class Scopes:
         name = node.left.name
         if name in self.vocabulary.states and name not in bound:
             if node.right.name not in (states := self.vocabulary.states[name]):
-                message = f"{shown(name)} has no state {shown(node.right.name)}. Use one of {listed(states)}."
+                message = (
+                    f"{shown(name)} has no state {shown(node.right.name)}. Use one of {listing(states)}."
+                )
                 raise self.error(node.right, message)
         elif [self._axis(node.left, bound), self._axis(node.right, bound)] == [None, None]:
             raise self.error(

@@ -195,5 +195,9 @@ def parse_node(written: str, text: Text, start: int) -> Node:
         at = cause.token.start_pos or 0
     rest = written[at:]
     hint = next((hint for pattern, hint in _HINTS.items() if re.match(pattern, rest)), _CONNECTIVES)
+    if re.search(r"(?i)\bexists?$", written[max(at - 7, 0) : at]) and rest[0] == "!":
+        hint = "EXIST! is not supported. Mark the argument with `!` where its predicate is declared."
+    elif rest[0] in "(|" and re.search(r"\bcount\(", written[:at]):
+        hint = "Counting is not supported, other than by exactly_one and at_most_one."
     found = re.match(r"\w+|[<=>|&-]+|.", rest, re.DOTALL)
     raise text.error(start + at, f"{shown(found[0] if found else rest)} is not expected here. {hint}")
