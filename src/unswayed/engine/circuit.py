@@ -40,6 +40,7 @@ class Circuit:
     right: Ints
     tilt: Floats
     batch: Ints  # nodes made for one table share a number, and so have children of like meaning
+    stage: Ints  # the sums over one site's several bits share a number
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -63,15 +64,17 @@ class Builder:
         self.log_scale = 0.0  # taken out of the tables' constants so far
         self.rounding = 0.0  # bounds the error in the logarithm of any world's constants
         self._entries_left = max_entries
-        self._batches: list[tuple[int, Ints, Ints, Floats]] = []
+        self._batches: list[tuple[int, int, Ints, Ints, Floats]] = []
+        self._stage = 0
         self._size = 0
         unused = np.zeros(2 * columns + 2, np.int64)
         self._append(LEAF, unused, unused)
 
     def circuit(self) -> Circuit:
-        kinds, left, right, tilt = zip(*self._batches, strict=True)
-        batch = np.repeat(np.arange(len(kinds), dtype=np.int32), [len(part) for part in left])
-        return Circuit(np.array(kinds, np.uint8)[batch], *map(np.concatenate, (left, right, tilt)), batch)
+        kinds, stages, *parts = zip(*self._batches, strict=True)
+        left, right, tilt = map(np.concatenate, parts)
+        batch = np.repeat(np.arange(len(kinds), dtype=np.int32), [len(part) for part in parts[0]])
+        return Circuit(np.array(kinds, np.uint8)[batch], left, right, tilt, batch, np.array(stages, np.int32)[batch])
 
     def multiply(self, first: SparseTable, second: SparseTable) -> SparseTable:
         shared = first.mask & second.mask
@@ -104,6 +107,7 @@ class Builder:
     def sum_out(self, table: SparseTable, site: int, mask: int) -> SparseTable:
         """Sum over one bit of the site's states at a time, so that every sum has two terms."""
         codes, nodes, constants = table.codes, table.nodes, table.log_constants
+        self._stage += 1
         for bit in (1 << place for place in range(mask.bit_length()) if mask >> place & 1):
             kept = codes & ~bit
             merged, firsts = distinct_rows(kept, kept, kept)
@@ -144,7 +148,7 @@ class Builder:
 
     def _append(self, kind: int, left: Ints, right: Ints, tilt: Floats | None = None) -> Ints:
         tilt = np.zeros(len(left)) if tilt is None else tilt
-        self._batches.append((kind, left.astype(np.int32), right.astype(np.int32), tilt))
+        self._batches.append((kind, self._stage, left.astype(np.int32), right.astype(np.int32), tilt))
         self._size += len(left)
         return np.arange(self._size - len(left), self._size)
 

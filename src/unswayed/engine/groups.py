@@ -17,11 +17,16 @@ class Group:
 
 
 def conjuncts(formula: Formula) -> Iterator[Formula]:
-    if isinstance(formula, And):
-        for operand in formula.operands:
-            yield from conjuncts(operand)
-    else:
-        yield formula
+    """Smaller formulas that all hold exactly when this one does."""
+    match formula:
+        case And(operands):
+            for operand in operands:
+                yield from conjuncts(operand)
+        case Or((Not(Atom()) as unless, And(operands))):
+            for operand in operands:
+                yield from conjuncts(Or((unless, operand)))
+        case _:
+            yield formula
 
 
 def exclusive_groups(model: Model) -> list[Group]:

@@ -1,0 +1,23 @@
+"""Threats, and guaranteed bounds on what they can do to a model's answers."""
+
+from unswayed.certify.certifier import Certifier
+from unswayed.certify.decisions import Decision, Verdict
+from unswayed.certify.results import Certificates, Purpose, Request, Witnesses
+from unswayed.certify.solver import Route
+from unswayed.certify.threats import Box, LogitShift, Shift, Smoothing, Threat
+
+__all__ = [
+    "Box",
+    "Certificates",
+    "Certifier",
+    "Decision",
+    "LogitShift",
+    "Purpose",
+    "Request",
+    "Route",
+    "Shift",
+    "Smoothing",
+    "Threat",
+    "Verdict",
+    "Witnesses",
+]

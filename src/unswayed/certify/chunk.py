@@ -1,0 +1,194 @@
+"""Certifying one chunk of valid rows: bounds, then verdicts, then witnesses."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from unswayed.arrays import Bools, Floats, Ints
+from unswayed.certify.blocks import Blocks
+from unswayed.certify.branching import passes
+from unswayed.certify.decisions import Judge, Verdict
+from unswayed.certify.goals import LOWER, RAISE, UNDERFLOW, Goals, Solution
+from unswayed.certify.region import Region
+from unswayed.certify.results import Purpose, Request, Witnesses
+from unswayed.certify.signs import KnownSigns
+from unswayed.certify.solver import Route, Solver
+from unswayed.certify.witnesses import influences
+from unswayed.jit import kernel
+
+_Corners = Callable[[Ints, Ints, Bools], Ints]
+_NEGLIGIBLE_GAP = 1e-100
+
+
+@dataclass(frozen=True, eq=False)
+class Method:
+    """How a call's rows are certified."""
+
+    request: Request
+    judge: Judge
+    solver: Solver
+    exact: KnownSigns | Blocks | None
+    fallback: Callable[[bool], Route]  # the solver's route, for verdicts alone or for bounds
+
+
+@dataclass(eq=False)
+class Bounds:
+    """One line for each of the judge's columns."""
+
+    lower: Floats
+    upper: Floats
+    gap: Floats | None  # None where it is 0 throughout
+    lowest: Floats  # reached by witnesses
+    highest: Floats
+    rounding: Floats | float
+    corners: _Corners
+
+
+@dataclass(eq=False)
+class Chunk:
+    method: Method
+    region: Region
+    marginals: Floats
+    _witnesses: list[tuple[Goals, Ints, Ints]] = field(default_factory=list)
+
+    def bounds(self) -> Bounds | None:
+        method, columns = self.method, self.method.judge.columns
+        if method.exact:
+            found = method.exact.extremes(self.region, columns)
+            lower, upper = np.empty_like(found.lowest), np.empty_like(found.lowest)
+            rounding = np.resize(found.rounding, self.region.row_count)
+            if not _round_outward(found.lowest, found.highest, rounding, lower, upper):
+                return Bounds(lower, upper, None, found.lowest, found.highest, rounding, found.corners)
+            raise UnansweredRowsError(np.isnan(lower + upper).any(axis=0))
+        return None if method.request.verdicts_only else self._solved_bounds()
+
+    def verdicts(self, choices: Ints, bounds: Bounds | None) -> Ints:
+        judge, wanted = self.method.judge, self.method.request.witnesses != "none"
+        verdicts = np.zeros(choices.shape, np.int8)
+        if bounds:
+            refuted = judge.refuted(choices, bounds.lowest, bounds.highest, bounds.rounding)
+            verdicts = judge.certified(choices, bounds.lower, bounds.upper).view(np.int8) + 2 * refuted.view(
+                np.int8
+            )
+            if wanted:
+                decisions, rows = np.nonzero(refuted)
+                self._keep_bounds(
+                    bounds, rows, *judge.chosen_columns(choices, decisions, rows), Purpose.REFUTATION
+                )
+        if verdicts.all():
+            return verdicts
+        unsettled = verdicts == Verdict.UNDECIDED
+        if bounds:  # a threshold that exact bounds leave open is a tie
+            exact = np.ones_like(unsettled) if bounds.gap is None else bounds.gap[judge.first_lines] == 0
+            unsettled &= ~(exact & judge.by_threshold[:, None])
+        rows, decisions = np.nonzero(unsettled.T)
+        if len(rows):
+            verdicts[decisions, rows] = self._challenge(
+                judge.challenges(choices, decisions, rows), len(rows), bool(bounds)
+            )
+        return verdicts
+
+    def witnesses(self, bounds: Bounds | None, queries: int, weights: int) -> Witnesses:
+        engine, region = self.method.solver.engine, self.region
+        if bounds and self.method.request.witnesses == "all":
+            rows, lines, raising = np.indices((region.row_count, queries, 2)).reshape(3, -1)
+            self._keep_bounds(bounds, rows, self.method.judge.columns[lines], raising == 1, raising)
+        none = np.zeros(0, np.int64)
+        self._witnesses.append((Goals(none, none, none), np.zeros((0, len(region.given)), np.int8), none))
+        parts, sensors = [], len(region.given) - weights
+        for goals, corners, purpose in self._witnesses:
+            scores = region.scores_at(corners, goals.row)
+            columns, line_of = np.unique(goals.column, return_inverse=True)
+            reached = engine.run(scores, region.given, columns, threads=1).marginals[
+                line_of, np.arange(len(goals))
+            ]
+            moves = influences(engine, region.given, region.planes[-1][:, goals.row], scores, goals)
+            changes = np.log(scores[sensors:]) - np.log1p(-scores[sensors:])
+            parts.append(
+                Witnesses(
+                    goals.row, goals.column, purpose, reached, scores[:sensors], moves[:sensors], changes
+                )
+            )
+        return Witnesses.joined(parts)
+
+    def _solve(self, goals: Goals, *, verdicts_only: bool) -> Solution:
+        method, line_of = self.method, self.method.judge.line_of
+        by_line = Goals(
+            goals.row,
+            line_of[goals.column],
+            np.where(goals.rival < 0, goals.rival, line_of[goals.rival * (goals.rival > 0)]),
+        )
+        start, route = by_line.values(self.marginals, goals.row), method.fallback(verdicts_only)
+        return method.solver.solve(
+            route, self.region, method.judge.columns, goals, start, method.request.work
+        )
+
+    def _solved_bounds(self) -> Bounds:
+        judge = self.method.judge
+        shape = self.region.row_count, len(judge.columns), 2
+        rows, lines, raising = np.indices(shape).reshape(3, -1)
+        solution = self._solve(
+            Goals(rows, judge.columns[lines], np.where(raising, RAISE, LOWER)), verdicts_only=False
+        )
+        beyond = solution.outer - solution.reached
+        beyond[beyond <= 4 * solution.rounding * np.abs(solution.reached) + _NEGLIGIBLE_GAP] = 0.0
+        outer, reached = solution.outer.reshape(shape).T, solution.reached.reshape(shape).T
+
+        def corners(rows: Ints, columns: Ints, raising: Bools) -> Ints:
+            return solution.corners[np.ravel_multi_index((rows, judge.line_of[columns], raising), shape)]
+
+        gap = beyond.reshape(shape).max(axis=2).T
+        return Bounds(
+            np.maximum(0.0 - outer[0], 0.0),
+            outer[1],
+            gap,
+            -reached[0],
+            reached[1],
+            solution.rounding,
+            corners,
+        )
+
+    def _challenge(self, goals: Goals, families: int, bounded: bool) -> Ints:
+        assert goals.family is not None
+        assert goals.target is not None
+        solution = self._solve(goals, verdicts_only=not bounded or self.method.exact is not None)
+        verdicts = np.full(families, Verdict.CERTIFIED, np.int8)
+        verdicts[goals.family[solution.outer >= goals.target]] = Verdict.UNDECIDED
+        winners = np.flatnonzero(passes(solution.reached, goals.target, solution.rounding))
+        verdicts[goals.family[winners]] = Verdict.REFUTED
+        if self.method.request.witnesses != "none":
+            winners = winners[np.argsort(-solution.reached[winners], kind="stable")]
+            winners = winners[np.unique(goals.family[winners], return_index=True)[1]]
+            self._witnesses.append(
+                (goals[winners], solution.corners[winners], np.full(len(winners), Purpose.REFUTATION))
+            )
+        return verdicts
+
+    def _keep_bounds(
+        self, bounds: Bounds, rows: Ints, columns: Ints, raising: Bools, purpose: Ints | int
+    ) -> None:
+        order = rows.argsort(kind="stable")
+        goals = Goals(rows, columns, np.where(raising, RAISE, LOWER))[order]
+        corners = bounds.corners(goals.row, goals.column, raising[order])
+        self._witnesses.append((goals, corners, np.broadcast_to(purpose, len(rows))[order]))
+
+
+class UnansweredRowsError(Exception):
+    """An exact route met corners that are impossible. Those rows need the general one."""
+
+    def __init__(self, rows: Bools) -> None:
+        self.rows = rows
+
+
+@kernel
+def _round_outward(lowest: Floats, highest: Floats, rounding: Floats, lower: Floats, upper: Floats) -> bool:
+    """Returns whether any is NaN."""
+    missing = False
+    for line in range(len(lowest)):
+        for row in range(len(rounding)):
+            low = lowest[line, row] * (1 - rounding[row]) - UNDERFLOW
+            high = highest[line, row] * (1 + rounding[row]) + UNDERFLOW
+            missing |= (low != low) | (high != high)
+            lower[line, row], upper[line, row] = 0.0 if low < 0 else low, 1.0 if high > 1 else high
+    return missing

@@ -1,0 +1,109 @@
+"""The decisions that a pipeline makes, and the verdicts on them."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from unswayed.arrays import Floats, Ints
+from unswayed.certify.goals import LOWER, RAISE, Goals
+from unswayed.engine import Engine
+from unswayed.engine.factors import Kind
+
+
+class Verdict(IntEnum):
+    UNDECIDED = 0  # neither was shown within the work allowed, or the row is a tie or has no answer
+    CERTIFIED = 1  # no scores within the threat change the decision
+    REFUTED = 2  # some do, and they were found
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    """With one column, whether its marginal is above the threshold. With several, which has the greatest."""
+
+    columns: tuple[int, ...]
+    variable: str | None  # None for the atoms of an `exactly_one` group
+
+
+def decisions_on(engine: Engine, query: Ints) -> tuple[Decision, ...]:
+    """The decisions that involve the queried columns, in their order."""
+    atoms, found = list(engine.model.columns.values()), {}
+    for site in engine.plan.graph.sites:
+        names = [engine.model.variables[atoms[column].variable].name for column in site.columns]
+        if len(site.columns) == site.size > 1:
+            found.update(
+                dict.fromkeys(
+                    site.columns, Decision(site.columns, names[0] if site.kind is Kind.STATES else None)
+                )
+            )
+        else:
+            found.update(
+                {column: Decision((column,), name) for column, name in zip(site.columns, names, strict=True)}
+            )
+    return tuple(dict.fromkeys(found[column] for column in query.tolist()))
+
+
+class Judge:
+    """Decides rows, and settles what bounds on single marginals can settle."""
+
+    def __init__(self, decisions: tuple[Decision, ...], query: Ints, columns: int, threshold: float) -> None:
+        self.decisions, self.threshold = decisions, threshold
+        members = np.array([column for decision in decisions for column in decision.columns], np.int64)
+        self.columns = np.append(query, np.setdiff1d(members, query))  # all whose marginals are needed
+        self.line_of = np.zeros(columns, np.int64)
+        self.line_of[self.columns] = np.arange(len(self.columns))
+        self._first = np.array([decision.columns[0] for decision in decisions], np.int64)
+        self._contests = [(at, np.array(d.columns)) for at, d in enumerate(decisions) if len(d.columns) > 1]
+        self.by_threshold = np.array([len(decision.columns) == 1 for decision in decisions], bool)
+        self.first_lines: slice | Ints = self.line_of[self._first]
+        if np.array_equal(self.line_of[self._first], np.arange(len(decisions))):
+            self.first_lines = slice(len(decisions))  # spares a copy in the common case
+
+    def choices(self, marginals: Floats) -> Ints:
+        """1 or 0 for a threshold, and the place of the top class among a decision's columns."""
+        choices = (marginals[self.first_lines] > self.threshold).astype(np.int16)
+        for at, columns in self._contests:
+            choices[at] = marginals[self.line_of[columns]].argmax(axis=0)
+        return choices
+
+    def certified(self, choices: Ints, lower: Floats, upper: Floats) -> np.ndarray:
+        certified = (lower[self.first_lines] > self.threshold) | (upper[self.first_lines] <= self.threshold)
+        for at, columns in self._contests:
+            chosen = choices[at] == np.arange(len(columns))[:, None]
+            own, rivals = lower[self.line_of[columns]], upper[self.line_of[columns]]
+            certified[at] = (own * chosen).max(axis=0) > (rivals * ~chosen).max(axis=0)
+        return certified
+
+    def refuted(self, choices: Ints, lowest: Floats, highest: Floats, margin: Floats | float) -> np.ndarray:
+        """From marginals that witnesses reach. A class whose share falls below an equal one has lost."""
+        falls = lowest[self.first_lines] < self.threshold * (1 - margin)
+        rises = highest[self.first_lines] > self.threshold * (1 + margin)
+        refuted: np.ndarray = (falls & (choices == 1)) | (rises & (choices == 0))
+        for at, columns in self._contests:
+            own = lowest[self.line_of[columns[choices[at]]], np.arange(choices.shape[1])]
+            refuted[at] = own < (1 - margin) / len(columns)
+        return refuted
+
+    def chosen_columns(self, choices: Ints, decisions: Ints, rows: Ints) -> tuple[Ints, np.ndarray]:
+        """The column that stands for each choice, and whether an attacker wants it higher."""
+        columns, raising = self._first[decisions], choices[decisions, rows] == 0
+        for at, members in self._contests:
+            these = decisions == at
+            columns[these], raising[these] = members[choices[at, rows[these]]], False
+        return columns, raising
+
+    def challenges(self, choices: Ints, decisions: Ints, rows: Ints) -> Goals:
+        """The goals that would change these decisions, each of which is a family."""
+        columns, raising = self.chosen_columns(choices, decisions, rows)
+        counts = np.array([max(len(decision.columns) - 1, 1) for decision in self.decisions])[decisions]
+        family = np.arange(len(rows)).repeat(counts)
+        rivals, target = (
+            np.where(raising, RAISE, LOWER)[family],
+            np.where(raising, 1, -1)[family] * self.threshold,
+        )
+        for at, members in self._contests:
+            others = np.arange(len(members) - 1)
+            these = decisions[family] == at
+            rivals[these] = members[others + (others >= choices[at, rows[decisions == at], None])].ravel()
+            target[these] = 0.5
+        return Goals(rows[family], columns[family], rivals, target, family)

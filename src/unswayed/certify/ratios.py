@@ -1,0 +1,198 @@
+"""Running the program of ratio intervals on many boxes side by side.
+
+With a budget, each value has an interval for each number of sensors that may still move. The two factors of a
+product have no sensor in common, so they divide that number between them.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from unswayed.arrays import Floats, Ints
+from unswayed.certify.boxes import Space, resolve
+from unswayed.certify.pairing import BLEND, INVERT, MEET, TIMES, TIMES_SAME_SENSOR, UNIT, Pairing
+from unswayed.certify.region import HIGH, LOW, REST_HIGH, REST_LOW
+from unswayed.engine.lanes import Lanes, block_dtype, fetch, filled, if_less, if_missing, put, workspace
+from unswayed.engine.program import assign_slots
+from unswayed.jit import kernel
+
+WIDTH = 8
+_BLOCK = block_dtype(WIDTH)
+# Ends stay within this range or go to 0 and infinity, outward, so that no product of two leaves float64.
+_SMALLEST, _LARGEST = 1e-150, 1e150
+_OUTWARD = 2.0**-49  # more than the rounding of the longest operation
+
+_Interval = tuple[Lanes, Lanes]
+
+
+@dataclass(frozen=True, eq=False)
+class RatioProgram:
+    operation: Ints
+    code: Ints
+    constants: Floats
+    slot_of: Ints
+    slots: int
+
+    @staticmethod
+    def of(pairing: Pairing, outputs: Ints) -> "RatioProgram":
+        """Only what the outputs need."""
+        inputs = 1 + len(pairing.against)
+        kept = needed_operations(pairing, outputs)
+        code = pairing.code.take(kept, axis=0)
+        slot_of, slots = assign_slots(code, outputs, inputs)
+        return RatioProgram(
+            pairing.operation[kept], code, pairing.constants.take(kept, axis=0), slot_of, slots
+        )
+
+    def intervals(self, space: Space, rows: Ints, boxes: Ints, box_of: Ints, values: Ints) -> Floats:
+        """(2, len(values)): the ends of each value over its box. `box_of` never decreases."""
+        ends = np.empty((2, len(values)))
+        slots = workspace(2 * (space.budget + 1) * self.slots, _BLOCK)
+        _run(
+            self.operation,
+            self.code,
+            self.constants,
+            space,
+            rows,
+            boxes,
+            box_of,
+            self.slot_of[values],
+            ends,
+            slots,
+        )
+        return ends
+
+
+def needed_operations(pairing: Pairing, outputs: Ints) -> Ints:
+    needed = np.zeros(1 + len(pairing.against) + len(pairing.code), bool)
+    needed[outputs] = True
+    _mark(pairing.code, needed)
+    return np.flatnonzero(needed[pairing.code[:, 4]])
+
+
+@kernel
+def _mark(code: Ints, needed: np.ndarray) -> None:
+    for step in range(len(code) - 1, -1, -1):
+        for place in range(4 if needed[code[step, 4]] else 0):
+            needed[max(code[step, place], 0)] = True
+
+
+@kernel
+def _confined(low: Lanes, high: Lanes) -> _Interval:
+    low = if_less(low, _SMALLEST, 0.0, if_less(low, _LARGEST, low, _LARGEST))
+    return low, if_less(high, _SMALLEST, _SMALLEST, if_less(high, _LARGEST, high, math.inf))
+
+
+@kernel
+def _least(first: Lanes, second: Lanes) -> Lanes:
+    """The second, if the first is NaN."""
+    return if_less(first, second, first, second)
+
+
+@kernel
+def _most(first: Lanes, second: Lanes) -> Lanes:
+    return if_less(second, first, first, second)
+
+
+@kernel
+def _shares(odds: Lanes) -> _Interval:
+    first = 1.0 / (1.0 + odds)
+    return first, if_less(odds, math.inf, odds * first, 1.0)
+
+
+@kernel
+def _mean(first: _Interval, second: _Interval, top: _Interval, bottom: _Interval) -> _Interval:
+    """(a0 + a1) / (b0 + b1), from a0/b0, a1/b1, a1/a0 and b1/b0. Any three give a bound; keep the best."""
+    top_low, top_high = _shares(top[0]), _shares(top[1])
+    bottom_low, bottom_high = _shares(bottom[0]), _shares(bottom[1])
+    low = _least(
+        first[0] * bottom_low[0] + second[0] * bottom_low[1],
+        first[0] * bottom_high[0] + second[0] * bottom_high[1],
+    )
+    light = first[1] * bottom_low[0] + second[1] * bottom_low[1]
+    heavy = first[1] * bottom_high[0] + second[1] * bottom_high[1]
+    high = if_missing(light + heavy, math.inf, _most(light, heavy))
+    low = _most(first[0] * (bottom_high[0] / top_low[0]), low)
+    low = _most(second[0] * (bottom_low[1] / top_high[1]), low)
+    high = _least(first[1] * (bottom_low[0] / top_high[0]), high)
+    high = _least(second[1] * (bottom_high[1] / top_low[1]), high)
+    return low, high
+
+
+@kernel
+def _run(
+    operation: Ints,
+    code: Ints,
+    constants: Floats,
+    space: Space,
+    rows: Ints,
+    boxes: Ints,
+    box_of: Ints,
+    wanted: Ints,
+    results: Floats,
+    slots: np.ndarray,
+) -> None:
+    levels, numbers = space.budget + 1, slots.view(np.float64)
+    stride, answered = 2 * levels, 0
+    ends, paid = np.empty((boxes.shape[1], 4)), np.zeros(boxes.shape[1], np.bool_)
+    left = np.empty(WIDTH, np.int64)
+    for at in range(UNIT, stride):
+        put(slots, at, filled(1.0, slots))
+    for start in range(0, len(rows), WIDTH):
+        for lane in range(WIDTH):
+            box = min(start + lane, len(rows) - 1)
+            left[lane] = resolve(space, rows[box], boxes[box if len(boxes) > 1 else 0], ends, paid)
+            for column in range(len(ends)):
+                for level in range(levels):
+                    at = ((column + 1) * stride + 2 * level) * WIDTH + lane
+                    numbers[at], numbers[at + WIDTH] = _confined(
+                        ends[column, LOW if level else REST_LOW], ends[column, HIGH if level else REST_HIGH]
+                    )
+        _operate(operation, code, constants, levels, slots)
+        while answered < len(wanted) and box_of[answered] < start + WIDTH:
+            lane = box_of[answered] - start
+            at = (wanted[answered] * stride + 2 * left[lane]) * WIDTH + lane
+            results[0, answered], results[1, answered] = numbers[at], numbers[at + WIDTH]
+            answered += 1
+
+
+@kernel
+def _operate(operation: Ints, code: Ints, constants: Floats, levels: int, slots: np.ndarray) -> None:
+    stride = 2 * levels
+    for step in range(len(code)):
+        kind, first, second = operation[step], code[step, 0] * stride, code[step, 1] * stride
+        for at in range(stride - 2, -1, -2):  # downward, since the result may take an operand's slot
+            low, high = fetch(slots, first + at), fetch(slots, first + at + 1)
+            if kind == TIMES:
+                low, high = low * fetch(slots, second), high * fetch(slots, second + 1)
+                for share in range(2, at + 1, 2):
+                    low = _least(fetch(slots, first + at - share) * fetch(slots, second + share), low)
+                    high = _most(
+                        fetch(slots, first + at - share + 1) * fetch(slots, second + share + 1), high
+                    )
+            elif kind == INVERT:
+                low, high = 1.0 / high, 1.0 / low
+            else:
+                other_low, other_high = fetch(slots, second + at), fetch(slots, second + at + 1)
+                if kind == TIMES_SAME_SENSOR:
+                    low, high = low * other_low, high * other_high
+                elif kind == MEET:
+                    low, high = _most(low, other_low), _least(high, other_high)
+                elif kind == BLEND:
+                    weight, other_weight = constants[step, 0], constants[step, 1]
+                    low = low * min(weight, 1e300) + other_low * other_weight
+                    high = high * max(weight, 1e-305) + other_high * max(other_weight, 1e-305)
+                else:
+                    third, fourth = code[step, 2] * stride + at, code[step, 3] * stride + at
+                    top, bottom = constants[step, 0], constants[step, 1]
+                    low, high = _mean(
+                        (low, high),
+                        (other_low * (top / bottom), other_high * (top / bottom)),
+                        (fetch(slots, third) * top, fetch(slots, third + 1) * top),
+                        (fetch(slots, fourth) * bottom, fetch(slots, fourth + 1) * bottom),
+                    )
+                    low, high = low * constants[step, 2], high * constants[step, 2]
+            low, high = _confined(low * (1 - _OUTWARD), high * (1 + _OUTWARD))
+            put(slots, code[step, 4] * stride + at, low)
+            put(slots, code[step, 4] * stride + at + 1, high)

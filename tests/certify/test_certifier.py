@@ -1,0 +1,325 @@
+"""Every route against enumeration of all worlds at all corners."""
+
+import itertools
+import pickle
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from tests.enumeration import Enumeration, booleans, implies, random_model
+from unswayed.certify import Box, Certifier, LogitShift, Purpose, Request, Route, Shift, Smoothing, Verdict
+from unswayed.engine import Engine, Status
+from unswayed.errors import DataError, OptionError
+from unswayed.model import Model, Role, Rule, Table, Trust, Variable
+from unswayed.model.formulas import And, Atom, Iff, Not, OneOf
+
+
+def corner_marginals(model, given, rest, moved, budget):
+    """(columns, corners) for one row. `rest` and `moved` are (2, lines)."""
+    sensor = np.array([atom.variable for atom in model.columns.values()])[given]
+    sensors = np.unique(sensor)
+    points = []
+    for chosen in itertools.combinations(
+        sensors, len(sensors) if budget is None else min(budget, len(sensors))
+    ):
+        ends = np.where(np.isin(sensor, chosen), moved, rest)
+        points += itertools.product(*(np.unique(pair) for pair in ends.T))
+    marginals, log_z = Enumeration(model).answer(np.array(points).T, given)
+    return marginals[:, log_z > -np.inf]
+
+
+def check(model, values, given, threat, request, *, exact=True):
+    certifier = Certifier(Engine(model))
+    result = certifier.certify(values, given, threat, replace(request, witnesses="all"))
+    quick = certifier.certify(
+        values, given, threat, replace(request, verdicts_only=True, witnesses="refutations")
+    )
+    moved = np.array(threat.ends(values, np.array([float(threat.size)])))
+    rest = np.array(threat.ends(values, np.zeros(1)) if threat.uncertain_at_rest else (values, values))
+    if request.attacked is not None:
+        moved = np.where(np.isin(given, request.attacked)[:, None], moved, rest)
+    for row in np.flatnonzero(result.status == Status.OK):
+        truth = corner_marginals(model, given, rest[..., row], moved[..., row], request.budget)
+        lowest, highest = truth.min(axis=1), truth.max(axis=1)
+        assert (result.lower[:, row] <= lowest * (1 + 1e-11)).all()
+        assert (result.upper[:, row] >= highest * (1 - 1e-11)).all()
+        beyond = np.maximum(lowest - result.lower[:, row], result.upper[:, row] - highest)
+        assert (beyond <= result.gap[:, row] + 1e-7).all()
+        assert not exact or (result.gap[:, row] <= 1e-7).all()
+        for at, decision in enumerate(result.decisions):
+            margins = margins_of(truth, decision, result.choices[at, row])
+            for verdict in (result.verdicts[at, row], quick.verdicts[at, row]):
+                assert verdict != Verdict.CERTIFIED or margins.min() >= 0
+                assert verdict != Verdict.REFUTED or margins.min() < 0
+                assert verdict != Verdict.UNDECIDED or not exact or abs(margins.min()) < 1e-7
+    for answer in (result, quick):
+        check_witnesses(model, given, answer, rest, moved, request.budget)
+    return result
+
+
+def margins_of(marginals, decision, choice):
+    own = marginals[list(decision.columns)]
+    if len(own) == 1:
+        return (own[0] - 0.5) * (1 if choice else -1)
+    return own[choice] - np.delete(own, choice, axis=0).max(axis=0)
+
+
+def check_witnesses(model, given, result, rest, moved, budget):
+    found = result.witnesses
+    assert (found.purpose == Purpose.REFUTATION).sum() == (result.verdicts == Verdict.REFUTED).sum()
+    marginals = Enumeration(model).answer(found.scores, given)[0]
+    np.testing.assert_allclose(marginals[found.column, np.arange(len(found.row))], found.marginal, atol=1e-9)
+    assert not ((found.scores < moved[0][:, found.row]) | (found.scores > moved[1][:, found.row])).any()
+    spent = (found.scores < rest[0][:, found.row]) | (found.scores > rest[1][:, found.row])
+    sensor = np.array([atom.variable for atom in model.columns.values()])[given]
+    for at, (row, column, purpose) in enumerate(zip(found.row, found.column, found.purpose, strict=True)):
+        assert budget is None or len(set(sensor[spent[:, at]])) <= budget
+        if purpose == Purpose.REFUTATION:
+            (index,) = (
+                index for index, decision in enumerate(result.decisions) if column in decision.columns
+            )
+            assert margins_of(marginals[:, [at]], result.decisions[index], result.choices[index, row]) < 0
+        else:
+            bound = (result.lower, result.upper)[purpose][column, row]
+            assert abs(bound - found.marginal[at]) <= result.gap[column, row] + 1e-7
+
+
+def random_case(rng, model, rows=4, extreme=False):
+    columns = np.arange(len(model.columns))
+    given = np.sort(rng.permutation(columns)[: len(columns) - rng.integers(2)])
+    scores = rng.random((len(given), rows))
+    special = rng.choice([0.0, 1.0, np.nan, *([1e-300, 1e-80, 1 - 1e-15] * extreme)], scores.shape)
+    scores = np.where(rng.random(scores.shape) < np.linspace(0, 0.4, rows), special, scores)
+    kind = rng.integers(5)
+    if kind == 4:
+        return np.round(scores * 200), given, Smoothing(rng.random() / 2, 1.0, 200)
+    box = Box(scores * rng.random(scores.shape), np.minimum(scores + rng.random(scores.shape) / 4, 1))
+    return scores, given, [Shift(rng.choice([0.03, 0.2, 1.0])), LogitShift(0.5), LogitShift(2.0), box][kind]
+
+
+def random_request(rng, given):
+    attacked = rng.permutation(given)[: len(given) // 2 + 1] if rng.random() < 0.3 else None
+    return Request(attacked=attacked, budget=int(rng.integers(4)) if rng.random() < 0.5 else None)
+
+
+def force(monkeypatch, route):
+    monkeypatch.setattr(Certifier, "_exact_route", None)
+    monkeypatch.setattr("unswayed.certify.solver.Solver.route", lambda *_, **__: route)
+
+
+@pytest.mark.parametrize("scale", [2.0, 1e4])
+def test_default_bounds_are_exact_on_small_models(scale):
+    rng = np.random.default_rng(int(scale))
+    routes = set()
+    for _ in range(40):
+        model = random_model(rng, int(rng.integers(2, 8)), scale=scale)
+        values, given, threat = random_case(rng, model, extreme=scale > 2)
+        routes.add(check(model, values, given, threat, random_request(rng, given)).route)
+    assert routes == {Route.SIGNS, Route.BLOCKS, Route.CORNERS}
+
+
+@pytest.mark.parametrize("route", [Route.RATIOS, Route.LAGRANGIAN_BRANCHING])
+@pytest.mark.parametrize(("work", "scale"), [(0.0, 2.0), (0.0, 150.0), (0.002, 1e4), (100.0, 2.0)])
+def test_outer_bounds_are_sound_and_branching_closes_them(monkeypatch, route, work, scale):
+    force(monkeypatch, route)
+    rng = np.random.default_rng([int(work), int(scale)])
+    for trial in range(25 if route is Route.RATIOS else 6):
+        monkeypatch.setattr("unswayed.certify.pairing._THOROUGH_OPERATIONS", 2 if trial % 2 else 1 << 17)
+        model = random_model(rng, int(rng.integers(2, 8 if route is Route.RATIOS else 6)), scale=scale)
+        values, given, threat = random_case(rng, model, extreme=scale > 2)
+        check(model, values, given, threat, replace(random_request(rng, given), work=work), exact=work > 1)
+
+
+def test_the_lagrangian_bound_is_sound_and_never_tighter_than_the_default(monkeypatch):
+    force(monkeypatch, Route.RATIOS)
+    rng = np.random.default_rng(3)
+    for _ in range(20):
+        model = random_model(rng, 7)
+        values, given, threat = random_case(rng, model)
+        paper = check(model, values, given, threat, Request(method="lagrangian"), exact=False)
+        ours = Certifier(Engine(model)).certify(values, given, threat, Request(work=0))
+        assert not ((ours.lower < paper.lower - 1e-9) | (ours.upper > paper.upper + 1e-9)).any()
+
+
+@pytest.mark.parametrize("method", ["auto", "lagrangian"])
+def test_classes_that_fix_a_world_need_no_branching(monkeypatch, method):
+    rng = np.random.default_rng(4)
+    monkeypatch.setattr(Certifier, "_exact_route", None)
+    has = rng.random((5, 5)) < 0.5
+    rules = [
+        Rule(implies(c, 5 + a) if has[c, a] else Not(And((Atom(c), Atom(5 + a)))))
+        for c, a in np.ndindex(5, 5)
+    ]
+    model = Model(booleans(10), (Rule(OneOf(tuple(map(Atom, range(5))))), *rules))
+    request = Request(work=0, method=method)
+    result = check(model, rng.random((10, 6)), np.arange(10), LogitShift(0.4), request, exact=False)
+    assert result.route in (Route.RATIOS, Route.LAGRANGIAN)
+    assert result.gap[:5].max() <= (0 if method == "auto" else 0.1)
+
+
+@pytest.mark.parametrize("hard", [0.0, 0.6])
+def test_trees_of_small_blocks_are_exact(hard):
+    rng = np.random.default_rng(5)
+    for _ in range(12):
+        rules = []
+        for parent, first, second in [(0, 1, 2), (1, 3, 4), (1, 5, 6), (6, 7, 8)]:
+            formulas = implies(first, parent), implies(second, parent), Not(And((Atom(first), Atom(second))))
+            rules += [
+                Rule(formula, None if rng.random() < hard else rng.uniform(1, 4)) for formula in formulas
+            ]
+        model = Model(booleans(9), tuple(rules))
+        result = check(model, *random_case(rng, model), Request(work=0))
+        assert result.route is Route.BLOCKS
+        assert np.nanmax(result.gap) == 0
+
+
+def test_two_state_polytrees_are_exact():
+    rng = np.random.default_rng(6)
+    variables = tuple(Variable(f"v{index}", ("no", "yes"), Role.OPTIONAL) for index in range(6))
+    for _ in range(6):
+        scopes = [(0,), (1,), (3,), (0, 1, 2), (2, 3, 4), (2, 5)]
+        model = Model(
+            variables, (), tuple(Table(s, rng.dirichlet([1, 1], [2] * (len(s) - 1))) for s in scopes)
+        )
+        given = np.array([0, 1, 2, 3, 6, 9, 10, 11])
+        result = check(model, rng.random((8, 3)), given, Shift(0.1), Request())
+        assert result.route in (Route.BLOCKS, Route.SIGNS)
+
+
+def test_an_impossible_corner_sends_only_its_row_to_another_route():
+    model = Model(booleans(3), (Rule(implies(0, 1)), Rule(implies(2, 1), 1.0)))
+    scores = np.array([[1.0, 0.5], [0.05, 0.5], [0.3, 0.5]])
+    result = check(model, scores, np.arange(3), Shift(0.1), Request(attacked=[1, 2]))
+    assert result.route is Route.SIGNS
+    assert result.lower[1, 0] == pytest.approx(1)
+
+
+def test_models_solved_in_parts_are_certified(monkeypatch):
+    rng = np.random.default_rng(7)
+    force(monkeypatch, Route.LAGRANGIAN_BRANCHING)
+    model = random_model(rng, 11, rules=60, hard=0.0, many_valued=False, group=False)
+    engine, scores, given = Engine(model, max_entries=0), rng.random((4, 1)), np.arange(4)
+    assert engine.plan.cutset.cases > 1
+    result = Certifier(engine).certify(scores, given, Shift(0.1), Request(query=[5], work=50))
+    ends = np.array(Shift(0.1).ends(scores, np.array([0.1])))[..., 0]
+    truth = corner_marginals(model, given, ends, ends, None)[5]
+    np.testing.assert_allclose(
+        [result.lower[0, 0], result.upper[0, 0]], [truth.min(), truth.max()], atol=1e-9
+    )
+
+
+def test_weights_move_too():
+    rng = np.random.default_rng(8)
+    rules = (Rule(implies(0, 1), 2.0), Rule(Iff(Atom(1), Not(Atom(2))), 1.0), Rule(implies(2, 0), -0.5))
+    model, scores, given = Model(booleans(3), rules), rng.random((3, 1)), np.arange(3)
+    ends = np.array(Shift(0.05).ends(scores, np.array([0.05])))[..., 0]
+    truth = np.hstack(
+        [
+            corner_marginals(
+                replace(
+                    model,
+                    rules=tuple(
+                        replace(rule, weight=rule.weight + d) for rule, d in zip(rules, moves, strict=True)
+                    ),
+                ),
+                given,
+                np.tile(scores.T, (2, 1)),
+                ends,
+                1,
+            )
+            for moves in itertools.product((-0.3, 0.3), repeat=3)
+        ]
+    )
+    request = Request(weight_shift=0.3, budget=1, witnesses="all")
+    result = Certifier(Engine(model)).certify(scores, given, Shift(0.05), request)
+    np.testing.assert_allclose(
+        np.hstack([result.lower, result.upper]).T, [truth.min(1), truth.max(1)], atol=1e-9
+    )
+    np.testing.assert_allclose(np.abs(result.witnesses.weight_changes), 0.3)
+
+
+@pytest.mark.parametrize("route", [None, Route.RATIOS])
+def test_trust_is_applied_to_the_intervals(monkeypatch, route):
+    rng = np.random.default_rng(9)
+    model = replace(
+        random_model(rng, 6, many_valued=False), trust=(("x0", Trust(3.0, 1.0, 2.0)), ("x1", Trust(0.2)))
+    )
+    engine, scores, given = Engine(model), rng.random((6, 1)), np.arange(6)
+    if route:
+        force(monkeypatch, route)
+    result = Certifier(engine).certify(scores, given, Shift(0.2))
+    corners = np.clip(scores + np.array(list(itertools.product((-0.2, 0.2), repeat=6))).T, 0, 1)
+    truth = engine.run(corners, given, given).marginals
+    np.testing.assert_allclose(result.upper[:, 0], np.nanmax(truth, axis=1), atol=1e-9)
+    np.testing.assert_allclose(result.lower[:, 0], np.nanmin(truth, axis=1), atol=1e-9)
+
+
+def test_a_row_gets_the_same_certificate_in_any_batch(monkeypatch):
+    force(monkeypatch, Route.RATIOS)
+    rng = np.random.default_rng(10)
+    certifier = Certifier(Engine(random_model(rng, 12, rules=30, hard=0.0, many_valued=False)))
+    scores, given, request = rng.random((12, 140)), np.arange(12), Request(work=0.05, threads=2)
+    together = certifier.certify(scores, given, LogitShift(1.0), request)
+    assert together.gap.max() > 0
+    for row in (0, 71, 139):
+        alone = pickle.loads(pickle.dumps(certifier)).certify(
+            scores[:, [row]], given, LogitShift(1.0), request
+        )
+        for name in ("lower", "upper", "gap", "verdicts"):
+            np.testing.assert_array_equal(getattr(alone, name)[:, 0], getattr(together, name)[:, row])
+
+
+def test_the_largest_size_is_certified_and_a_little_more_is_not():
+    rng = np.random.default_rng(11)
+    certifier, given = Certifier(Engine(random_model(rng, 6, hard=0.0, many_valued=False))), np.arange(6)
+    for values, threat in (
+        (rng.random((6, 20)), Shift(0.1)),
+        (rng.integers(0, 1001, (6, 20)) * 1.0, Smoothing(1, 0.5, 1000)),
+    ):
+        largest = certifier.largest_size(values, given, threat, Request(query=[0]))
+        known = ~np.isnan(largest)
+        assert known.sum() > 10
+        for factor, verdict in ((1.0, Verdict.CERTIFIED), (1.002, Verdict.REFUTED)):
+            result = certifier.certify(
+                values[:, known], given, threat, Request(query=[0]), sizes=largest[known] * factor
+            )
+            assert (result.verdicts == verdict).all()
+
+
+def test_evidence_neither_moves_nor_counts_as_votes():
+    certifier = Certifier(Engine(Model(booleans(2), (Rule(implies(0, 1), 1.0),))))
+    result = certifier.certify(
+        np.array([[1.0], [90.0]]), np.arange(2), Smoothing(0.5, 1, 100), Request(evidence=[0])
+    )
+    low = Smoothing(0.5, 1, 100).ends(np.array([[90.0]]), np.array([0.5]))[0][0, 0]
+    np.testing.assert_allclose(result.lower[:, 0], [1, low * np.e / (low * np.e + 1 - low)])
+
+
+def test_the_influence_of_a_score_is_its_effect_alone():
+    engine, scores, given = (
+        Engine(Model(booleans(3), (Rule(implies(0, 1), 2.0), Rule(implies(2, 1), 0.5)))),
+        np.array([[0.6], [0.4], [0.7]]),
+        np.arange(3),
+    )
+    found = (
+        Certifier(engine)
+        .certify(scores, given, Shift(0.2), Request(query=[1], witnesses="refutations"))
+        .witnesses
+    )
+    alone = engine.run(
+        np.hstack([scores, np.where(np.eye(3), found.scores, scores)]), given, given
+    ).marginals[1]
+    log_odds = np.log(alone / (1 - alone))
+    np.testing.assert_allclose(found.influence[:, 0], log_odds[0] - log_odds[1:])
+
+
+def test_bad_rows_and_options_are_refused_or_marked():
+    certifier, given = Certifier(Engine(Model(booleans(2), (Rule(implies(0, 1)),)))), np.arange(2)
+    result = certifier.certify(np.array([[1.0, 1.5, 0.5], [0.0, 0.5, 0.5]]), given, Shift(0.1))
+    assert result.status.tolist() == [Status.IMPOSSIBLE, Status.INVALID, Status.OK]
+    assert np.isnan(result.lower[:, :2]).all()
+    with pytest.raises(DataError, match="not within its interval"):
+        certifier.certify(np.full((2, 1), 0.5), given, Box(np.full((2, 1), 0.6), np.full((2, 1), 0.7)))
+    with pytest.raises(OptionError, match="budget"):
+        Request(budget=-1)
