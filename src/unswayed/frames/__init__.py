@@ -13,7 +13,7 @@ from unswayed.names import listing
 
 __all__ = ["ArrayFrame", "Frame", "Numbers", "Result", "Words", "wrap"]
 
-# glibc hands freed arrays back to the system until it has seen a larger one freed, and faulting their pages in
+# glibc hands freed arrays back to the system until it has seen a larger one freed, and faulting them in
 # again on every call takes three times as long as the kernel. This one is never touched, so it costs nothing.
 np.empty(30 << 20, np.uint8)
 

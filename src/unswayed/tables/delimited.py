@@ -5,7 +5,7 @@ import io
 import itertools
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TextIO
 
@@ -16,6 +16,7 @@ from unswayed.names import folded
 
 MAX_CELL_CHARACTERS = 1 << 26
 _SAMPLE_LINES = 60
+_STRAY_QUOTE = re.compile(r'(?<![^\t])"(?!(?:[^"\t]|"")*+"(?:[\t\r\n]|$))')
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Layout:
     names: tuple[str, ...]
     lines_before_rows: int
     skip_empty_rows: bool
+    quoted: bool
 
 
 def _rejoin_atoms(cells: list[str]) -> list[str]:
@@ -69,6 +71,16 @@ def _is_number(cell: str) -> bool:
     return re.fullmatch(r"\s*[-+]?\d+([.,]\d+)?\s*", cell) is not None
 
 
+def _is_plain_tsv(lines: Iterable[str]) -> bool:
+    """Whether each line is one row, and some cell shows that a quotation mark is only a character here."""
+    widths, stray = set(), False
+    for line in lines:
+        if line.strip("\r\n"):
+            widths.add(line.count("\t"))
+            stray = stray or ('"' in line and _STRAY_QUOTE.search(line) is not None)
+    return stray and len(widths) == 1
+
+
 def find_layout(stream: TextIO, source: str, *, separator: str, expect: Collection[str]) -> Layout:
     """Find the separator and the header, which the `expect`ed names help to tell from a title."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
@@ -85,19 +97,22 @@ def find_layout(stream: TextIO, source: str, *, separator: str, expect: Collecti
     if not header:
         raise DataError(f"{source} is empty. A table needs a header that names its columns.")
     names = [cell.strip() for cell in header]
+    while not names[-1]:  # left by a separator at the end of each line
+        names.pop()
     names = [name or (f"column_{i + 1}" if i else "") for i, name in enumerate(names)]
     for name, count in Counter(names).items():
         if count > 1:
             raise DataError(f"{source}, line {line}: {count} columns are named {name!r}. Rename all but one.")
+    quoted = separator != "\t" or not _is_plain_tsv(itertools.chain(lines[line:], stream))
     # With only sensors for columns, a row of empty cells is a row on which they all say nothing.
-    return Layout(separator, tuple(names), line, not expected.issuperset(map(folded, names)))
+    return Layout(separator, tuple(names), line, not expected.issuperset(map(folded, names)), quoted)
 
 
 def _parse_regular(block: str, layout: Layout) -> pl.DataFrame | None:
     """Parse with polars if every row is whole and plainly quoted. It would pad a short row in silence."""
     mark = re.escape(layout.separator)
     bare = block
-    if '"' in block:
+    if '"' in block and layout.quoted:
         bare = re.sub(rf'"(?<![^{mark}\n]")[^"]*+(?:""[^"]*+)*+"(?![^{mark}\r\n])', "x", block)
     rows = bare.count("\n") + (not bare.endswith("\n"))
     if (
@@ -124,17 +139,10 @@ def _parse_irregular(
     """Parse row by row, reading on from `rest` if a quoted cell runs past the block. Also count the lines."""
     lines = io.StringIO(block, newline="").readlines()
     width = len(layout.names)
-    quoting: int = csv.QUOTE_MINIMAL
-    if layout.separator == "\t" and all(text.count("\t") == width - 1 for text in lines if text.strip()):
-        try:
-            if any(len(cells) not in (0, width) for cells in csv.reader(lines, delimiter="\t", strict=True)):
-                quoting = csv.QUOTE_NONE
-        except csv.Error:  # TSV as the standard has it, where a quotation mark is only a character
-            quoting = csv.QUOTE_NONE
     reader = csv.reader(
         itertools.chain(lines, rest),
         delimiter=layout.separator,
-        quoting=quoting,  # type: ignore[arg-type]
+        quoting=csv.QUOTE_MINIMAL if layout.quoted else csv.QUOTE_NONE,
         strict=True,
     )
     rows: list[list[str | None]] = []

@@ -10,26 +10,36 @@ import polars as pl
 from unswayed.errors import DataError
 
 
-def _explain(block: str, source: str, first_line: int, cause: Exception) -> DataError:
+def _standard(block: str, source: str, first_line: int) -> str:
+    """Find the line at fault, or else mend the NaN and Infinity that Python writes and JSON lacks."""
+    lines = []
     for line, text in enumerate(block.split("\n"), first_line):
-        try:
-            if text.strip() and not isinstance(json.loads(text), dict):
-                return DataError(f"{source}, line {line} is not a JSON object. Write one object a line.")
-        except (ValueError, RecursionError) as fault:
-            return DataError(f"{source}, line {line} is not JSON ({fault}). Write one object a line.")
-    return DataError(f"{source} cannot be read as JSON Lines ({cause}). Write null for a missing value.")
+        if text.strip():
+            try:
+                value = json.loads(text, parse_constant=lambda word: None if word == "NaN" else word)
+            except (ValueError, RecursionError) as fault:
+                raise DataError(
+                    f"{source}, line {line} is not JSON ({fault}). Write one object a line."
+                ) from None
+            if not isinstance(value, dict):
+                raise DataError(f"{source}, line {line} is not a JSON object. Write one object a line.")
+            lines.append(json.dumps(value))
+    return "\n".join(lines)
 
 
 def read_objects(
     stream: TextIO, source: str, *, characters: int, schema: pl.Schema | None = None
 ) -> Iterator[pl.DataFrame]:
+    def parse(text: str) -> pl.DataFrame:
+        return pl.read_ndjson(io.BytesIO(text.encode()), schema=schema, infer_schema_length=None)
+
     line = 1
     while block := stream.read(characters) + stream.readline():
         if block.strip():
             try:
-                frame = pl.read_ndjson(io.BytesIO(block.encode()), schema=schema, infer_schema_length=None)
-            except pl.exceptions.PolarsError as cause:
-                raise _explain(block, source, line, cause) from None
+                frame = parse(block)
+            except pl.exceptions.PolarsError:
+                frame = parse(_standard(block, source, line))
             yield frame
         line += block.count("\n")
 

@@ -53,7 +53,9 @@ class TableReader:
                     self.schema = pl.Schema(dict.fromkeys(self._layout.names, pl.String))
 
     def _open(self) -> TextIO:
-        return self._path.open(encoding="utf-8-sig", newline="")
+        return self._path.open(
+            encoding="utf-8-sig", newline=None if self._format is Format.JSON_LINES else ""
+        )
 
     def _scan(self) -> pl.LazyFrame:
         if self._path.is_dir():

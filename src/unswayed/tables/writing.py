@@ -21,6 +21,10 @@ _FORMULA = r"^\s*[=+\-@]"
 _HARMLESS = r"^\s*(?:[+\-=@]+|[+\-](?:[0-9.,]+(?:[eE][+\-]?[0-9]+)?\s?%?|(?i:inf|infinity)))\s*$"
 
 
+def _printable(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame.with_columns(pl.col(pl.Binary).bin.encode("hex"), pl.col(pl.Duration).dt.to_string("iso"))
+
+
 def _as_text(frame: pl.DataFrame) -> pl.DataFrame:
     """Flatten what CSV cannot hold, and put an apostrophe before what a spreadsheet would run."""
     guarded = []
@@ -28,10 +32,6 @@ def _as_text(frame: pl.DataFrame) -> pl.DataFrame:
         if dtype.is_nested():
             encoded = frame.get_column(name).alias("v").to_frame().select(pl.struct("v").struct.json_encode())
             guarded.append(encoded.to_series().str.slice(5).str.strip_suffix("}").alias(name))
-        elif dtype == pl.Binary:
-            guarded.append(frame.get_column(name).bin.encode("hex"))
-        elif dtype == pl.Duration:
-            guarded.append(frame.get_column(name).dt.to_string("iso"))
         elif dtype in (pl.String, pl.Categorical, pl.Enum):
             text = frame.get_column(name).cast(pl.String)
             if (formula := text.str.contains(_FORMULA)).any():
@@ -90,7 +90,9 @@ def check_output(path: StrPath, inputs: Iterable[StrPath | None] = ()) -> None:
     """Refuse, before any work is done, a path that has no known format or that is one of the inputs."""
     format_of(path, error=OptionError)
     if not is_stream(path):
-        refuse_overwriting(path, inputs)
+        refuse_overwriting(path, inputs := list(inputs))
+        if any(source and Path(source).resolve() in Path(path).resolve().parents for source in inputs):
+            raise OutputError(f"{path} is inside an input folder. Choose another path for the output.")
         if Path(path).is_dir():
             raise OutputError(f"{path} is a folder. Name a file for the output.")
 
@@ -112,10 +114,10 @@ def write_chunks(chunks: Iterable[pl.DataFrame], path: StrPath) -> None:
             return
         for index, chunk in enumerate(chunks):
             if kind is Format.JSON_LINES:
-                text = chunk.write_ndjson()
+                text = _printable(chunk).write_ndjson()
             else:
                 separator = "\t" if kind is Format.TSV else ","
-                text = _as_text(chunk).write_csv(include_header=index == 0, separator=separator)
+                text = _as_text(_printable(chunk)).write_csv(include_header=index == 0, separator=separator)
             file.write(text.encode())  # not by polars, whose errors would hide a closed pipe or a full disk
 
 
