@@ -1,0 +1,191 @@
+"""A user's model, with its outputs named as atoms."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from unswayed.arrays import Bools, Floats
+from unswayed.errors import DataError, OptionError
+from unswayed.names import NameIndex, listing, suggestion
+from unswayed.sensors.adapters import Activation, Outputs, adapt
+
+Output = str | int
+Atoms = str | Sequence[str | None] | Mapping[str, Output | Sequence[Output]] | None
+_ROUNDING = 1e-6  # how far outside 0 to 1 a probability in single precision may stray
+
+
+def row_count(inputs: Any) -> int:
+    if isinstance(inputs, str | bytes) or not (hasattr(inputs, "__len__") or hasattr(inputs, "shape")):
+        raise DataError(
+            f"The inputs are one {type(inputs).__name__}. Pass a list or an array, a row to each."
+        )
+    if isinstance(inputs, Mapping):
+        return row_count(next(iter(inputs.values()), ()))
+    return int(inputs.shape[0] if hasattr(inputs, "shape") else len(inputs))
+
+
+def take_rows(inputs: Any, rows: slice) -> Any:
+    if isinstance(inputs, Mapping):
+        return {name: take_rows(part, rows) for name, part in inputs.items()}
+    return getattr(inputs, "iloc", inputs)[rows]
+
+
+class Sensor:
+    """One model, run once for all the atoms that it scores.
+
+    `model` is a function of a batch, a fitted scikit-learn classifier, a torch module (run on its own device,
+    in eval mode), an `.onnx` file, or a Hugging Face classifier: a name, a folder, a pipeline, or a pair of
+    model and tokenizer.
+
+    `atoms` says what the outputs mean. Left out, the model's own labels are the atoms. One name is the only
+    output, or the second of two classes. A list picks outputs by label if the model has those labels, and
+    otherwise names them all in order, with None to skip one. A dict gives each atom a label, a position, or
+    a list of exclusive classes to add up.
+
+    `activation` turns logits into probabilities. `exclusive` says that the outputs are the classes of one
+    choice, so that a vote goes to the top class and not to each output above one half. Both are read from
+    the model where it tells. `prepare` is applied to each batch first, and under smoothing after the noise.
+
+    >>> Sensor(lambda x: x[:, :2], ["dog", "cat"]).scores(np.array([[0.9, 0.2, 7.0]])).tolist()
+    [[0.9], [0.2]]
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        atoms: Atoms = None,
+        *,
+        activation: Activation | None = None,
+        exclusive: bool | None = None,
+        prepare: Callable[[Any], Any] | None = None,
+        batch_size: int = 1024,
+    ) -> None:
+        if activation not in (None, "none", "sigmoid", "softmax"):
+            raise OptionError(f'The activation is {activation!r}. Use "sigmoid", "softmax" or "none".')
+        if batch_size < 1:
+            raise OptionError(f"The batch size is {batch_size}. It must be at least 1.")
+        self._adapter = adapter = adapt(model)
+        self.model, self.prepare, self.batch_size = adapter.model, prepare, batch_size
+        self.activation = activation or adapter.activation
+        inferred = self.activation == "softmax" or (self.activation == "none" and adapter.exclusive)
+        self.exclusive = inferred if exclusive is None else exclusive
+        if (asked := adapter.labels if atoms is None else atoms) is None:
+            raise OptionError("This model does not name its outputs. Pass the atoms that they stand for.")
+        self._asked = asked if isinstance(asked, str | Mapping) else tuple(asked)
+        names = [asked] if isinstance(asked, str) else [name for name in asked if name is not None]
+        self.atoms = tuple(map(str, names))
+        if not self.atoms or len(set(self.atoms)) < len(self.atoms):
+            raise OptionError(f"A sensor needs distinct atoms, but was given {listing(self.atoms)}.")
+        self._selections: dict[tuple[tuple[str, ...] | None, int], Bools] = {}
+        if adapter.labels is not None:
+            self.selection(adapter.labels, len(adapter.labels))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "model"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, model=state["_adapter"].model)
+
+    def __repr__(self) -> str:
+        return f"<Sensor: {type(self.model).__name__} for {listing(self.atoms)}>"
+
+    def scores(self, inputs: Any) -> Floats:
+        """Probabilities, with a line for each atom and an entry for each row. NaN says nothing."""
+        parts = [self._probabilities(values, chosen) for values, chosen in self._passes(inputs)]
+        return np.concatenate(parts, axis=1) if parts else np.empty((len(self.atoms), 0))
+
+    def votes(self, inputs: Any) -> Bools:
+        """Whether the model decides for each atom, laid out as the scores are."""
+        parts = [self._decisions(values, chosen) for values, chosen in self._passes(inputs)]
+        return np.concatenate(parts, axis=1) if parts else np.empty((len(self.atoms), 0), bool)
+
+    def selection(self, labels: tuple[str, ...] | None, width: int) -> Bools:
+        """For each atom, which outputs of a model with these labels it adds up."""
+        if (labels, width) not in self._selections:
+            chosen = np.zeros((len(self.atoms), width), bool)
+            for line, outputs in zip(chosen, self._outputs(labels, width), strict=True):
+                line[[_position(output, labels, width) for output in outputs]] = True
+            if not self.exclusive and (chosen.sum(axis=1) > 1).any():
+                raise OptionError("Only exclusive classes add up. If these are, pass exclusive=True.")
+            self._selections[labels, width] = chosen
+        return self._selections[labels, width]
+
+    def _outputs(self, labels: tuple[str, ...] | None, width: int) -> list[Sequence[Output]]:
+        asked, index = self._asked, NameIndex(labels or ())
+        if isinstance(asked, Mapping):
+            return [[given] if np.ndim(given) == 0 else given for given in asked.values()]  # type: ignore[misc]
+        known = [index.find(atom) or index.find(atom.partition("=")[2]) for atom in self.atoms]
+        if all(known):
+            return [[str(label)] for label in known]
+        if isinstance(asked, str) and (width == 1 or (width == 2 and self.exclusive)):
+            return [[width - 1]]
+        if isinstance(asked, str) or len(asked) != width:
+            raise OptionError(
+                f"The model has {width} outputs{f' ({listing(labels)})' if labels else ''}, which do not match "
+                f"the atoms {listing(self.atoms)}. Name every output, or pass a dict from atom to output."
+            )
+        positions = [position for position, name in enumerate(asked) if name is not None]
+        for atom, label, position in zip(self.atoms, known, positions, strict=True):
+            if labels and label is not None and label != labels[position]:
+                raise OptionError(
+                    f"The atom {atom!r} stands where the model has {labels[position]!r}: its labels are "
+                    f"{listing(labels)}. Pass a dict from atom to label."
+                )
+        return [[position] for position in positions]
+
+    def _passes(self, inputs: Any) -> Iterator[tuple[NDArray[Any], Bools]]:
+        rows = row_count(inputs)
+        for start in range(0, rows, self.batch_size):
+            size = min(self.batch_size, rows - start)
+            batch = inputs if size == rows else take_rows(inputs, slice(start, start + size))
+            outputs = self._adapter(self.prepare(batch) if self.prepare else batch)
+            self._check(outputs, size)
+            yield outputs.values, self.selection(outputs.labels, outputs.values.shape[1])
+
+    def _check(self, outputs: Outputs, rows: int) -> None:
+        values = outputs.values
+        if values.ndim != 2 or len(values) != rows or not values.size or values.dtype.kind not in "fiub":
+            raise DataError(
+                f"{self!r} gave {values.dtype} of shape {values.shape} for {rows} rows. A model must take a "
+                "batch, and give each row one number for each output."
+            )
+        if self.activation == "softmax" and values.shape[1] == 1:
+            raise OptionError(
+                f'{self!r} has one output, whose softmax is always 1. Use activation="sigmoid".'
+            )
+        if self.activation == "none" and (outside := (values < -_ROUNDING) | (values > 1 + _ROUNDING)).any():
+            raise DataError(
+                f"{self!r} gave {values[outside][0]}, which is not a probability. If it gives logits, pass "
+                'activation="softmax" for exclusive classes, or "sigmoid".'
+            )
+
+    def _probabilities(self, values: NDArray[Any], chosen: Bools) -> Floats:
+        from scipy.special import expit, softmax
+
+        lines = np.array(values.T, np.float64, order="C")
+        if self.activation != "none":
+            lines = expit(lines) if self.activation == "sigmoid" else softmax(lines, axis=0)
+        one_each = np.count_nonzero(chosen) == len(chosen)
+        return np.asarray((lines[chosen.argmax(axis=1)] if one_each else chosen @ lines).clip(0.0, 1.0))
+
+    def _decisions(self, values: NDArray[Any], chosen: Bools) -> Bools:
+        if np.isnan(values).any():
+            raise DataError(f"{self!r} gave NaN, which is no vote. The model must answer every input.")
+        if self.exclusive and values.shape[1] > 1:
+            return np.asarray(chosen[:, values.argmax(axis=1)])
+        if self.activation == "softmax":
+            return self._probabilities(values, chosen) > 0.5
+        return np.asarray((values > (0.0 if self.activation == "sigmoid" else 0.5)).T[chosen.argmax(axis=1)])
+
+
+def _position(output: Output, labels: tuple[str, ...] | None, width: int) -> int:
+    """A number is a label where the model has such a label, and otherwise a position."""
+    if labels and (label := NameIndex(labels).find(str(output))) is not None:
+        return labels.index(label)
+    numbered = any(label.isdigit() for label in labels or ())
+    if isinstance(output, int | np.integer) and 0 <= output < width and not numbered:
+        return int(output)
+    hint = suggestion(str(output), labels) if labels else f"Give a position from 0 to {width - 1}."
+    raise OptionError(f"The model has no output {output!r}. {hint}")
