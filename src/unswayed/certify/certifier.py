@@ -19,8 +19,7 @@ from unswayed.engine import Engine, Status
 from unswayed.engine.execution import spread_rows
 from unswayed.engine.factors import Kind, lower
 from unswayed.errors import OptionError
-from unswayed.model import Role, Rule, Variable
-from unswayed.model.formulas import Atom, Iff
+from unswayed.model.indicators import with_indicators
 
 _VALUES_IN_CACHE = 1 << 16
 _CORNER_CODES_AT_ONCE = 1 << 23
@@ -131,14 +130,8 @@ class Certifier:
     def _with_weights(self) -> "Certifier":
         """The model with a new sensor for each soft rule, which is true exactly when the rule holds."""
         model = self.engine.model
-        soft = [rule for rule in model.rules if rule.weight is not None]
-        indicators = tuple(Variable(f"\0rule {index}", role=Role.OPTIONAL) for index in range(len(soft)))
-        links = tuple(
-            Rule(Iff(Atom(len(model.variables) + index), rule.formula)) for index, rule in enumerate(soft)
-        )
-        return Certifier(
-            Engine(replace(model, variables=model.variables + indicators, rules=model.rules + links))
-        )
+        soft = [rule.formula for rule in model.rules if rule.weight is not None]
+        return Certifier(Engine(with_indicators(model, soft)))
 
 
 class _Job:
