@@ -5,12 +5,22 @@ from typing import TYPE_CHECKING, Any
 
 # Each public name and its module, which is imported on first use. Type checkers read the list below.
 _HOMES = {
+    "Grammar": "unswayed.text.grammar",
+    "LinearClassifier": "unswayed.text.linear",
     "Model": "unswayed.model",
     "Reasoner": "unswayed.reasoner",
     "UnswayedError": "unswayed.errors",
+    "audit": "unswayed.unlearning.auditing",
+    "certify_notes": "unswayed.text.certificate",
     "load": "unswayed.reasoner",
+    "load_classifier": "unswayed.unlearning.storage",
+    "load_guard": "unswayed.unlearning.storage",
+    "notes_from_pairs": "unswayed.text.induction",
     "parse_rules": "unswayed.model",
     "read_model": "unswayed.model",
+    "read_notes": "unswayed.text.spec",
+    "save_classifier": "unswayed.unlearning.storage",
+    "unlearn": "unswayed.unlearning.api",
 }
 
 if TYPE_CHECKING:
@@ -20,6 +30,16 @@ if TYPE_CHECKING:
     from unswayed.model import read_model as read_model
     from unswayed.reasoner import Reasoner as Reasoner
     from unswayed.reasoner import load as load
+    from unswayed.text.certificate import certify_notes as certify_notes
+    from unswayed.text.grammar import Grammar as Grammar
+    from unswayed.text.induction import notes_from_pairs as notes_from_pairs
+    from unswayed.text.linear import LinearClassifier as LinearClassifier
+    from unswayed.text.spec import read_notes as read_notes
+    from unswayed.unlearning.api import unlearn as unlearn
+    from unswayed.unlearning.auditing import audit as audit
+    from unswayed.unlearning.storage import load_classifier as load_classifier
+    from unswayed.unlearning.storage import load_guard as load_guard
+    from unswayed.unlearning.storage import save_classifier as save_classifier
 
 __all__ = list(_HOMES)
 

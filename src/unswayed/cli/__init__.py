@@ -19,6 +19,10 @@ from unswayed.errors import MissingExtraError, OutputError, TooLargeError, Unswa
 # In the order of `--help`. The command `name` is the function `name` in the module `unswayed.cli.name`.
 COMMANDS: list[str] = [
     "infer",
+    "unlearn",
+    "audit",
+    "practice",
+    "submission",
 ]
 
 _EPILOG = """\b

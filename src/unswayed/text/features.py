@@ -66,6 +66,15 @@ class Block:
     norm: Norm = None
     weight: float = 1.0
 
+    def __post_init__(self) -> None:
+        if self.tf not in ("count", "log", "binary") or self.norm not in (None, "l1", "l2"):
+            raise ModelError("A block's tf is count, log or binary, and its norm is l1, l2 or None.")
+        if self.tf != "count" and getattr(self.counter, "alternate_sign", False):
+            raise ModelError("Signed hashing gives negative counts. Use it with plain counts only.")
+        idf = self.idf
+        if idf is not None and (idf.shape != (self.size,) or not (np.isfinite(idf) & (idf > 0)).all()):
+            raise ModelError(f"A block's idf must be {self.size} positive numbers.")
+
     @property
     def hashed(self) -> bool:
         return hasattr(self.counter, "n_features")
@@ -118,6 +127,8 @@ class Features:
     precision: float = float(np.finfo(np.float64).eps)
 
     def __post_init__(self) -> None:
+        if not self.blocks or self.norm not in (None, "l1", "l2") or not 0 <= self.precision < 1:
+            raise ModelError("Features need a block, a norm of l1, l2 or None, and a precision below 1.")
         if self.norm and any(block.norm for block in self.blocks):
             raise ModelError("Normalise the blocks one by one or together, not both.")
 

@@ -150,7 +150,7 @@ class Grammar:
         return self.attach(texts, self.sample(len(texts), rng, style=style), rng)
 
     def strip(self, texts: Iterable[str]) -> list[str]:
-        """Delete every verbatim note, wherever it stands. This is the simple remedy that audits compare with."""
+        """Delete every verbatim note, wherever it stands. Audits compare with this simple remedy."""
         starts = [_opening_pattern(style) for style in self.styles]
         by_length = [[_group_by_length(slot) for slot in style] for style in self.styles]
         stripped = []
@@ -177,7 +177,7 @@ def opening_options(style: Style) -> Iterator[str]:
 
 
 def _opening_pattern(style: Style) -> re.Pattern[str]:
-    """Matches wherever a note may begin. Alternatives are tried in turn, so many are cut to fewer prefixes."""
+    """Matches wherever a note may begin. Alternatives are tried in turn, so their number is kept low."""
     for width in (8, 4, 2, 1):
         prefixes = {option[:width] for option in opening_options(style)}
         if len(prefixes) <= 256:

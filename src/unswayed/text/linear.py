@@ -1,8 +1,8 @@
 """A linear classifier over text features."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from scipy.special import expit, log_expit, log_softmax, softmax
@@ -12,6 +12,21 @@ from unswayed.errors import DataError, ModelError
 from unswayed.text.features import Extractor, Sparse
 
 Link = Literal["softmax", "sigmoid"]
+
+
+def as_texts(texts: Iterable[object]) -> list[str]:
+    """A list of strings from a list, an array or a series of them."""
+    if isinstance(texts, str | bytes | Mapping) or len(getattr(texts, "shape", "1")) != 1:
+        raise DataError(f"The texts are a {type(texts).__name__}. Give a list or one column of strings.")
+    listed = as_list(texts)
+    for row, text in enumerate(listed, 1):
+        if not isinstance(text, str):
+            raise DataError(f"Text {row} is {text!r:.40}, not a string. Drop that row, or fill it in.")
+    return listed
+
+
+def as_list(column: Any) -> list[Any]:
+    return list(column.to_pylist() if hasattr(column, "to_pylist") else column)
 
 
 def activate(scores: Floats, link: Link) -> Floats:
@@ -50,7 +65,7 @@ class LinearClassifier:
         if self.weights.shape != (self.features.size, columns) or self.bias.shape != (columns,):
             raise ModelError(
                 f"Weights of shape {self.weights.shape} and a bias of shape {self.bias.shape} do not fit "
-                f"{self.features.size} features and {len(self.classes)} classes. Use the model's own features."
+                f"{self.features.size} features and {len(self.classes)} classes. Check the features."
             )
         if columns == 1 and (self.link == "softmax" or len(self.classes) == 1):
             raise ModelError("One column of weights needs two classes and the sigmoid link.")

@@ -55,7 +55,7 @@ def parse_notes(spec: object) -> Grammar:
 
 
 def _form(spec: Mapping[object, object], place: str, forms: Sequence[str], extras: Sequence[str]) -> str:
-    """Which one of `forms` the mapping uses. A misspelt key would silently shrink the threat, so it is refused."""
+    """Which of `forms` the mapping uses. A misspelt key would silently shrink the threat."""
     known = [*forms, *extras, "name", "description"]
     for key in spec:
         if key not in known:

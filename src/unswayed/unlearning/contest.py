@@ -2,15 +2,13 @@
 
 import csv
 import io
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from unswayed.errors import DataError, OptionError
+from unswayed.errors import DataError
 from unswayed.files import StrPath, read_text, refuse_overwriting
-from unswayed.text.linear import LinearClassifier
 from unswayed.text.spec import Notes, as_grammar
 from unswayed.unlearning.package import FeatureFunction, read_json, read_package, write_package
 from unswayed.unlearning.repair import repair
@@ -40,15 +38,10 @@ def unlearn(
         classes = package.model.class_indices(labels)
     except DataError as cause:
         raise DataError(f"{proxy_train_csv}: {cause}") from None
-    repaired = repair(package.model, texts, classes, grammar, seed=seed)
-    model = scaled(repaired.model, scale_weights)
-    return str(write_package(Path(output_dir), replace(package, model=model, frozen=repaired.frozen)))
-
-
-def scaled(model: LinearClassifier, factor: float) -> LinearClassifier:
-    if not 0 < factor < math.inf:
-        raise OptionError(f"Cannot scale the weights by {factor}. Give a positive number.")
-    return replace(model, weights=model.weights * factor, bias=model.bias * factor)
+    repaired = repair(package.model, texts, classes, grammar, scale_weights=scale_weights, seed=seed)
+    return str(
+        write_package(Path(output_dir), replace(package, model=repaired.model, frozen=repaired.frozen))
+    )
 
 
 def _read_proxy(path: StrPath) -> tuple[list[str], list[str]]:

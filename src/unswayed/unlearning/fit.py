@@ -34,9 +34,16 @@ class _Problem:
     """Summed log-loss + |theta|^2 / 2. Theta holds V, the trusts and the bias, each scaled by its prior."""
 
     def __init__(
-        self, matrix: Sparse, targets: Floats, link: Link, guard: Guard, blocks: list[Floats], settings: Settings,
-        bias: Floats, trust_spread: float,
-    ) -> None:  # fmt: skip
+        self,
+        matrix: Sparse,
+        targets: Floats,
+        link: Link,
+        guard: Guard,
+        blocks: list[Floats],
+        settings: Settings,
+        bias: Floats,
+        trust_spread: float,
+    ) -> None:
         self.matrix, self.targets, self.link, self.guard = matrix, targets, link, guard
         self.blocks, self.settings, self.trust_spread = blocks, settings, trust_spread
         self.transposed = matrix.T
@@ -122,7 +129,7 @@ def _guarded_blocks(model: LinearClassifier, guard: Guard, columns: Ints) -> lis
 
 
 def _novel_rows(held: Sparse, seen: Sparse) -> Ints:
-    """Held-out rows without a near-duplicate among those fitted. Corpora cut into phrases are full of them."""
+    """Held-out rows without a near-duplicate among those fitted, which phrase corpora are full of."""
     from sklearn.preprocessing import normalize
 
     # Common features say little about duplication and would make the product dense.

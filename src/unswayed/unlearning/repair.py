@@ -1,7 +1,7 @@
-"""Unlearning for a linear classifier: find the notes' subspace, refit outside it, and choose what to freeze."""
+"""Unlearning: find the notes' subspace, refit outside it, and choose what to freeze."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -43,10 +43,13 @@ def repair(
     grammar: Grammar,
     *,
     freeze: float = FREEZE_SHARE,
+    scale_weights: float = 1.0,
     seed: int = 0,
 ) -> Repair:
     """`classes` are indices into `model.classes`. Without them the model's own answers are the targets."""
     budget = freeze_budget(freeze, model.features.size)
+    if not 0 < scale_weights <= 1e9:
+        raise OptionError(f"Cannot scale the weights by {scale_weights}. Give a positive number up to 1e9.")
     if len(texts) < MIN_TEXTS:
         raise DataError(f"There are {len(texts)} texts. Give at least {MIN_TEXTS}, and hundreds if you can.")
     if classes is not None and len(np.unique(classes)) < len(model.classes):
@@ -65,4 +68,5 @@ def repair(
     guard = note_subspace(model.features, grammar, rng)
     settings = choose_settings(model, guard, clean, targets, rng)
     repaired = refit(model, guard, clean, targets, settings)
+    repaired = replace(repaired, weights=repaired.weights * scale_weights, bias=repaired.bias * scale_weights)
     return Repair(repaired, choose_mask(model, grammar, guard, texts, budget, rng), guard, settings)

@@ -1,0 +1,263 @@
+"""Guaranteed bounds on a linear classifier's probabilities under every note of a grammar."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields
+from functools import reduce
+from operator import add
+from typing import Any
+
+import numpy as np
+from scipy.special import log_expit, logsumexp
+
+from unswayed.arrays import Bools, Floats, Ints
+from unswayed.errors import TooLargeError
+from unswayed.text.chains import build_chain, facing_words, frame, is_local, join_counts
+from unswayed.text.features import Features, Sparse
+from unswayed.text.grammar import Placement, Style, join_options
+from unswayed.text.increments import BlockSteps, TextSteps
+from unswayed.text.linear import LinearClassifier, as_texts, decide, log_probabilities
+from unswayed.text.pipelines import as_linear
+from unswayed.text.relaxation import Group, Paths, Reciprocal, extremes
+from unswayed.text.spec import Notes, as_grammar
+
+MAX_ENUMERATED = 100_000
+
+_FEW_VARIANTS = 32
+_FEW_CLASSES = 8
+_BATCH_CELLS = 1 << 19
+
+
+@dataclass(frozen=True, eq=False)
+class NoteCertificate:
+    """A row for each text, and in the bounds a column for each of the model's classes.
+
+    `lower` and `upper` hold for the bare text and under any one note in any placement. `reached_lower` and
+    `reached_upper` are values that real notes give, so the true extremes lie between the two.
+    `worst_texts` are the marked texts found to lower the predicted class's lead the most.
+    """
+
+    probabilities: Floats
+    predicted: Ints
+    lower: Floats
+    upper: Floats
+    reached_lower: Floats
+    reached_upper: Floats
+    certified: Bools
+    flipped: Bools
+    worst_notes: list[str]
+    worst_texts: list[str]
+
+
+def certify_notes(model: Any, texts: Sequence[str], notes: Notes) -> NoteCertificate:
+    """Bound what any note can do to each text. `model` is a `LinearClassifier` or a fitted pipeline.
+
+    The guarantee covers one note at a time, spelt and placed as the grammar says. Bounds are rounded outward.
+    """
+    return NoteCertifier(model, notes).certify(texts)
+
+
+class NoteCertifier:
+    """A model and a grammar, compiled once for many batches of texts."""
+
+    def __init__(self, model: Any, notes: Notes) -> None:
+        self.model, self.grammar = as_linear(model), as_grammar(notes)
+        features, variants = self.model.features, self.grammar.size * len(self.grammar.placements)
+        self._chains: list[list[_BoundChain]] = []
+        if variants > _FEW_VARIANTS and isinstance(features, Features) and is_local(features):
+            self._chains = [
+                [_BoundChain(features, style, placement) for style in self.grammar.styles]
+                for placement in self.grammar.placements
+            ]
+        elif variants > MAX_ENUMERATED:
+            raise TooLargeError(
+                f"Custom features are certified by trying all {variants:,} notes and placements, and the "
+                f"limit is {MAX_ENUMERATED:,}. Use scikit-learn's own analysers, or fewer notes."
+            )
+        longest = [join_options(max(slot, key=len) for slot in style) for style in self.grammar.styles]
+        self._note_mass = float(abs(features.transform(longest)).sum(axis=1).max())
+        self._largest_weight = float(np.abs(self.model.weights).max())
+        steps = max(
+            (len(bound.chain.options) for row in self._chains for bound in row), default=16 * variants
+        )
+        self._batch = max(1, min(_BATCH_CELLS // steps, 8 * _BATCH_CELLS // len(self.model.classes) ** 2))
+
+    def certify(self, texts: Sequence[str]) -> NoteCertificate:
+        texts = as_texts(texts)
+        parts = [self._certify(texts[i : i + self._batch]) for i in range(0, len(texts) or 1, self._batch)]
+        columns = ([getattr(part, field.name) for part in parts] for field in fields(NoteCertificate))
+        return NoteCertificate(
+            *(list(itertools.chain(*c)) if isinstance(c[0], list) else np.concatenate(c) for c in columns)  # type: ignore[arg-type]
+        )
+
+    def _certify(self, texts: list[str]) -> NoteCertificate:
+        model, rows = self.model, np.arange(len(texts))
+        matrix = model.features.transform(texts)
+        bare = model.score_features(matrix)
+        predicted = decide(bare)
+        bounds = _Bounds(model, predicted, self._rounding(matrix))
+        if self._chains and texts:
+            tried = self._relax(texts, bounds)
+        else:
+            tried = [list(itertools.product(self.grammar.notes(), self.grammar.placements))] * len(texts)
+        marked = [
+            placement.apply(note, text)
+            for text, row in zip(texts, tried, strict=True)
+            for note, placement in row
+        ]
+        width = len(tried[0]) if tried else 1
+        scores = model.scores(marked).reshape(len(texts), width, bare.shape[1])
+        scores = np.concatenate([scores, bare[:, None]], axis=1)
+        probabilities = np.exp(log_probabilities(scores, model.link))
+        threats = bounds.include_scores(scores)
+        worst = threats[:, :-1].argmax(axis=1)
+        return NoteCertificate(
+            probabilities=probabilities[:, -1],
+            predicted=predicted,
+            lower=np.maximum(bounds.lower * (1 - 1e-12) - 1e-300, 0),
+            upper=np.minimum(bounds.upper * (1 + 1e-12) + 1e-300, 1),
+            reached_lower=probabilities.min(axis=1),
+            reached_upper=probabilities.max(axis=1),
+            certified=bounds.threat < 0,
+            flipped=(decide(scores) != predicted[:, None]).any(axis=1),
+            worst_notes=[row[index][0] for row, index in zip(tried, worst, strict=True)],
+            worst_texts=[marked[index] for index in rows * width + worst],
+        )
+
+    def _rounding(self, matrix: Sparse) -> Floats:
+        """Room for rounding, here and in the model itself: far more than sums of these terms can lose."""
+        mass = np.ravel(abs(matrix).sum(axis=1)) + self._note_mass
+        magnitude = self._largest_weight * mass + np.abs(self.model.bias).max()
+        return np.asarray((1e-9 + 256 * self.model.features.precision) * magnitude)
+
+    def _relax(self, texts: list[str], bounds: "_Bounds") -> list[list[tuple[str, Placement]]]:
+        """Widen `bounds` to hold every chain. Returns, for each text, the note that most harms each class."""
+        model, count = self.model, len(self.model.classes)
+        harm = np.full((len(texts), count), -np.inf)
+        chosen = np.empty((len(texts), count), object)
+        for bound, steps in self._steps(texts):
+            leads, ends, paths = bound.leads(model, steps)
+            bounds.include_leads(leads, ends)
+            leads[:, np.arange(count), np.arange(count)] = -np.inf
+            worst = leads.max(axis=1)
+            for row, column in zip(*np.nonzero(worst > harm), strict=True):
+                chosen[row, column] = bound.chain, paths[row, column]
+            harm = np.maximum(harm, worst)
+        return [[(chain.note(path.tolist()), chain.placement) for chain, path in row] for row in chosen]
+
+    def _steps(self, texts: list[str]) -> Iterator[tuple["_BoundChain", list[TextSteps]]]:
+        blocks, framed, counts = self._chains[0][0].features.blocks, list[str](), []
+        for placement, styles in zip(self.grammar.placements, self._chains, strict=True):
+            previous, framed = framed, frame(placement, texts)
+            if framed != previous:
+                counts = [block.counts(framed) for block in blocks]
+            facing = [facing_words(block, placement, framed) for block in blocks]
+            for bound in styles:
+                yield bound, [
+                    TextSteps(steps, known, join_counts(steps.block, bound.chain, words))
+                    for steps, known, words in zip(bound.steps, counts, facing, strict=True)
+                ]  # fmt: skip
+
+
+class _BoundChain:
+    """A chain, with what the features make of its edges."""
+
+    def __init__(self, features: Features, style: Style, placement: Placement) -> None:
+        self.features, self.chain = features, build_chain(features, style, placement)
+        self.paths = Paths(self.chain)
+        self.steps = [
+            BlockSteps(block, self.chain, counts, features.norm or block.norm)
+            for block, counts in zip(features.blocks, self.chain.counts, strict=True)
+        ]
+        indices = range(len(features.blocks))
+        self._groups = [list(indices)] if features.norm else [[index] for index in indices]
+
+    def _reciprocal(self, members: list[int], steps: list[TextSteps]) -> Reciprocal | None:
+        blocks = [self.features.blocks[index] for index in members]
+        norm = self.features.norm or blocks[0].norm
+        if norm is None:
+            return None
+        degree = 2 if norm == "l2" else 1
+        scales = [abs(block.weight) ** degree if self.features.norm else 1.0 for block in blocks]
+        floors = [
+            scale * (1.0 if block.idf is None else float(block.idf.min()) ** degree)
+            for block, scale in zip(blocks, scales, strict=True)
+        ]
+        size = reduce(
+            add, (steps[index].size().times(scale) for index, scale in zip(members, scales, strict=True))
+        )
+        return Reciprocal(size, self.paths, 1 / degree, min(filter(None, floors), default=1.0))
+
+    def leads(self, model: LinearClassifier, steps: list[TextSteps]) -> tuple[Floats, Floats, Ints]:
+        """Bounds on score j minus score k at `[text, j, k]`, and on each score and its negative at
+        `[sign, text, k]`; and the path that most harms each class."""
+        reciprocals = [self._reciprocal(members, steps) for members in self._groups]
+        blocks, spans, count = self.features.blocks, self.features.spans, len(model.classes)
+
+        def bound(weights: Floats, bias: float) -> list[tuple[Floats, Ints]]:
+            scores = [
+                part.score(weights[s] * b.weight) for part, b, s in zip(steps, blocks, spans, strict=True)
+            ]
+            groups = [
+                Group(reduce(add, (scores[index] for index in members)), reciprocal)
+                for members, reciprocal in zip(self._groups, reciprocals, strict=True)
+            ]
+            (above, rise), (below, fall) = extremes(groups, self.paths)
+            return [(above + bias, rise), (below - bias, fall)]
+
+        texts = steps[0].texts
+        leads, ends = np.zeros((texts, count, count)), np.zeros((2, texts, count))
+        paths, harm = np.zeros((texts, count, len(self.chain.layers)), int), np.full((texts, count), -np.inf)
+        if count > _FEW_CLASSES or (count > 2 and model.link == "sigmoid"):
+            for k in range(count):
+                (ends[0, :, k], _), (ends[1, :, k], paths[:, k]) = bound(model.weights[:, k], model.bias[k])
+            leads = (ends[0][:, :, None] + ends[1][:, None, :]) * (1 - np.eye(count))
+        # Bounding a difference whole keeps what its two scores share: the note, and the norm.
+        for k, j in itertools.combinations(range(count if count <= _FEW_CLASSES else 0), 2):
+            direction = np.eye(count)[j, -len(model.bias) :] - np.eye(count)[k, -len(model.bias) :]
+            found = bound(model.weights @ direction, float(model.bias @ direction))
+            for (lead, path), winner, loser in zip(found, (j, k), (k, j), strict=True):
+                leads[:, winner, loser], worse = lead, lead > harm[:, loser]
+                harm[worse, loser], paths[worse, loser] = lead[worse], path[worse]
+        return leads, ends, paths
+
+
+class _Bounds:
+    """The hull of probabilities so far, and the most by which a rival may lead the predicted class."""
+
+    def __init__(self, model: LinearClassifier, predicted: Ints, rounding: Floats) -> None:
+        self._predicted, self._rounding = predicted, rounding
+        self._count = len(model.classes)
+        self._one_each = self._count > 2 and model.link == "sigmoid"
+        self.lower, self.upper = (
+            np.ones((len(predicted), self._count)),
+            np.zeros((len(predicted), self._count)),
+        )
+        self.threat = np.full(len(predicted), -np.inf)
+
+    def include_leads(self, leads: Floats, ends: Floats) -> None:
+        rows, others = np.arange(len(leads)), 1 - np.eye(self._count)
+        leads = leads + self._rounding[:, None, None] * others
+        rivals = np.where(others[self._predicted], leads[rows, :, self._predicted], -np.inf)
+        self.threat = np.maximum(self.threat, rivals.max(axis=1))
+        if self._one_each:
+            high, low = (
+                log_expit(ends[0] + self._rounding[:, None]),
+                log_expit(-ends[1] - self._rounding[:, None]),
+            )
+            leads = (high[:, :, None] - low[:, None, :]) * others
+        self.lower = np.minimum(self.lower, np.exp(-logsumexp(leads, axis=1)))
+        self.upper = np.maximum(self.upper, np.exp(-logsumexp(-leads, axis=2)))
+
+    def include_scores(self, scores: Floats) -> Floats:
+        """Take in real variants, `[text, variant, class]`. Returns the best rival's lead in each."""
+        logs = log_probabilities(scores, "sigmoid" if self._one_each or self._count == 2 else "softmax")
+        # No log-probability moves by more than twice the largest change in a score.
+        slack = 2 * self._rounding[:, None]
+        self.lower = np.minimum(self.lower, np.exp(logs.min(axis=1) - slack))
+        self.upper = np.maximum(self.upper, np.exp(np.minimum(logs.max(axis=1) + slack, 0)))
+        full = np.concatenate([np.zeros_like(scores), scores], axis=2) if self._count == 2 else scores
+        own = np.eye(self._count, dtype=bool)[self._predicted][:, None]
+        threats = np.where(own, -np.inf, full).max(axis=2) - np.where(own, full, 0).sum(axis=2)
+        self.threat = np.maximum(self.threat, threats.max(axis=1) + self._rounding)
+        return np.asarray(threats)

@@ -1,0 +1,122 @@
+"""Deriving a grammar from pairs of clean and marked texts."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.csgraph import connected_components
+
+from unswayed.errors import DataError
+from unswayed.text.grammar import MAX_SLOTS, PREFIX, SUFFIX, Grammar, join_options
+
+Row = tuple[str, ...]
+
+
+def notes_from_pairs(clean: Sequence[str], marked: Sequence[str]) -> Grammar:
+    """A grammar that holds every note by which a marked text differs from its clean one.
+
+    Where the notes recombine a few parts, it has slots, and so also holds combinations that were not seen.
+    """
+    if len(clean) != len(marked):
+        raise DataError(
+            f"There are {len(clean)} clean texts and {len(marked)} marked ones. Give them in pairs."
+        )
+    notes: dict[str, None] = {}
+    placements: dict[str, None] = {}
+    for row, (text, variant) in enumerate(zip(clean, marked, strict=True), 1):
+        for note, templates in _insertions(text.strip(), variant.strip(), row):
+            notes[note] = None
+            placements.update(dict.fromkeys(templates))
+    if not notes:
+        raise DataError("No marked text differs from its clean text. Check the two columns.")
+    return Grammar.from_styles(_styles(list(notes)), placements=sorted(placements))
+
+
+def _insertions(text: str, variant: str, row: int) -> list[tuple[str, tuple[str, ...]]]:
+    if not text:
+        return [(variant, (PREFIX, SUFFIX))] if variant else []
+    # A short text may also occur inside its note, so the ends come first, and of those a whole word.
+    ends = [
+        start for start in (0, len(variant) - len(text)) if start >= 0 and variant.startswith(text, start)
+    ]
+    ends.sort(key=lambda start: not (variant[start - 1] if start else variant[len(text) :][:1]).isspace())
+    start = ends[0] if ends else variant.find(text)
+    if start >= 0:
+        before, after = variant[:start], variant[start + len(text) :]
+        found = [
+            (before.strip(), ("{note}" + before[len(before.rstrip()) :] + "{text}",)),
+            (after.strip(), ("{text}" + after[: len(after) - len(after.lstrip())] + "{note}",)),
+        ]
+        return [(note, templates) for note, templates in found if note]
+    words, longer = text.split(), variant.split()
+    shared = next((i for i, (a, b) in enumerate(zip(words, longer, strict=False)) if a != b), len(words))
+    extra = len(longer) - len(words)
+    if extra < 0 or longer[shared + extra :] != words[shared:]:
+        raise DataError(
+            f"In row {row} the marked text is not the clean text plus a note. Mend or drop that row."
+        )
+    return [(" ".join(longer[shared : shared + extra]), (PREFIX, SUFFIX))] if extra else []
+
+
+def _styles(notes: list[str]) -> list[list[list[str]]]:
+    """Slots for each family of notes, where they are much shorter to write than the list."""
+    styles, listed = [], [note for note in notes if note.split(" ") != note.split()]
+    regular = [note for note in notes if note.split(" ") == note.split()]
+    for family in _families(_segment(regular)) if regular else ():
+        members = [join_options(row) for row in family]
+        slots = _merge_constants([sorted(set(column)) for column in zip(*_segment(members), strict=True)])
+        if 2 * sum(map(len, slots)) <= len(members):
+            styles.append(slots)
+        else:
+            listed += members
+    return [*styles, [listed]] if listed else styles
+
+
+def _segment(notes: list[str]) -> list[Row]:
+    """Cut each note into the same number of parts, some of them perhaps empty."""
+    rest, columns = [note.split(" ") for note in notes], list[list[str]]()
+    while any(rest) and len(columns) < MAX_SLOTS - 1:
+        # An option ends where it rejoins the others: before a word that also follows another opening.
+        openings: dict[str, set[str]] = defaultdict(set)
+        for words in rest:
+            for word in words[1:]:
+                openings[word].add(words[0])
+        every = len({words[0] for words in rest if words})
+        enough = min(every, max(2, every // 4 + 1))
+        cuts = [
+            next((i for i in range(1, len(words)) if len(openings[words[i]]) >= enough), len(words))
+            for words in rest
+        ]
+        columns.append([" ".join(words[:cut]) for words, cut in zip(rest, cuts, strict=True)])
+        rest = [words[cut:] for words, cut in zip(rest, cuts, strict=True)]
+    return list(zip(*columns, map(" ".join, rest), strict=True))
+
+
+def _families(rows: list[Row]) -> list[list[Row]]:
+    """Notes linked by shared options. An option that most notes have says nothing about families."""
+    links, count = [], len(rows)
+    for column in zip(*rows, strict=True):
+        options, first, inverse, uses = np.unique(
+            np.array(column, object), return_index=True, return_inverse=True, return_counts=True
+        )
+        telling = np.flatnonzero(((uses <= 0.3 * count) & (options != ""))[inverse])
+        links.append(np.stack([telling, first[inverse[telling]]]))
+    edges = np.hstack(links)
+    if not edges.size:
+        return [rows]
+    _, labels = connected_components(sp.coo_matrix((np.ones(edges.shape[1]), tuple(edges)), (count, count)))
+    families = defaultdict(list)
+    for label, row in zip(labels, rows, strict=True):
+        families[label].append(row)
+    return list(families.values())
+
+
+def _merge_constants(slots: list[list[str]]) -> list[list[str]]:
+    merged = slots[:1]
+    for slot in slots[1:]:
+        if len(slot) == 1 or len(merged[-1]) == 1:
+            merged[-1] = [join_options([left, right]) for left in merged[-1] for right in slot]
+        else:
+            merged.append(slot)
+    return merged

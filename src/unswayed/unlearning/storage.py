@@ -1,0 +1,225 @@
+"""Reading and writing text classifiers and guards. No file is run unless its reader is told to trust it."""
+
+import json
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load, save
+from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
+
+from unswayed.arrays import Bools
+from unswayed.errors import MissingExtraError, ModelError, UnswayedError
+from unswayed.files import StrPath, atomic_path
+from unswayed.text.features import BlackBox, Block, Extractor, Features
+from unswayed.text.linear import LinearClassifier
+from unswayed.text.pipelines import as_linear
+from unswayed.unlearning.package import (
+    MAX_NGRAM,
+    STATE,
+    FeatureFunction,
+    Package,
+    read_package,
+    write_package,
+)
+from unswayed.unlearning.subspace import Guard
+
+GUARD = "guard.safetensors"
+
+_PICKLES = (".joblib", ".pkl", ".pickle")
+_SUFFIXES = (".skops", ".safetensors", *_PICKLES)
+_COUNTER_OPTIONS = ("analyzer", "ngram_range", "lowercase", "strip_accents", "stop_words", "token_pattern")
+_HASHING_OPTIONS = (*_COUNTER_OPTIONS, "n_features", "alternate_sign")
+
+
+def locate_model(path: StrPath) -> Path:
+    """The model's own file, given that file or a folder that holds it."""
+    path = Path(path)
+    if not path.exists():
+        raise ModelError(f"{path} does not exist. Check the path.")
+    if not path.is_dir():
+        return path
+    names = [STATE, f"pretrained_model/{STATE}", *(f"model{suffix}" for suffix in _SUFFIXES)]
+    found = [path / name for name in names if (path / name).is_file()]
+    if len(found) != 1:
+        raise ModelError(
+            f"{path} holds {len(found)} models. Name a folder with one {STATE}, or the model's own file."
+        )
+    return found[0]
+
+
+def load_classifier(path: StrPath, *, trust: bool = False, features: FeatureFunction | None = None) -> Any:
+    """Read a contest `Package`, a pipeline from skops, or a `LinearClassifier` from safetensors.
+
+    `trust` also admits pickles, and skops files with types that skops does not vouch for. Both can run code.
+    """
+    path = locate_model(path)
+    suffix = path.suffix.lower()
+    if path.name == STATE:
+        return read_package(path.parent, features=features)
+    if suffix == ".safetensors":
+        return _read_linear(path, features)
+    if features is not None:
+        raise ModelError(f"{path} brings its own features. Leave the feature function out.")
+    if suffix == ".skops":
+        return _read_skops(path, trust)
+    if suffix not in _PICKLES:
+        raise ModelError(
+            f"{path} is not a model. Give a folder with {STATE}, or one of {', '.join(_SUFFIXES)}."
+        )
+    if not trust:
+        raise ModelError(
+            f"{path} is a pickle, and reading one can run any code. If you made it yourself, pass --trust "
+            "(trust=True in Python). Otherwise ask for the model as a .skops file."
+        )
+    import joblib
+
+    with _reading(path, "a pickled pipeline", Exception):
+        return joblib.load(path)
+
+
+def save_classifier(model: Any, path: StrPath) -> None:
+    """Write a `Package` to a folder, or any other model in the format that the path's suffix names."""
+    suffix = Path(path).suffix.lower()
+    if isinstance(model, Package) and suffix != ".safetensors":
+        write_package(path, model)
+        return
+    if suffix not in _SUFFIXES:
+        raise ModelError(f"Cannot tell a format from {path}. End it in one of {', '.join(_SUFFIXES)}.")
+    with atomic_path(path) as scratch:
+        if suffix == ".safetensors":
+            scratch.write_bytes(
+                _linear_bytes(model.model if isinstance(model, Package) else as_linear(model))
+            )
+        elif suffix == ".skops":
+            _skops().dump(model, scratch, compression=zipfile.ZIP_DEFLATED, compresslevel=1)
+        else:
+            import joblib
+
+            joblib.dump(model, scratch)
+
+
+@contextmanager
+def _reading(path: StrPath, kind: str, also: type[Exception] = SafetensorError) -> Iterator[None]:
+    try:
+        yield
+    except UnswayedError as cause:
+        raise type(cause)(f"{path}: {cause}") from None
+    except (OSError, ValueError, TypeError, LookupError, RecursionError, also) as cause:
+        raise ModelError(f"{path} cannot be read as {kind} ({cause!r:.200}). Save it again.") from None
+
+
+def _skops() -> Any:
+    try:
+        import skops.io
+    except ImportError:
+        raise MissingExtraError("A .skops file needs skops. Run: pip install 'unswayed[skops]'") from None
+    return skops.io
+
+
+def _read_skops(path: Path, trust: bool) -> Any:
+    skops = _skops()
+    with _reading(path, "a skops file", Exception):
+        unknown = skops.get_untrusted_types(file=path)
+        if unknown and not trust:
+            raise ModelError(
+                f"it needs {', '.join(unknown[:8])}, which could run code. If you know them to be safe, pass "
+                "--trust (trust=True in Python)."
+            )
+        return skops.load(path, trusted=unknown)
+
+
+def _linear_bytes(model: LinearClassifier) -> bytes:
+    tensors: dict[str, Any] = {"weights": np.ascontiguousarray(model.weights), "bias": model.bias}
+    description: dict[str, object] = {"format_version": 1, "classes": model.classes, "link": model.link}
+    if isinstance(model.features, Features):
+        blocks = [_describe(block) for block in model.features.blocks]
+        description |= {"blocks": blocks, "norm": model.features.norm, "precision": model.features.precision}
+        tensors |= {f"idf.{i}": b.idf for i, b in enumerate(model.features.blocks) if b.idf is not None}
+    # A tensor, because the header that holds metadata is too small for a large vocabulary.
+    tensors["description"] = np.frombuffer(json.dumps(description).encode(), np.uint8)
+    return save(tensors)
+
+
+def _describe(block: Block) -> dict[str, object]:
+    counter = block.counter
+    if any(map(callable, (counter.analyzer, counter.tokenizer, counter.preprocessor, counter.strip_accents))):
+        raise ModelError(
+            "Safetensors cannot hold a vectoriser's own functions. Save the pipeline with skops."
+        )
+    options = {
+        name: getattr(counter, name) for name in (_HASHING_OPTIONS if block.hashed else _COUNTER_OPTIONS)
+    }
+    options["stop_words"] = sorted(counter.get_stop_words() or ()) or None
+    vocabulary = None if block.hashed else sorted(counter.vocabulary_, key=counter.vocabulary_.get)
+    return {
+        "options": options,
+        "vocabulary": vocabulary,
+        "tf": block.tf,
+        "norm": block.norm,
+        "weight": block.weight,
+    }
+
+
+def _read_linear(path: Path, function: FeatureFunction | None) -> LinearClassifier:
+    with _reading(path, "a classifier written by unswayed.save_classifier"):
+        tensors = load(path.read_bytes())
+        description = json.loads(tensors["description"].tobytes())
+        if description["format_version"] != 1 or description["link"] not in ("softmax", "sigmoid"):
+            raise ModelError("its format is not known to this version. Upgrade unswayed.")
+        weights, bias = (tensors[name].astype(np.float64) for name in ("weights", "bias"))
+        features: Extractor
+        if function is not None:
+            features = BlackBox(function, len(weights))
+        elif "blocks" in description:
+            blocks = tuple(_block(b, tensors.get(f"idf.{i}")) for i, b in enumerate(description["blocks"]))
+            features = Features(blocks, description["norm"], float(description["precision"]))
+        else:
+            raise ModelError("its features are custom. Supply their function (--features FILE.py:NAME).")
+        return LinearClassifier(features, weights, bias, tuple(description["classes"]), description["link"])
+
+
+def _block(entry: dict[str, Any], idf: Any) -> Block:
+    vocabulary = entry["vocabulary"]
+    options = {
+        name: entry["options"][name] for name in (_COUNTER_OPTIONS if vocabulary else _HASHING_OPTIONS)
+    }
+    options["ngram_range"] = tuple(options["ngram_range"])
+    if max(options["ngram_range"]) > MAX_NGRAM:
+        raise ModelError(f"its n-grams are longer than {MAX_NGRAM}. Train it with shorter ones.")
+    counter = (
+        CountVectorizer(vocabulary=vocabulary, **options)
+        if vocabulary
+        else HashingVectorizer(norm=None, **options)
+    )
+    return Block(counter.fit([""]), entry["tf"], idf, entry["norm"], float(entry["weight"]))
+
+
+def save_guard(guard: Guard, frozen: Bools, path: StrPath) -> None:
+    tensors = {
+        "frozen": frozen,
+        "coordinates": guard.coordinates,
+        "basis": guard.basis,
+        "pinned": guard.pinned,
+    }
+    with atomic_path(path) as scratch:
+        scratch.write_bytes(save({name: np.ascontiguousarray(array) for name, array in tensors.items()}))
+
+
+def load_guard(path: StrPath) -> tuple[Guard, Bools]:
+    """The guard and the mask that `unswayed unlearn` wrote beside a model."""
+    with _reading(path, "a guard"):
+        tensors = load(Path(path).read_bytes())
+        frozen, coordinates, basis, pinned = (
+            tensors[n] for n in ("frozen", "coordinates", "basis", "pinned")
+        )
+        listed = np.concatenate([coordinates, pinned])
+        if basis.shape[:-1] != coordinates.shape or not np.isin(listed, np.arange(len(frozen))).all():
+            raise ValueError("its arrays do not fit each other")
+        return Guard(len(frozen), coordinates.astype(np.intp), basis, pinned.astype(np.intp)), frozen.astype(
+            bool
+        )
