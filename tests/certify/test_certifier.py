@@ -125,7 +125,7 @@ def test_outer_bounds_are_sound_and_branching_closes_them(monkeypatch, route, wo
     force(monkeypatch, route)
     rng = np.random.default_rng([int(work), int(scale)])
     for trial in range(25 if route is Route.RATIOS else 6):
-        monkeypatch.setattr("unswayed.certify.pairing._THOROUGH_OPERATIONS", 2 if trial % 2 else 1 << 17)
+        monkeypatch.setattr("unswayed.certify.pairs._THOROUGH_OPERATIONS", 2 if trial % 2 else 1 << 17)
         model = random_model(rng, int(rng.integers(2, 8 if route is Route.RATIOS else 6)), scale=scale)
         values, given, threat = random_case(rng, model, extreme=scale > 2)
         check(model, values, given, threat, replace(random_request(rng, given), work=work), exact=work > 1)
@@ -323,3 +323,16 @@ def test_bad_rows_and_options_are_refused_or_marked():
         certifier.certify(np.full((2, 1), 0.5), given, Box(np.full((2, 1), 0.6), np.full((2, 1), 0.7)))
     with pytest.raises(OptionError, match="budget"):
         Request(budget=-1)
+
+
+@pytest.mark.parametrize("budget", [None, 2])
+def test_soft_rules_between_groups_are_bounded_soundly(monkeypatch, budget):
+    force(monkeypatch, Route.RATIOS)
+    monkeypatch.setattr("unswayed.certify.pairs._THOROUGH_OPERATIONS", 2)
+    rng = np.random.default_rng(12)
+    groups = Rule(OneOf(tuple(map(Atom, range(5))))), Rule(OneOf(tuple(map(Atom, range(5, 8)))))
+    for _ in range(6):
+        links = [(word, 5 + int(rng.integers(3))) for word in range(5)] + [(0, 8), (2, 8), (3, 8)]
+        model = Model(booleans(9), groups + tuple(Rule(implies(*link), 2.0) for link in links))
+        for work in (0, 100):
+            check(model, *random_case(rng, model), Request(work=work, budget=budget), exact=work > 0)

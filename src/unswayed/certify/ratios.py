@@ -11,7 +11,8 @@ import numpy as np
 
 from unswayed.arrays import Floats, Ints
 from unswayed.certify.boxes import Space, resolve
-from unswayed.certify.pairing import BLEND, INVERT, MEET, TIMES, TIMES_SAME_SENSOR, UNIT, Pairing
+from unswayed.certify.pairing import Pairing
+from unswayed.certify.pairs import BLEND, INVERT, MEET, REGROUPED, TIMES, TIMES_SAME_SENSOR, UNIT, Operations
 from unswayed.certify.region import HIGH, LOW, REST_HIGH, REST_LOW
 from unswayed.engine.lanes import Lanes, block_dtype, fetch, filled, if_less, if_missing, put, workspace
 from unswayed.engine.program import assign_slots
@@ -28,31 +29,22 @@ _Interval = tuple[Lanes, Lanes]
 
 @dataclass(frozen=True, eq=False)
 class RatioProgram:
-    operation: Ints
-    code: Ints
-    constants: Floats
+    operations: Operations
     slot_of: Ints
     slots: int
 
     @staticmethod
     def of(pairing: Pairing, outputs: Ints) -> "RatioProgram":
         """Only what the outputs need."""
-        inputs = 1 + len(pairing.against)
-        kept = needed_operations(pairing, outputs)
-        code = pairing.code.take(kept, axis=0)
-        slot_of, slots = assign_slots(code, outputs, inputs)
-        return RatioProgram(
-            pairing.operation[kept], code, pairing.constants.take(kept, axis=0), slot_of, slots
-        )
+        operations = pairing.operations.at(needed_operations(pairing, outputs))
+        return RatioProgram(operations, *assign_slots(operations.code, outputs, 1 + len(pairing.against)))
 
     def intervals(self, space: Space, rows: Ints, boxes: Ints, box_of: Ints, values: Ints) -> Floats:
         """(2, len(values)): the ends of each value over its box. `box_of` never decreases."""
         ends = np.empty((2, len(values)))
         slots = workspace(2 * (space.budget + 1) * self.slots, _BLOCK)
         _run(
-            self.operation,
-            self.code,
-            self.constants,
+            *self.operations,
             space,
             rows,
             boxes,
@@ -65,10 +57,10 @@ class RatioProgram:
 
 
 def needed_operations(pairing: Pairing, outputs: Ints) -> Ints:
-    needed = np.zeros(1 + len(pairing.against) + len(pairing.code), bool)
+    needed = np.zeros(1 + len(pairing.against) + len(pairing.operations.code), bool)
     needed[outputs] = True
-    _mark(pairing.code, needed)
-    return np.flatnonzero(needed[pairing.code[:, 4]])
+    _mark(pairing.operations.code, needed)
+    return np.flatnonzero(needed[pairing.operations.code[:, 4]])
 
 
 @kernel
@@ -118,6 +110,22 @@ def _mean(first: _Interval, second: _Interval, top: _Interval, bottom: _Interval
     high = _least(first[1] * (bottom_low[0] / top_high[0]), high)
     high = _least(second[1] * (bottom_high[1] / top_low[1]), high)
     return low, high
+
+
+@kernel
+def _three_shares(high: Lanes, low: Lanes, constants: Floats) -> Lanes:
+    return (low * constants[0] + constants[1] + high * constants[2]) / (low + 1.0 + high)
+
+
+@kernel
+def _regrouped(x: _Interval, y: _Interval, z: _Interval, constants: Floats) -> _Interval:
+    """The ratio rises with x and falls with y. As z = x / y is bounded too, it is extreme at one of two corners."""
+    first = _three_shares(x[0], _least(x[0] / z[0], y[1]), constants)
+    second = _three_shares(_most(z[0] * y[1], x[0]), y[1], constants)
+    low = if_missing(first + second, constants[0], _least(first, second))
+    first = _three_shares(x[1], _most(x[1] / z[1], y[0]), constants)
+    second = _three_shares(_least(z[1] * y[0], x[1]), y[0], constants)
+    return low, if_missing(first + second, constants[2], _most(first, second))
 
 
 @kernel
@@ -183,6 +191,12 @@ def _operate(operation: Ints, code: Ints, constants: Floats, levels: int, slots:
                     weight, other_weight = constants[step, 0], constants[step, 1]
                     low = low * min(weight, 1e300) + other_low * other_weight
                     high = high * max(weight, 1e-305) + other_high * max(other_weight, 1e-305)
+                elif kind == REGROUPED:
+                    third, x, y = code[step, 2] * stride + at, constants[step, 3], constants[step, 4]
+                    z = fetch(slots, third) * (x / y), fetch(slots, third + 1) * (x / y)
+                    low, high = _regrouped(
+                        (low * x, high * x), (other_low * y, other_high * y), z, constants[step]
+                    )
                 else:
                     third, fourth = code[step, 2] * stride + at, code[step, 3] * stride + at
                     top, bottom = constants[step, 0], constants[step, 1]

@@ -5,6 +5,7 @@ that differ only by a constant share one node. Equal nodes of one table are made
 """
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,8 +32,7 @@ def false_leaf(column: np.ndarray | int) -> np.ndarray:
     return np.asarray(2 * column + 3)
 
 
-@dataclass(frozen=True, eq=False)
-class Circuit:
+class Circuit(NamedTuple):
     """Nodes in order of evaluation. A sum is `left + exp(tilt) * right`, scaled so the larger factor is 1."""
 
     kind: Ints
