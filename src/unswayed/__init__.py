@@ -7,6 +7,10 @@ from typing import TYPE_CHECKING, Any
 _HOMES = {
     "Grammar": "unswayed.text.grammar",
     "LinearClassifier": "unswayed.text.linear",
+    "Intervals": "unswayed.reasoner.exposure",
+    "LogitShift": "unswayed.certify",
+    "Shift": "unswayed.certify",
+    "Smoothing": "unswayed.certify",
     "Model": "unswayed.model",
     "Reasoner": "unswayed.reasoner",
     "UnswayedError": "unswayed.errors",
@@ -24,12 +28,16 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
+    from unswayed.certify import LogitShift as LogitShift
+    from unswayed.certify import Shift as Shift
+    from unswayed.certify import Smoothing as Smoothing
     from unswayed.errors import UnswayedError as UnswayedError
     from unswayed.model import Model as Model
     from unswayed.model import parse_rules as parse_rules
     from unswayed.model import read_model as read_model
     from unswayed.reasoner import Reasoner as Reasoner
     from unswayed.reasoner import load as load
+    from unswayed.reasoner.exposure import Intervals as Intervals
     from unswayed.text.certificate import certify_notes as certify_notes
     from unswayed.text.grammar import Grammar as Grammar
     from unswayed.text.induction import notes_from_pairs as notes_from_pairs

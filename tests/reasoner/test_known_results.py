@@ -45,7 +45,7 @@ def test_bad_rules_are_refused_at_load(load):
 
 def test_a_misspelt_or_missing_sensor_is_never_latent(load):
     reasoner = load("2 dog => animal")
-    with pytest.raises(DataError, match="no column for the sensor 'animal'. Is 'anmal' meant"):
+    with pytest.raises(DataError, match=r"no column for the sensor 'animal'\. Is 'anmal' meant"):
         reasoner.marginals({"dog": 0.5, "anmal": 0.5})
     for scores in ({"dog": 0.5}, {}):
         with pytest.raises(DataError, match="no column for the sensor"):

@@ -120,9 +120,9 @@ def test_parquet_comes_in_chunks_from_a_file_or_a_folder(tmp_path, monkeypatch):
     table.head(60).write_parquet(tmp_path / "part[0].parquet", row_group_size=25)
     table.tail(40).write_parquet(tmp_path / "part[1].parquet")
     with open_table(tmp_path) as folder:
-        chunks = list(folder.chunks(7))
+        chunks = list(folder.chunks())
         assert folder.share_read == 1
-    assert max(map(len, chunks)) == 7
+    assert max(map(len, chunks)) == 40
     assert pl.concat(chunks).equals(table)
     assert read_table(tmp_path / "part[1].parquet").equals(table.tail(40))
 

@@ -19,6 +19,8 @@ from unswayed.errors import MissingExtraError, OutputError, TooLargeError, Unswa
 # In the order of `--help`. The command `name` is the function `name` in the module `unswayed.cli.name`.
 COMMANDS: list[str] = [
     "infer",
+    "certify",
+    "explain",
     "unlearn",
     "audit",
     "practice",
@@ -37,7 +39,8 @@ Exit status:
   3    the job is too large
   4    the result cannot be written
   5    an optional package is missing
-  130  interrupted"""
+  130  interrupted
+  141  the output pipe was closed"""
 
 
 def _print_version(wanted: bool) -> None:
@@ -89,6 +92,8 @@ def run(arguments: Sequence[str]) -> int:
     except SystemExit as stop:
         if stop.code == ExitCode.INTERRUPTED:
             say("Interrupted. No half-written file was left.")
+        if isinstance(stop.__context__, BrokenPipeError):  # typer's own status, 1, would mean a failed check
+            return ExitCode.PIPE_CLOSED
         return int(stop.code or 0)
     except KeyboardInterrupt:
         return ExitCode.INTERRUPTED

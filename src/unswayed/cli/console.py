@@ -21,6 +21,7 @@ class ExitCode(IntEnum):
     CANNOT_WRITE = 4
     MISSING_EXTRA = 5
     INTERRUPTED = 130
+    PIPE_CLOSED = 141
 
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print the summary as JSON on standard output.")]

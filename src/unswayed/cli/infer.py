@@ -11,9 +11,7 @@ def infer(
     model: options.ModelPath,
     scores: Annotated[
         Path | None,
-        typer.Argument(
-            metavar="[SCORES]", help="A table with a column for each sensor; - is standard input."
-        ),
+        typer.Argument(metavar="[SCORES]", help=options.SCORES_HELP),
     ] = None,
     output: options.Output = options.STANDARD_OUTPUT,
     query: options.Queries = None,
@@ -40,12 +38,12 @@ def infer(
     from unswayed.reasoner import load
     from unswayed.reasoner.jobs import InferJob
     from unswayed.reasoner.streaming import stream
-    from unswayed.tables import check_output
 
-    options.refuse_sharing_standard_output(output, as_json)
-    check_output(output, [model, scores, evidence])
+    options.check_outputs([output], [model, scores, evidence], as_json=as_json)
     reasoner = load(model, evidence=evidence, closed_world=closed_world, threads=threads)
-    job = InferJob(reasoner, tuple(query or ()), label, tuple(carry or ()), log_z, most_probable)
+    job = InferJob(
+        reasoner, tuple(query or ()), label, tuple(carry or ()), log_z=log_z, most_probable=most_probable
+    )
     with progress("Reasoning", total=1) as advance:
         summary = stream(job, scores, output, advance=advance)
-    options.tell(summary, output, as_json)
+    options.tell(summary, [output], as_json=as_json)

@@ -41,16 +41,30 @@ Carry = Annotated[
 ]
 Threads = Annotated[int | None, typer.Option("--threads", metavar="N", min=1, help="Cores. [default: all]")]
 
+Threshold = Annotated[
+    float,
+    typer.Option("--threshold", metavar="P", help="An atom is decided true when its marginal is above P."),
+]
+
+SCORES_HELP = "A table with a column for each sensor; - is standard input."
 STANDARD_OUTPUT = Path("-")
 
 
-def refuse_sharing_standard_output(output: Path, as_json: bool) -> None:
-    if as_json and output == STANDARD_OUTPUT:
+def check_outputs(outputs: list[Path | None], inputs: list[Path | None], *, as_json: bool) -> None:
+    from unswayed.tables import check_output
+
+    paths = [path for path in outputs if path]
+    if as_json and STANDARD_OUTPUT in paths:
         raise OptionError("--json and the results cannot both go to standard output. Name a file with -o.")
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise OptionError(f"{paths[-1]} is named for two outputs. Give each a path of its own.")
+    for path in paths:
+        check_output(path, inputs)
 
 
-def tell(summary: object, output: Path, as_json: bool) -> None:
+def tell(summary: object, outputs: list[Path | None], *, as_json: bool) -> None:
     if as_json:
         print_json(summary)
     else:
-        say(str(summary) if output == STANDARD_OUTPUT else f"{summary}\nWrote {output}.")
+        written = " and ".join(str(path) for path in outputs if path and path != STANDARD_OUTPUT)
+        say(f"{summary}\nWrote {written}." if written else str(summary))

@@ -38,11 +38,24 @@ class Words:
     codes: Ints
     words: Sequence[str]
 
+    @property
+    def names(self) -> tuple[str]:
+        return (self.name,)
+
     def objects(self) -> NDArray[np.object_]:
         return np.array([*self.words, None], dtype=object)[self.codes]
 
 
-Result = Numbers | Words
+@dataclass(frozen=True, slots=True)
+class Categories:
+    """Result columns over one fixed set of words. Codes have shape (columns, rows); -1 is an empty cell."""
+
+    names: tuple[str, ...]
+    codes: Ints
+    words: tuple[str, ...]
+
+
+Result = Numbers | Words | Categories
 
 
 class Frame(ABC):
@@ -63,6 +76,10 @@ class Frame(ABC):
     @abstractmethod
     def with_results(self, carried: dict[int, str], results: Sequence[Result]) -> Any:
         """A table of this kind: the columns at those positions, under those names, and then the results."""
+
+    @abstractmethod
+    def rows(self, rows: Ints) -> "Frame":
+        """Those rows, in that order."""
 
     def block(self, positions: tuple[int, ...]) -> NDArray[Any] | None:
         """Numeric columns as one array of shape (columns, rows), if that is faster than one by one."""

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from unswayed.frames.base import Frame, Numbers, Result
+from unswayed.arrays import Ints
+from unswayed.frames.base import Categories, Frame, Numbers, Result
 
 if TYPE_CHECKING:
     import polars as pl
@@ -17,6 +18,9 @@ class ArrowFrame(Frame):
         self._native = native
         self.names = tuple(native.schema.names)
         self.height = native.num_rows
+
+    def rows(self, rows: Ints) -> Frame:
+        return ArrowFrame(self._native.take(rows))
 
     def column(self, position: int) -> "pl.Series":
         import polars as pl
@@ -35,10 +39,10 @@ class ArrowFrame(Frame):
             if isinstance(result, Numbers):
                 masks = result.masks()
                 whole = pa.array(result.values.ravel(), mask=None if masks is None else masks.ravel())
-                names += result.names
-                columns += [whole.slice(i * self.height, self.height) for i in range(len(result.names))]
             else:
-                names.append(result.name)
-                codes = pa.array(result.codes, mask=result.codes < 0)
-                columns.append(pa.array(result.words, pa.string()).take(codes))
+                codes, words = result.codes.ravel(), pa.array(result.words, pa.string())
+                whole = pa.DictionaryArray.from_arrays(codes, words, mask=codes < 0)
+                whole = whole if isinstance(result, Categories) else whole.dictionary_decode()
+            names += result.names
+            columns += [whole.slice(i * self.height, self.height) for i in range(len(result.names))]
         return type(self._native).from_arrays(columns, names=names)

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from unswayed.frames.base import Frame, Numbers, Result, Words
+from unswayed.arrays import Ints
+from unswayed.frames.base import Categories, Frame, Result, Words
 
 if TYPE_CHECKING:
     import polars as pl
@@ -49,15 +50,27 @@ class PandasFrame(Frame):
 
         return pl.Series(self.names[position], self.words(position).objects().tolist(), dtype=pl.String)
 
+    def rows(self, rows: Ints) -> Frame:
+        return PandasFrame(self._native.iloc[rows])
+
     def _parts(self, results: Sequence[Result]) -> Iterator[Any]:
         index = self._native.index
         for result in results:
-            if not isinstance(result, Numbers):
+            if isinstance(result, Categories):
+                dtype = pd.CategoricalDtype(_header(result.words))
+                whole = pd.Categorical.from_codes(result.codes.ravel(), dtype=dtype, validate=False)
+                columns = {
+                    i: whole[i * self.height : (i + 1) * self.height] for i in range(len(result.names))
+                }
+                yield pd.DataFrame(columns, index=index, copy=False).set_axis(
+                    _header(result.names).view(), axis=1
+                )
+            elif isinstance(result, Words):
                 words = pd.Categorical.from_codes(result.codes, pd.Index(list(result.words)))
                 yield pd.Series(words, index=index, name=result.name).to_frame()
             elif (masks := result.masks()) is not None and result.values.dtype.kind == "i":
-                columns = map(pd.arrays.IntegerArray, result.values, masks.copy())
-                yield pd.DataFrame(dict(zip(result.names, columns, strict=True)), index=index)
+                integers = map(pd.arrays.IntegerArray, result.values, masks.copy())
+                yield pd.DataFrame(dict(zip(result.names, integers, strict=True)), index=index)
             else:
                 header = _header(result.names).view()
                 yield pd.DataFrame(result.with_nan().T, index=index, columns=header, copy=False)

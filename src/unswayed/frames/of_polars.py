@@ -4,22 +4,22 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from unswayed.frames.base import Frame, Numbers, Result
+from unswayed.arrays import Ints
+from unswayed.frames.base import Categories, Frame, Numbers, Result
 
 
 def _series(result: Result) -> Iterator[pl.Series]:
-    if not isinstance(result, Numbers):
-        codes = np.where(result.codes < 0, len(result.words), result.codes)
-        yield pl.Series(result.name, [*result.words, None], dtype=pl.String).gather(codes)
-        return
-    rows = result.values.shape[1]
-    whole = pl.Series(result.with_nan().ravel(), nan_to_null=result.empty is not None)
-    if result.empty is not None and result.values.dtype.kind == "i":
-        whole = whole.cast(pl.Series(result.values[:0, :0].ravel()).dtype)
+    if isinstance(result, Numbers):
+        whole = pl.Series(result.with_nan().ravel(), nan_to_null=result.empty is not None)
+        if result.empty is not None and result.values.dtype.kind == "i":
+            whole = whole.cast(pl.Series(result.values[:0, :0].ravel()).dtype)
+    else:
+        dtype = pl.Enum(result.words) if isinstance(result, Categories) else pl.String
+        whole = pl.Series([*result.words, None], dtype=dtype).gather(result.codes.ravel())  # -1 is the last
+    rows = len(whole) // max(len(result.names), 1)
     for index, name in enumerate(result.names):
         yield whole.slice(index * rows, rows).alias(name)
 
@@ -36,6 +36,9 @@ class PolarsFrame(Frame):
                 values = self._native.to_numpy(allow_copy=False)
                 return values.T if values.dtype.kind in "fiu" else None
         return None
+
+    def rows(self, rows: Ints) -> Frame:
+        return PolarsFrame(self._native[rows])
 
     def column(self, position: int) -> pl.Series:
         return self._native.to_series(position)

@@ -1,11 +1,12 @@
 """Dicts, lists of dicts and numpy arrays."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from unswayed.arrays import Ints
 from unswayed.errors import DataError
 from unswayed.frames.base import Frame, Numbers, Result, Words
 
@@ -18,7 +19,8 @@ def _named(results: Sequence[Result]) -> Iterator[tuple[str, NDArray[Any]]]:
         if isinstance(result, Numbers):
             yield from zip(result.names, result.with_nan(), strict=True)
         else:
-            yield result.name, result.objects()
+            cells = np.array([*result.words, None], dtype=object)[np.atleast_2d(result.codes)]
+            yield from zip(result.names, cells, strict=True)
 
 
 class ColumnsFrame(Frame):
@@ -39,6 +41,10 @@ class ColumnsFrame(Frame):
             return None
         return values if values.dtype.kind in "fiub" and values.ndim == 1 else None
 
+    def rows(self, rows: Ints) -> Frame:
+        columns = ([cells[row] for row in rows.tolist()] for cells in map(list, self._columns))
+        return ColumnsFrame(dict(zip(self.names, columns, strict=True)), len(rows))
+
     def words(self, position: int) -> Words:
         codes: dict[str, int] = {}
         cells = [-1 if c is None else codes.setdefault(str(c), len(codes)) for c in self._columns[position]]
@@ -56,9 +62,13 @@ class ColumnsFrame(Frame):
 class RecordsFrame(ColumnsFrame):
     """A list of dicts. A key that some rows lack is an empty cell there."""
 
-    def __init__(self, rows: Sequence[Mapping[Any, Any]]) -> None:
-        names = dict.fromkeys(name for row in rows for name in row)
+    def __init__(self, rows: Sequence[Mapping[Any, Any]], names: Iterable[Any] = ()) -> None:
+        names = names or dict.fromkeys(name for row in rows for name in row)
         super().__init__({name: [row.get(name) for row in rows] for name in names}, len(rows))
+
+    def rows(self, rows: Ints) -> Frame:
+        named = dict(zip(self.names, self._columns, strict=True))
+        return RecordsFrame([{name: cells[row] for name, cells in named.items()} for row in rows], self.names)
 
     def with_results(self, carried: dict[int, str], results: Sequence[Result]) -> Any:
         columns = super().with_results(carried, results)

@@ -8,7 +8,7 @@ import numpy as np
 
 from unswayed.arrays import Floats, Ints
 from unswayed.errors import DataError, Place
-from unswayed.frames import Frame, Numbers, Result
+from unswayed.frames import Frame, Result
 from unswayed.reasoner.binding import Binding
 
 
@@ -40,7 +40,7 @@ class Batch:
         """The carried columns, then the results, as the kind of table that came in."""
         carried = {position: self.frame.names[position] for position in self.binding.carried}
         if carried:
-            taken = {name for r in results for name in (r.names if isinstance(r, Numbers) else (r.name,))}
+            taken = {name for result in results for name in result.names}
             for position in [position for position, name in carried.items() if name in taken]:
                 while carried[position] in taken or carried[position] in self.frame.names:
                     carried[position] = f"input:{carried[position]}"

@@ -4,36 +4,18 @@ import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
-from itertools import accumulate
 
 import numpy as np
 
 from unswayed.arrays import Floats, Ints
 from unswayed.errors import DataError, Place
 from unswayed.frames import Frame, Words
-from unswayed.model import Model, Role, Variable
+from unswayed.model import Role, Variable
 from unswayed.names import MISSING_WORDS, NameIndex, folded, listing, nearest, suggestion
+from unswayed.reasoner.vocabulary import Vocabulary
 
 _NEAR_MISS = 0.8  # as similar as `smok` is to `smoke`, and more so than `smoke_id` is
 _STEM = re.compile(r"([^=(]+)[=(]")
-
-
-class Vocabulary:
-    """A model's names, and the columns that each stands for."""
-
-    def __init__(self, model: Model) -> None:
-        self.model = model
-        self.columns = tuple(model.columns)
-        self.position = {name: index for index, name in enumerate(self.columns)}
-        counts = [len(variable.states or (None,)) for variable in model.variables]
-        self.spans = [range(end - count, end) for count, end in zip(counts, accumulate(counts), strict=True)]
-        self.variable_of = {name: atom.variable for name, atom in model.columns.items()}
-        self.variable_of |= {variable.name: index for index, variable in enumerate(model.variables)}
-        self.index = NameIndex(self.variable_of)
-
-    def columns_with(self, *roles: Role) -> tuple[str, ...]:
-        variables = self.model.variables
-        return tuple(name for name in self.columns if variables[self.variable_of[name]].role in roles)
 
 
 @dataclass(frozen=True, eq=False)

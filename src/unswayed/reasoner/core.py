@@ -1,8 +1,9 @@
 """The reasoner: a compiled model that answers users' tables."""
 
+import logging
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 import numpy as np
 
@@ -11,11 +12,21 @@ from unswayed.errors import OptionError, Place
 from unswayed.files import StrPath
 from unswayed.frames import ArrayFrame, Numbers, wrap
 from unswayed.model import Model, Role, read_model
+from unswayed.names import suggestion
 from unswayed.reasoner.batch import Batch
-from unswayed.reasoner.binding import NO_SCORES, Binding, Vocabulary, bind
+from unswayed.reasoner.binding import NO_SCORES, Binding, bind
 from unswayed.reasoner.inference import impossible_rows, marginal_columns, reason_column, world_columns
 from unswayed.reasoner.one_row import RowRunner, declining, row_runner
 from unswayed.reasoner.queries import Query, resolve
+from unswayed.reasoner.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from unswayed.certify import Certifier, Threat
+    from unswayed.reasoner.certifying import CertifyJob
+    from unswayed.reasoner.describing import Description
+    from unswayed.reasoner.explaining import Explanation
+    from unswayed.reasoner.exposure import Intervals
+    from unswayed.reasoner.summaries import Summary
 
 Names = str | Iterable[str] | None
 _IN_MEMORY = Place()
@@ -23,6 +34,21 @@ _IN_MEMORY = Place()
 
 def as_names(names: Names) -> tuple[str, ...]:
     return () if names is None else (names,) if isinstance(names, str) else tuple(names)
+
+
+class CertifyOptions(TypedDict, total=False):
+    """See `Reasoner.certify`."""
+
+    query: Names
+    attacked: Names
+    budget: int | None
+    weight_shift: float
+    threshold: float
+    verdicts_only: bool
+    largest: bool
+    work: float
+    method: Literal["auto", "lagrangian"]
+    carry: Names
 
 
 class Reasoner:
@@ -71,6 +97,7 @@ class Reasoner:
             return row_runner(names, binding(names, (), _IN_MEMORY.source), query(asked))
 
         self._binding, self._query, self._row_runner = binding, query, runner
+        self._certifiers: dict[Engine, Certifier] = {}
 
     def __getstate__(self) -> tuple[Engine, int | None]:
         return self.engine, self.threads
@@ -94,6 +121,16 @@ class Reasoner:
     def resolve(self, query: Names = None) -> Query:
         """The result columns that these names and formulas stand for."""
         return self._query(as_names(query))
+
+    def certifier(self, query: Query | None = None) -> "Certifier":
+        """The array-level certifier, made on first use."""
+        from unswayed.certify import Certifier
+
+        engine = self.engine if query is None else query.engine
+        if (certifier := self._certifiers.get(engine)) is None:
+            certifier = Certifier(engine)
+            self._certifiers = dict(list(self._certifiers.items())[-7:]) | {engine: certifier}
+        return certifier
 
     def marginals(
         self,
@@ -155,6 +192,118 @@ class Reasoner:
             )
         results = world_columns(asked, worlds, impossible)
         return batch.with_results([*results, *reason_column(self.model, batch, impossible, always=reasons)])
+
+    def certify(
+        self,
+        scores: Any,
+        threat: "Threat | Intervals",
+        *,
+        reasons: bool = False,
+        **options: Unpack[CertifyOptions],
+    ) -> Any:
+        """Marginals, with bounds that hold for all scores within the threat, and a verdict on each decision.
+
+        For each queried atom the result has `dog`, `dog:lower`, `dog:upper` and `dog:gap`: the most that a
+        bound lies beyond a value that a witness reaches. A decision is an atom against the threshold, or the
+        top class of an `exactly_one` group or a variable. Its `:verdict` is certified, refuted or undecided.
+
+        Options:
+            query, carry, reasons: as for `marginals`.
+            attacked: the sensors that may move; by default, all. Columns of state names never do.
+            budget: only the worst this many of them move.
+            weight_shift: each soft rule's weight may also move by this much.
+            threshold: an atom is decided true when its marginal is above it; by default 0.5.
+            verdicts_only: leave out the bounds, and stop as soon as each decision is settled.
+            largest: add `row:largest`, a shift or radius at which all of the row's decisions are certified.
+            work: scales the budget for closing gaps, which counts operations so that results repeat.
+            method: "lagrangian" for that bound alone, in place of the cheapest exact route.
+
+        >>> from unswayed import Shift, parse_rules
+        >>> row = Reasoner(parse_rules("dog => animal.")).certify({"dog": 0.9, "animal": 0.4}, Shift(0.1))
+        >>> round(row["animal:lower"], 3), row["animal:verdict"]
+        (0.682, 'certified')
+        """
+        certified = self._certify_job(threat, options).certify(scores)
+        if certified.abstention:
+            logging.getLogger("unswayed").warning(certified.abstention)
+        return certified.table(reasons=reasons)
+
+    def witnesses(
+        self,
+        scores: Any,
+        threat: "Threat | Intervals",
+        *,
+        bounds: bool = False,
+        **options: Unpack[CertifyOptions],
+    ) -> Any:
+        """Scores within the threat that change each refuted decision and, with `bounds`, reach each bound.
+
+        The table has a row for each, which `marginals` accepts. `witness:row` counts the scores' rows from 1,
+        `witness:marginal` is what `witness:atom` comes to, and `witness:sensors` has the strongest moves.
+        """
+        job = self._certify_job(threat, options, witnesses="all" if bounds else "refutations")
+        return job.certify(scores).witness_table()
+
+    def evaluate(
+        self,
+        scores: Any,
+        threat: "Threat | Intervals | None" = None,
+        *,
+        label: str | None = None,
+        **options: Unpack[CertifyOptions],
+    ) -> "Summary":
+        """The summary that `unswayed certify` prints or, with no threat, that of `unswayed infer`.
+
+        With labels it has the accuracy, beside the sensors' own. `label` is the column of true classes.
+        """
+        from unswayed.reasoner.jobs import InferJob
+
+        if threat is not None:
+            job = self._certify_job(threat, options, label=label)
+            return job.summarise(job.certify(scores))
+        if needless := sorted(options.keys() - {"query", "carry"}):
+            raise OptionError(f"The option {needless[0]} needs a threat, such as unswayed.Shift(0.1).")
+        return InferJob(self, as_names(options.get("query")), label, as_names(options.get("carry")))(
+            scores
+        ).summary
+
+    def describe(self, *, threshold: float = 0.5) -> "Description":
+        """The model's size, width, cost and certificate route, and its rules and atoms that look wrong."""
+        from unswayed.reasoner.describing import describe
+
+        return describe(self, threshold)
+
+    def explain(
+        self,
+        row: Any = None,
+        *,
+        query: Names = None,
+        top: int = 5,
+        carry: Names = None,
+        place: Place = _IN_MEMORY,
+    ) -> "Explanation":
+        """The `top` sensors and rules that moved each queried atom; by default, the three that moved most."""
+        from unswayed.reasoner.explaining import explain
+
+        batch = self.read(row, carry=carry, place=place)
+        return explain(self.model, self.resolve(query), batch, choose_atoms=not query, top=top)
+
+    def _certify_job(
+        self, threat: "Threat | Intervals", options: CertifyOptions, **more: Any
+    ) -> "CertifyJob":
+        from unswayed.reasoner.certifying import CertifyJob
+
+        for name in sorted(options.keys() - CertifyOptions.__optional_keys__):
+            raise OptionError(
+                f"There is no option {name!r}. {suggestion(name, CertifyOptions.__annotations__)}"
+            )
+        attacked = options.get("attacked")
+        names = {
+            "query": as_names(options.get("query")),
+            "carry": as_names(options.get("carry")),
+            "attacked": None if attacked is None else as_names(attacked),
+        }
+        return CertifyJob(self, threat=threat, **{**options, **names, **more})
 
 
 def load(

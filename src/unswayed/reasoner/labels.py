@@ -5,24 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from unswayed.arrays import Ints
-from unswayed.engine.groups import exclusive_groups
 from unswayed.errors import DataError, OptionError
 from unswayed.frames import Frame
 from unswayed.names import NameIndex, folded, suggestion
 from unswayed.reasoner.batch import Batch
-from unswayed.reasoner.binding import Vocabulary, match_words, refuse_unknown_words
+from unswayed.reasoner.binding import match_words, refuse_unknown_words
 from unswayed.reasoner.queries import Query
+from unswayed.reasoner.vocabulary import Classes, Vocabulary
 
 _FALSE_THEN_TRUE = ("0", "1", "false", "true", "no", "yes", "n", "y", "f", "t")
-
-
-@dataclass(frozen=True, slots=True)
-class Classes:
-    """Columns of which at most one holds: a group of atoms, or the states of a variable."""
-
-    name: str
-    columns: tuple[int, ...]
-    words: tuple[str, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,21 +29,6 @@ class Labels:
         return [*self.atoms, *(column for classes in self.classes for column in classes.columns)]
 
 
-def class_sets(vocabulary: Vocabulary) -> list[Classes]:
-    variables, spans = vocabulary.model.variables, vocabulary.spans
-    groups = [group.members for group in exclusive_groups(vocabulary.model)]
-    sets = [
-        Classes(
-            "class" if index == 0 else f"class{index + 1}",
-            tuple(spans[member].start for member in members),
-            tuple(variables[member].name for member in members),
-        )
-        for index, members in enumerate(groups)
-    ]
-    named = zip(variables, spans, strict=True)
-    return sets + [Classes(v.name, tuple(span), v.states) for v, span in named if v.states is not None]
-
-
 def _truths(frame: Frame, position: int) -> Ints:
     if (values := frame.floats(position)) is not None:
         return np.where(values == 1, 1, np.where(values == 0, 0, np.where(np.isnan(values), -1, -2)))
@@ -64,7 +40,7 @@ class LabelReader:
     """`label` names the class column. By default it is `label`, if that holds the model's classes."""
 
     def __init__(self, vocabulary: Vocabulary, query: Query, label: str | None) -> None:
-        self._vocabulary, self._label, self._sets = vocabulary, label, class_sets(vocabulary)
+        self._vocabulary, self._label = vocabulary, label
         self._asked = set(query.columns.tolist())
 
     def read(self, batch: Batch) -> Labels:
@@ -83,7 +59,7 @@ class LabelReader:
                 labels.atoms[vocabulary.position[found]] = _truths(frame, position)
             elif found is not None:
                 span = tuple(vocabulary.spans[vocabulary.variable_of[found]])
-                classes = next(classes for classes in self._sets if classes.columns == span)
+                classes = vocabulary.classes[span]
                 labels.classes[classes] = match_words(frame.words(position), classes.words)
             elif name == chosen and frame.height:
                 self._read_class_column(batch, position, labels)
@@ -95,7 +71,9 @@ class LabelReader:
     def _read_class_column(self, batch: Batch, position: int, labels: Labels) -> None:
         vocabulary, words = self._vocabulary, batch.frame.words(position)
         present = {folded(word).removesuffix(".0") for word in words.words}
-        matching = [classes for classes in self._sets if present & set(map(folded, classes.words))]
+        matching = [
+            classes for classes in vocabulary.classes.values() if present & set(map(folded, classes.words))
+        ]
         matching = [c for c in matching if self._asked.issuperset(c.columns)] or matching
         complete = [classes for classes in matching if present <= set(map(folded, classes.words))]
         if len(matching := complete or matching) == 1:

@@ -7,11 +7,9 @@ import numpy as np
 
 from unswayed.arrays import Ints
 from unswayed.engine import Engine
-from unswayed.errors import OptionError
 from unswayed.model import Model, Role, Rule, Variable
 from unswayed.model.formulas import Atom, Iff
-from unswayed.names import folded, suggestion
-from unswayed.reasoner.binding import Vocabulary
+from unswayed.reasoner.vocabulary import Vocabulary
 
 _FORMULA_SIGNS = ("!", "^", " v ", "=>", '"', "_one(", "exist ", "forall ")
 
@@ -23,23 +21,6 @@ class Query:
     names: tuple[str, ...]
     columns: Ints
     engine: Engine
-
-
-def expand(vocabulary: Vocabulary, name: str) -> list[str]:
-    """The columns that a name stands for: itself, a variable's states, or a predicate's ground atoms."""
-    found = vocabulary.index.find(name)
-    if found is None:
-        prefix = folded(f"{name}(")
-        return [column for column in vocabulary.columns if folded(column).startswith(prefix)]
-    if found in vocabulary.position:
-        return [found]
-    return [vocabulary.columns[column] for column in vocabulary.spans[vocabulary.variable_of[found]]]
-
-
-def unknown_name(vocabulary: Vocabulary, name: str) -> OptionError:
-    return OptionError(
-        f"The model has no atom or variable {name!r}. {suggestion(name, vocabulary.variable_of)}"
-    )
 
 
 def _with_formulas(model: Model, formulas: list[str]) -> Model:
@@ -60,9 +41,9 @@ def resolve(
     """No names at all stands for every column."""
     names: list[str] = []
     for name in map(str, asked):
-        columns = expand(vocabulary, name)
+        columns = vocabulary.expand(name)
         if not columns and not any(sign in name.lower() for sign in _FORMULA_SIGNS):
-            raise unknown_name(vocabulary, name)
+            raise vocabulary.unknown(name)
         names += columns or [name]
     distinct = tuple(dict.fromkeys(names)) or vocabulary.columns
     if formulas := [name for name in distinct if name not in vocabulary.position]:

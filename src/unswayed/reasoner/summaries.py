@@ -9,7 +9,8 @@ import numpy as np
 from unswayed.arrays import Bools, Floats, Ints
 from unswayed.frames import Words
 from unswayed.reasoner.batch import Batch
-from unswayed.reasoner.labels import Classes, Labels
+from unswayed.reasoner.labels import Labels
+from unswayed.reasoner.vocabulary import Classes
 
 _MOST_REASONS_KEPT = 20
 
@@ -62,8 +63,14 @@ def merged(accuracies: tuple[Accuracy, ...]) -> tuple[Accuracy, ...]:
     return tuple(total for total in totals.values() if total.cases)
 
 
-def _percent(rate: float | None) -> str:
+def percent(rate: float | None) -> str:
     return "-" if rate is None else f"{rate:.2%}"
+
+
+def aligned(table: list[list[str]]) -> Iterator[str]:
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    for title, *cells in table:
+        yield "  ".join([title.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
 
 
 def counted(count: int, noun: str) -> str:
@@ -104,19 +111,15 @@ class Summary:
             yield f"Accuracy leaves out {counted(self.unread_labels, 'label')}: not 0, 1 or a known class."
 
     def accuracy_lines(self) -> Iterator[str]:
-        table = []
+        table = [["", "with rules", "sensors alone"]]
         for part in self.accuracies:
-            subject = f"{part.subject} ({counted(part.cases, 'label')})"
-            table.append((f"Accuracy, {subject}", part.accuracy, part.sensors_accuracy))
+            title = f"Accuracy, {part.subject} ({counted(part.cases, 'label')})"
+            table.append([title, percent(part.accuracy), percent(part.sensors_accuracy)])
             if part.certified is not None:
-                table.append(
-                    ("  certified accuracy", part.certified_accuracy, part.sensors_certified_accuracy)
-                )
-        if table:
-            width = max(len(title) for title, _, _ in table)
-            yield f"{'':{width}}  {'with rules':>10}  {'sensors alone':>13}"
-            for title, rules, sensors in table:
-                yield f"{title:{width}}  {_percent(rules):>10}  {_percent(sensors):>13}"
+                rates = part.certified_accuracy, part.sensors_certified_accuracy
+                table.append(["  certified accuracy", *map(percent, rates)])
+        if self.accuracies:
+            yield from aligned(table)
         if any(part.rules_lose for part in self.accuracies):
             yield "The sensors do better alone. `unswayed fit` learns how far to trust each sensor and rule."
 
@@ -166,8 +169,9 @@ class Lines:
         return np.asarray((values.argmax(axis=0) == truth) & (values.max(axis=0) >= 0))
 
 
-def atom_subject(has_sensor: bool) -> str:
-    return "atoms" if has_sensor else "atoms with no sensor"
+def subject_of(classes: Classes | None, has_sensors: bool) -> str:
+    kind = "atoms" if classes is None else classes.name if classes.is_group else "variables"
+    return kind if has_sensors else f"{kind} with no sensor"
 
 
 def count(cases: Bools) -> int:
@@ -179,10 +183,15 @@ def accuracies(labels: Labels, marginals: Lines, sensors: Lines, threshold: floa
     for column, truth in labels.atoms.items():
         own = count(sensors.atom_is_right(column, truth, threshold)) if sensors.has(column) else None
         right = count(marginals.atom_is_right(column, truth, threshold))
-        found.append(Accuracy(atom_subject(own is not None), count(truth >= 0), right, own))
+        found.append(Accuracy(subject_of(None, own is not None), count(truth >= 0), right, own))
     for classes, truth in labels.classes.items():
         own = count(sensors.class_is_right(classes, truth)) if sensors.has(*classes.columns) else None
         found.append(
-            Accuracy(classes.name, count(truth >= 0), count(marginals.class_is_right(classes, truth)), own)
+            Accuracy(
+                subject_of(classes, own is not None),
+                count(truth >= 0),
+                count(marginals.class_is_right(classes, truth)),
+                own,
+            )
         )
     return found

@@ -3,7 +3,7 @@
 from unswayed.errors import Place
 from unswayed.tables.cells import find_column, numbers
 from unswayed.tables.reading import TableReader, open_table, read_table
-from unswayed.tables.writing import check_output, keeps_types, write_chunks, write_table
+from unswayed.tables.writing import check_output, keeps_types, table_writer, write_chunks, write_table
 
 __all__ = [
     "Place",
@@ -14,6 +14,7 @@ __all__ = [
     "numbers",
     "open_table",
     "read_table",
+    "table_writer",
     "write_chunks",
     "write_table",
 ]

@@ -82,18 +82,23 @@ class TableReader:
             for frame in frames:
                 yield frame, stream.buffer.tell() / size
 
-    def chunks(self, rows: int | None = None) -> Iterator[pl.DataFrame]:
-        """All rows in order, at most so many at a time. A table with no rows gives one empty chunk."""
-        self.share_read, empty = 0.0, True
+    def chunks(self) -> Iterator[pl.DataFrame]:
+        """All rows in order, some megabytes at a time. A table with no rows gives one empty chunk."""
+        empty = True
         with _explaining(self.source, self._format):
             for frame, share in self._blocks():
-                before, step = self.share_read, rows or max(frame.height, 1)
-                for start in range(0, frame.height, step):
-                    self.share_read = before + (share - before) * min((start + step) / frame.height, 1.0)
-                    empty = False
-                    yield frame.slice(start, step)
+                self.share_read, empty = share, False
+                yield frame
         if empty:
             yield pl.DataFrame(schema=self.schema)
+
+    def row(self, index: int) -> pl.DataFrame:
+        before = 0
+        for chunk in self.chunks():
+            if index < before + chunk.height:
+                return chunk.slice(index - before, 1)
+            before += chunk.height
+        raise DataError(f"{self.source} has no row {index + 1:,}: the last is row {before:,}.")
 
     def lossless_types(self, names: Iterable[str]) -> dict[str, pl.DataType]:
         """Of these columns of a CSV or TSV, those that are numbers which print back just as they stand."""

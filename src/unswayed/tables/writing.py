@@ -4,8 +4,8 @@ import itertools
 import queue
 import re
 import sys
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
@@ -16,6 +16,9 @@ from unswayed.errors import OptionError, OutputError
 from unswayed.files import StrPath, atomic_path, is_stream, refuse_overwriting
 from unswayed.tables.formats import Format, format_of
 
+Write = Callable[[pl.DataFrame], None]
+
+_CELLS_IN_A_ROW_GROUP = 1 << 21
 # A spreadsheet evaluates a cell that starts with one of these, unless it is a number or signs alone.
 _FORMULA = r"^\s*[=+\-@]"
 _HARMLESS = r"^\s*(?:[+\-=@]+|[+\-](?:[0-9.,]+(?:[eE][+\-]?[0-9]+)?\s?%?|(?i:inf|infinity)))\s*$"
@@ -32,6 +35,8 @@ def _as_text(frame: pl.DataFrame) -> pl.DataFrame:
         if dtype.is_nested():
             encoded = frame.get_column(name).alias("v").to_frame().select(pl.struct("v").struct.json_encode())
             guarded.append(encoded.to_series().str.slice(5).str.strip_suffix("}").alias(name))
+        elif isinstance(dtype, pl.Enum) and not dtype.categories.str.contains(_FORMULA).any():
+            continue
         elif dtype in (pl.String, pl.Categorical, pl.Enum):
             text = frame.get_column(name).cast(pl.String)
             if (formula := text.str.contains(_FORMULA)).any():
@@ -41,46 +46,71 @@ def _as_text(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.with_columns(guarded).rename({name: f"'{name}" for name in risky_names})
 
 
-def _write_parquet(chunks: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
-    """Polars pulls rows from a source, so it runs in a thread while this one, which sees Ctrl-C, pushes."""
+@contextmanager
+def _parquet_writer(file: IO[bytes]) -> Iterator[Write]:
+    """polars pulls rows from a source, so it runs in a thread while this one, which sees Ctrl-C, pushes."""
     from polars.io.plugins import register_io_source
 
-    first = next(chunks)
-    if (second := next(chunks, None)) is None:
-        first.write_parquet(file)
-        return
     waiting: queue.Queue[pl.DataFrame | None] = queue.Queue(maxsize=1)
+    sinks: list[Future[None]] = []
 
     def pull(*_: object) -> Iterator[pl.DataFrame]:
         while (chunk := waiting.get()) is not None:
             yield chunk
 
-    source = register_io_source(pull, schema=first.schema)
-    rows_a_group = max(first.height, 1024)
-    chunks = itertools.chain([first, second], chunks)
-    del first, second
-    with ThreadPoolExecutor(1) as thread:
-        sink = thread.submit(source.sink_parquet, file, compression="snappy", row_group_size=rows_a_group)
-
-        def push(chunk: pl.DataFrame | None) -> bool:
-            while not sink.done():
-                with suppress(queue.Full):
-                    waiting.put(chunk, timeout=0.05)
-                    return True
-            return False
-
+    def drain(schema: pl.Schema) -> None:
+        rows = max(_CELLS_IN_A_ROW_GROUP // max(len(schema), 1), 1024)
         try:
-            all(map(push, chunks))
+            register_io_source(pull, schema=schema).sink_parquet(
+                file, compression="snappy", row_group_size=rows
+            )
+        except pl.exceptions.PolarsError as cause:
+            raise OSError(str(cause)) from None
+
+    def push(chunk: pl.DataFrame | None) -> None:
+        if chunk is not None and not sinks:
+            sinks.append(thread.submit(drain, chunk.schema))
+        while sinks and not sinks[0].done():
+            with suppress(queue.Full):
+                return waiting.put(chunk, timeout=0.05)
+        if chunk is not None:
+            sinks[0].result()
+
+    with ThreadPoolExecutor(1) as thread:
+        try:
+            yield push
         finally:
             push(None)
+    for sink in sinks:
         sink.result()
+
+
+def _text_writer(file: IO[bytes], kind: Format) -> Write:
+    written = itertools.count()
+
+    def write(chunk: pl.DataFrame) -> None:
+        if kind is Format.JSON_LINES:
+            text = _printable(chunk).write_ndjson()
+        else:
+            separator = "\t" if kind is Format.TSV else ","
+            text = _as_text(_printable(chunk)).write_csv(
+                include_header=not next(written), separator=separator
+            )
+        file.write(text.encode())  # not by polars, whose errors would hide a closed pipe or a full disk
+
+    return write
 
 
 @contextmanager
 def _sink(path: StrPath) -> Iterator[IO[bytes]]:
     if str(path) == "-":
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()
+        try:
+            yield sys.stdout.buffer
+            sys.stdout.buffer.flush()
+        except BrokenPipeError:
+            raise
+        except OSError as cause:
+            raise OutputError(f"Cannot write to standard output: {cause.strerror}.") from None
     else:
         with atomic_path(path) as scratch, scratch.open("wb") as file:
             yield file
@@ -102,23 +132,22 @@ def keeps_types(path: StrPath) -> bool:
     return format_of(path, error=OptionError) in (Format.PARQUET, Format.JSON_LINES)
 
 
-def write_chunks(chunks: Iterable[pl.DataFrame], path: StrPath) -> None:
-    """Write one or more frames of the same schema; `-` is standard output, as CSV. Floats are in full."""
+@contextmanager
+def table_writer(path: StrPath) -> Iterator[Write]:
+    """Yield a function that takes frames of one schema. `-` is standard output, as CSV."""
     kind = format_of(path, error=OptionError)
     with _sink(path) as file:
         if kind is Format.PARQUET:
-            try:
-                _write_parquet(iter(chunks), file)
-            except pl.exceptions.PolarsError as cause:
-                raise OutputError(f"Cannot write {path}: {cause}. Nothing was changed.") from None
-            return
-        for index, chunk in enumerate(chunks):
-            if kind is Format.JSON_LINES:
-                text = _printable(chunk).write_ndjson()
-            else:
-                separator = "\t" if kind is Format.TSV else ","
-                text = _as_text(_printable(chunk)).write_csv(include_header=index == 0, separator=separator)
-            file.write(text.encode())  # not by polars, whose errors would hide a closed pipe or a full disk
+            with _parquet_writer(file) as write:
+                yield write
+        else:
+            yield _text_writer(file, kind)
+
+
+def write_chunks(chunks: Iterable[pl.DataFrame], path: StrPath) -> None:
+    with table_writer(path) as write:
+        for chunk in chunks:
+            write(chunk)
 
 
 def write_table(frame: pl.DataFrame, path: StrPath) -> None:

@@ -1,0 +1,130 @@
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from unswayed.cli import options, threats
+from unswayed.cli.console import ExitCode, JsonFlag, progress, say
+from unswayed.errors import OptionError
+
+
+class Method(StrEnum):
+    AUTO = "auto"
+    LAGRANGIAN = "lagrangian"
+
+
+def certify(
+    model: options.ModelPath,
+    scores: Annotated[Path, typer.Argument(metavar="SCORES", help=options.SCORES_HELP)],
+    output: options.Output = options.STANDARD_OUTPUT,
+    shift: threats.Shift = None,
+    logit_shift: threats.LogitShift = None,
+    lower: threats.Lower = None,
+    upper: threats.Upper = None,
+    radius: threats.Radius = None,
+    sigma: threats.Sigma = None,
+    votes: threats.Votes = None,
+    alpha: threats.Alpha = None,
+    weight_shift: Annotated[
+        float, typer.Option(metavar="E", help="Each soft rule's weight moves by up to E, alone or as well.")
+    ] = 0.0,
+    attacked: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Only this sensor moves. Repeatable. [default: all]"),
+    ] = None,
+    budget: Annotated[
+        int | None, typer.Option(metavar="K", min=0, help="Only the worst K sensors move.")
+    ] = None,
+    query: options.Queries = None,
+    threshold: options.Threshold = 0.5,
+    verdicts_only: Annotated[
+        bool, typer.Option("--verdicts-only", help="No bounds: stop as soon as each decision is settled.")
+    ] = False,
+    largest: Annotated[
+        bool,
+        typer.Option("--largest", help="Add each row's largest certified shift or radius, and the curve."),
+    ] = False,
+    witnesses: Annotated[
+        Path | None, typer.Option(metavar="TABLE", help="Write the scores that refute each refuted decision.")
+    ] = None,
+    all_witnesses: Annotated[
+        bool, typer.Option("--all-witnesses", help="With --witnesses: those that reach each bound as well.")
+    ] = False,
+    require: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SHARE", help="Exit with 1 unless every decision is certified on this share of rows."
+        ),
+    ] = None,
+    work: Annotated[float, typer.Option(metavar="X", help="Scale the work spent on closing gaps.")] = 1.0,
+    method: Annotated[
+        Method, typer.Option(help="The cheapest exact route, or the Lagrangian bound.")
+    ] = Method.AUTO,
+    evidence: options.Evidence = None,
+    closed_world: options.ClosedWorld = None,
+    label: options.Label = None,
+    carry: options.Carry = None,
+    threads: options.Threads = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Bound each answer under a threat, and say which decisions hold.
+
+    \b
+    Examples:
+      unswayed certify animals.mln scores.csv --shift 0.1 -o bounds.csv
+      unswayed certify animals.mln scores.csv --shift 1 --budget 1 --witnesses attacks.csv -o bounds.csv
+      unswayed certify signs.mln votes.csv --radius 0.5 --sigma 1 --votes 100000 --require 0.8 -o bounds.csv
+    """
+    from unswayed.certify import Shift
+    from unswayed.reasoner import load
+    from unswayed.reasoner.certify_summary import CertifySummary
+    from unswayed.reasoner.certifying import CertifyJob
+    from unswayed.reasoner.streaming import stream
+
+    threat = threats.chosen_threat(
+        shift=shift,
+        logit_shift=logit_shift,
+        lower=lower,
+        upper=upper,
+        radius=radius,
+        sigma=sigma,
+        votes=votes,
+        alpha=alpha,
+    )
+    if threat is None and not weight_shift:
+        raise OptionError(
+            "Name a threat: --shift E, --logit-shift E, --lower TABLE --upper TABLE, "
+            "or --radius R --sigma S --votes N."
+        )
+    if all_witnesses and witnesses is None:
+        raise OptionError("--all-witnesses needs a file to write to. Add --witnesses TABLE.")
+    if require is not None and not 0 <= require <= 1:
+        raise OptionError(f"--require is {require:g}, but a share lies between 0 and 1.")
+    options.check_outputs([output, witnesses], [model, scores, evidence, lower, upper], as_json=as_json)
+    job = CertifyJob(
+        load(model, evidence=evidence, closed_world=closed_world, threads=threads),
+        tuple(query or ()),
+        label,
+        tuple(carry or ()),
+        threat=threat or Shift(0),
+        attacked=tuple(attacked) if attacked else None,
+        budget=budget,
+        weight_shift=weight_shift,
+        threshold=threshold,
+        verdicts_only=verdicts_only,
+        largest=largest,
+        witnesses="all" if all_witnesses else "refutations" if witnesses else "none",
+        work=work,
+        method="lagrangian" if method is Method.LAGRANGIAN else "auto",
+    )
+    with progress("Certifying", total=1) as advance:
+        intervals = (lower, upper) if lower and upper else None
+        summary = stream(job, scores, output, intervals=intervals, witnesses=witnesses, advance=advance)
+    assert isinstance(summary, CertifySummary)
+    options.tell(summary, [output, witnesses], as_json=as_json)
+    if require and (summary.certified_share or 0) < require:
+        say(
+            f"Failed: the certified share is {summary.certified_share or 0:.6g}, and {require:g} is required."
+        )
+        raise typer.Exit(ExitCode.CHECK_FAILED)

@@ -1,0 +1,51 @@
+"""Witnesses as a table, which `marginals` accepts as scores."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from unswayed.arrays import Floats
+from unswayed.certify import Witnesses
+from unswayed.frames import Numbers, Result, Words
+from unswayed.model import Model
+from unswayed.reasoner.batch import Batch
+
+_KINDS = ("lower", "upper", "refutation")
+_SENSORS_NAMED = 3
+
+
+def _leading_sensors(found: Witnesses, names: tuple[str, ...], before: Floats) -> Words:
+    leaders = np.argsort(-found.influence, axis=0, kind="stable")[:_SENSORS_NAMED]
+    parts = (np.take_along_axis(a, leaders, 0).T.tolist() for a in (found.influence, before, found.scores))
+    texts: dict[str, int] = {}
+    codes = []
+    for moves in zip(leaders.T.tolist(), *parts, strict=True):
+        text = "; ".join(
+            f"{names[line]} {old:.6g} -> {new:.6g}"
+            for line, influence, old, new in zip(*moves, strict=True)
+            if influence > 1e-9
+        )
+        codes.append(texts.setdefault(text, len(texts)) if text else -1)
+    return Words("witness:sensors", np.array(codes, np.int64), list(texts))
+
+
+def witness_table(found: Witnesses, batch: Batch, model: Model, scores: Floats) -> Any:
+    """`scores` are those of the batch before any attack."""
+    columns = list(model.columns)
+    sensors = tuple(columns[column] for column in batch.given)
+    results: list[Result] = [
+        Numbers(("witness:row",), found.row[None] + batch.place.rows_before + 1),
+        Words("witness:atom", found.column, columns),
+        Words("witness:kind", found.purpose, _KINDS),
+        Numbers(("witness:marginal",), found.marginal[None]),
+        _leading_sensors(found, sensors, scores[:, found.row]),
+        Numbers(sensors, found.scores, np.isnan(found.scores)),
+    ]
+    if len(found.weight_changes):
+        soft = [rule for rule in model.rules if rule.weight is not None]
+        names = tuple(
+            f"weight:{i}" + (f":line{r.source.line}" if r.source else "") for i, r in enumerate(soft, 1)
+        )
+        results.append(Numbers(names, found.weight_changes))
+    return replace(batch, frame=batch.frame.rows(found.row)).with_results(results)
