@@ -7,7 +7,7 @@ import numpy as np
 
 from unswayed.arrays import Bools, Floats, Ints
 from unswayed.certify.boxes import Space, split
-from unswayed.certify.goals import LOWER, Goals, rounded_up
+from unswayed.certify.goals import LOWER, Goals, best_of_each, passes, rounded_up
 from unswayed.certify.region import NOMINAL
 from unswayed.certify.witnesses import ascend
 from unswayed.engine import Engine
@@ -93,26 +93,16 @@ class Search:
 
     def _climb(self, owners: Ints, boxes: Ints, steps: int) -> tuple[Ints, Floats, Bools]:
         found = ascend(self.engine, self.space, self.goals[owners], boxes, steps)
-        better = np.flatnonzero(found.value > self.reached[owners])
-        better = better[np.argsort(-found.value[better], kind="stable")]
-        winners, first = np.unique(owners[better], return_index=True)
-        self.reached[winners], self.corners[winners] = (
-            found.value[better[first]],
-            found.corners[better[first]],
-        )
+        best = best_of_each(owners, found.value, np.flatnonzero(found.value > self.reached[owners]))
+        self.reached[owners[best]], self.corners[owners[best]] = found.value[best], found.corners[best]
         return found.corners, found.sway, found.hopeless
 
     def _worth_work(self, owners: Ints, bounds: Floats, tolerance: float) -> Bools:
         reached = rounded_up(self.reached[owners], 3 * self.rounding)
-        if self.goals.target is None or self.goals.family is None:
+        if not self.goals.for_verdicts:
             return bounds > reached + tolerance
         refuted = np.zeros(self.goals.family.max(initial=0) + 1, bool)
         refuted[self.goals.family[passes(self.reached, self.goals.target, self.rounding)]] = True
         return (
             (bounds >= self.goals.target[owners]) & (bounds > reached) & ~refuted[self.goals.family[owners]]
         )
-
-
-def passes(reached: Floats, target: Floats, rounding: float | Floats) -> Bools:
-    """Whether a value is beyond its target by more than rounding could explain."""
-    return reached - np.abs(reached) * rounding > target

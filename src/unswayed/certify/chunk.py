@@ -7,9 +7,8 @@ import numpy as np
 
 from unswayed.arrays import Bools, Floats, Ints
 from unswayed.certify.blocks import Blocks
-from unswayed.certify.branching import passes
 from unswayed.certify.decisions import Judge, Verdict
-from unswayed.certify.goals import LOWER, RAISE, UNDERFLOW, Goals, Solution
+from unswayed.certify.goals import LOWER, RAISE, UNDERFLOW, Goals, Solution, best_of_each, passes
 from unswayed.certify.region import Region
 from unswayed.certify.results import Purpose, Request, Witnesses
 from unswayed.certify.signs import KnownSigns
@@ -57,9 +56,9 @@ class Chunk:
         if method.exact:
             found = method.exact.extremes(self.region, columns)
             lower, upper = np.empty_like(found.lowest), np.empty_like(found.lowest)
-            rounding = np.resize(found.rounding, self.region.row_count)
+            rounding = np.full(self.region.row_count, found.rounding)
             if not _round_outward(found.lowest, found.highest, rounding, lower, upper):
-                return Bounds(lower, upper, None, found.lowest, found.highest, rounding, found.corners)
+                return Bounds(lower, upper, None, found.lowest, found.highest, found.rounding, found.corners)
             raise UnansweredRowsError(np.isnan(lower + upper).any(axis=0))
         return None if method.request.verdicts_only else self._solved_bounds()
 
@@ -67,12 +66,10 @@ class Chunk:
         judge, wanted = self.method.judge, self.method.request.witnesses != "none"
         verdicts = np.zeros(choices.shape, np.int8)
         if bounds:
-            refuted = judge.refuted(choices, bounds.lowest, bounds.highest, bounds.rounding)
-            verdicts = judge.certified(choices, bounds.lower, bounds.upper).view(np.int8) + 2 * refuted.view(
-                np.int8
-            )
+            ends = bounds.lower, bounds.upper, bounds.lowest, bounds.highest
+            verdicts = judge.verdicts(choices, *ends, np.full(self.region.row_count, bounds.rounding))
             if wanted:
-                decisions, rows = np.nonzero(refuted)
+                decisions, rows = np.nonzero(verdicts == Verdict.REFUTED)
                 self._keep_bounds(
                     bounds, rows, *judge.chosen_columns(choices, decisions, rows), Purpose.REFUTATION
                 )
@@ -100,9 +97,8 @@ class Chunk:
         for goals, corners, purpose in self._witnesses:
             scores = region.scores_at(corners, goals.row)
             columns, line_of = np.unique(goals.column, return_inverse=True)
-            reached = engine.run(scores, region.given, columns, threads=1).marginals[
-                line_of, np.arange(len(goals))
-            ]
+            marginals = engine.run(scores, region.given, columns, threads=1).marginals
+            reached = marginals[line_of, np.arange(len(goals))]
             moves = influences(engine, region.given, region.planes[-1][:, goals.row], scores, goals)
             changes = np.log(scores[sensors:]) - np.log1p(-scores[sensors:])
             parts.append(
@@ -113,16 +109,11 @@ class Chunk:
         return Witnesses.joined(parts)
 
     def _solve(self, goals: Goals, *, verdicts_only: bool) -> Solution:
-        method, line_of = self.method, self.method.judge.line_of
-        by_line = Goals(
-            goals.row,
-            line_of[goals.column],
-            np.where(goals.rival < 0, goals.rival, line_of[goals.rival * (goals.rival > 0)]),
-        )
-        start, route = by_line.values(self.marginals, goals.row), method.fallback(verdicts_only)
-        return method.solver.solve(
-            route, self.region, method.judge.columns, goals, start, method.request.work
-        )
+        method, judge = self.method, self.method.judge
+        nominal = np.empty((len(judge.line_of), self.region.row_count))
+        nominal[judge.columns] = self.marginals
+        route = method.fallback(verdicts_only)
+        return method.solver.solve(route, self.region, judge.columns, goals, nominal, method.request.work)
 
     def _solved_bounds(self) -> Bounds:
         judge = self.method.judge
@@ -133,7 +124,7 @@ class Chunk:
         )
         beyond = solution.outer - solution.reached
         beyond[beyond <= 4 * solution.rounding * np.abs(solution.reached) + _NEGLIGIBLE_GAP] = 0.0
-        outer, reached = solution.outer.reshape(shape).T, solution.reached.reshape(shape).T
+        outer, reached = (values.reshape(shape).T.copy() for values in (solution.outer, solution.reached))
 
         def corners(rows: Ints, columns: Ints, raising: Bools) -> Ints:
             return solution.corners[np.ravel_multi_index((rows, judge.line_of[columns], raising), shape)]
@@ -149,20 +140,16 @@ class Chunk:
             corners,
         )
 
-    def _challenge(self, goals: Goals, families: int, bounded: bool) -> Ints:
-        assert goals.family is not None
-        assert goals.target is not None
-        solution = self._solve(goals, verdicts_only=not bounded or self.method.exact is not None)
-        verdicts = np.full(families, Verdict.CERTIFIED, np.int8)
+    def _challenge(self, challenges: Goals, families: int, bounded: bool) -> Ints:
+        solution = self._solve(challenges, verdicts_only=not bounded or self.method.exact is not None)
+        goals, verdicts = solution.goals, np.full(families, Verdict.CERTIFIED, np.int8)
         verdicts[goals.family[solution.outer >= goals.target]] = Verdict.UNDECIDED
         winners = np.flatnonzero(passes(solution.reached, goals.target, solution.rounding))
         verdicts[goals.family[winners]] = Verdict.REFUTED
         if self.method.request.witnesses != "none":
-            winners = winners[np.argsort(-solution.reached[winners], kind="stable")]
-            winners = winners[np.unique(goals.family[winners], return_index=True)[1]]
-            self._witnesses.append(
-                (goals[winners], solution.corners[winners], np.full(len(winners), Purpose.REFUTATION))
-            )
+            winners = best_of_each(goals.family, solution.reached, winners)
+            purpose = np.full(len(winners), Purpose.REFUTATION)
+            self._witnesses.append((goals[winners], solution.corners[winners], purpose))
         return verdicts
 
     def _keep_bounds(

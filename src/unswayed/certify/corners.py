@@ -53,7 +53,7 @@ def enumerate_corners(engine: Engine, region: Region, goals: Goals) -> Solution:
             if (paired := rival > RAISE).any():
                 own[paired] = rival_share(marginals[rival[paired], row_of[some][paired] - start], own[paired])
             _keep_best(own, corners, reached[some], best[some])
-    return Solution(rounded_up(reached, rounding_of(engine)), reached, best, rounding_of(engine))
+    return Solution(goals, rounded_up(reached, rounding_of(engine)), reached, best, rounding_of(engine))
 
 
 def _corners(region: Region) -> Iterator[Ints]:

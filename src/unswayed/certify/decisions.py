@@ -9,6 +9,7 @@ from unswayed.arrays import Floats, Ints
 from unswayed.certify.goals import LOWER, RAISE, Goals
 from unswayed.engine import Engine
 from unswayed.engine.factors import Kind
+from unswayed.jit import kernel
 
 
 class Verdict(IntEnum):
@@ -47,7 +48,7 @@ class Judge:
     """Decides rows, and settles what bounds on single marginals can settle."""
 
     def __init__(self, decisions: tuple[Decision, ...], query: Ints, columns: int, threshold: float) -> None:
-        self.decisions, self.threshold = decisions, threshold
+        self.decisions, self.threshold, self.queries = decisions, threshold, len(query)
         members = np.array([column for decision in decisions for column in decision.columns], np.int64)
         self.columns = np.append(query, np.setdiff1d(members, query))  # all whose marginals are needed
         self.line_of = np.zeros(columns, np.int64)
@@ -55,34 +56,30 @@ class Judge:
         self._first = np.array([decision.columns[0] for decision in decisions], np.int64)
         self._contests = [(at, np.array(d.columns)) for at, d in enumerate(decisions) if len(d.columns) > 1]
         self.by_threshold = np.array([len(decision.columns) == 1 for decision in decisions], bool)
-        self.first_lines: slice | Ints = self.line_of[self._first]
-        if np.array_equal(self.line_of[self._first], np.arange(len(decisions))):
-            self.first_lines = slice(len(decisions))  # spares a copy in the common case
+        self.first_lines = self.line_of[self._first]
 
     def choices(self, marginals: Floats) -> Ints:
         """1 or 0 for a threshold, and the place of the top class among a decision's columns."""
-        choices = (marginals[self.first_lines] > self.threshold).astype(np.int16)
+        choices = (marginals > self.threshold)[self.first_lines].astype(np.int16)
         for at, columns in self._contests:
             choices[at] = marginals[self.line_of[columns]].argmax(axis=0)
         return choices
 
-    def certified(self, choices: Ints, lower: Floats, upper: Floats) -> np.ndarray:
-        certified = (lower[self.first_lines] > self.threshold) | (upper[self.first_lines] <= self.threshold)
+    def verdicts(
+        self, choices: Ints, lower: Floats, upper: Floats, lowest: Floats, highest: Floats, margin: Floats
+    ) -> Ints:
+        """From the bounds, and the marginals that witnesses reach to within each row's relative `margin`."""
+        verdicts = np.empty(choices.shape, np.int8)
+        _judge_thresholds(
+            self.first_lines, self.threshold, choices, lower, upper, lowest, highest, margin, verdicts
+        )
         for at, columns in self._contests:
-            chosen = choices[at] == np.arange(len(columns))[:, None]
-            own, rivals = lower[self.line_of[columns]], upper[self.line_of[columns]]
-            certified[at] = (own * chosen).max(axis=0) > (rivals * ~chosen).max(axis=0)
-        return certified
-
-    def refuted(self, choices: Ints, lowest: Floats, highest: Floats, margin: Floats | float) -> np.ndarray:
-        """From marginals that witnesses reach. A class whose share falls below an equal one has lost."""
-        falls = lowest[self.first_lines] < self.threshold * (1 - margin)
-        rises = highest[self.first_lines] > self.threshold * (1 + margin)
-        refuted: np.ndarray = (falls & (choices == 1)) | (rises & (choices == 0))
-        for at, columns in self._contests:
-            own = lowest[self.line_of[columns[choices[at]]], np.arange(choices.shape[1])]
-            refuted[at] = own < (1 - margin) / len(columns)
-        return refuted
+            lines, chosen = self.line_of[columns], choices[at] == np.arange(len(columns))[:, None]
+            certified = (lower[lines] * chosen).max(axis=0) > (upper[lines] * ~chosen).max(axis=0)
+            # A class whose share falls below an equal one has lost to some other.
+            refuted = (lowest[lines] * chosen).max(axis=0) < (1 - margin) / len(columns)
+            verdicts[at] = certified * Verdict.CERTIFIED + refuted * Verdict.REFUTED
+        return verdicts
 
     def chosen_columns(self, choices: Ints, decisions: Ints, rows: Ints) -> tuple[Ints, np.ndarray]:
         """The column that stands for each choice, and whether an attacker wants it higher."""
@@ -107,3 +104,24 @@ class Judge:
             rivals[these] = members[others + (others >= choices[at, rows[decisions == at], None])].ravel()
             target[these] = 0.5
         return Goals(rows[family], columns[family], rivals, target, family)
+
+
+@kernel
+def _judge_thresholds(
+    lines: Ints,
+    threshold: float,
+    choices: Ints,
+    lower: Floats,
+    upper: Floats,
+    lowest: Floats,
+    highest: Floats,
+    margin: Floats,
+    verdicts: Ints,
+) -> None:
+    for at in range(len(lines)):
+        line = lines[at]
+        for row in range(len(margin)):
+            certified = (lower[line, row] > threshold) | (upper[line, row] <= threshold)
+            falls = (lowest[line, row] < threshold * (1 - margin[row])) & (choices[at, row] == 1)
+            rises = (highest[line, row] > threshold * (1 + margin[row])) & (choices[at, row] == 0)
+            verdicts[at, row] = certified * Verdict.CERTIFIED.value + (falls | rises) * Verdict.REFUTED.value

@@ -1,10 +1,10 @@
 """Every question that a certificate asks, put as a quantity for the attacker to maximise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from unswayed.arrays import Floats, Ints
+from unswayed.arrays import Bools, Floats, Ints
 from unswayed.engine import Engine
 
 RAISE, LOWER = -1, -2  # in place of a rival
@@ -18,25 +18,34 @@ class Goals:
     row: Ints  # never decreasing
     column: Ints
     rival: Ints
-    target: Floats | None = None  # if set, it is only asked whether the value can pass it...
-    family: Ints | None = None  # ...for any one of the goals that share this number
+    # For verdicts, it is only asked whether the value passes the target for any goal of a family. For bounds,
+    # these two are empty.
+    target: Floats = field(default_factory=lambda: np.zeros(0))
+    family: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
 
     def __len__(self) -> int:
         return len(self.row)
 
     def __getitem__(self, chosen: np.ndarray | slice) -> "Goals":
-        target = None if self.target is None else self.target[chosen]
-        family = None if self.family is None else self.family[chosen]
-        return Goals(self.row[chosen], self.column[chosen], self.rival[chosen], target, family)
+        more = (self.target[chosen], self.family[chosen]) if self.for_verdicts else ()
+        return Goals(self.row[chosen], self.column[chosen], self.rival[chosen], *more)
+
+    @property
+    def for_verdicts(self) -> bool:
+        return len(self.target) > 0
 
     def values(self, marginals: Floats, where: Ints) -> Floats:
         """`marginals` has every column, and `where` picks an entry of its second axis for each goal."""
-        own, other = marginals[self.column, where], marginals[np.maximum(self.rival, 0), where]
+        own, other = (
+            marginals[self.column, where],
+            marginals[np.where(self.rival < 0, self.column, self.rival), where],
+        )
         return np.where(self.rival >= 0, rival_share(other, own), np.where(self.rival == RAISE, own, -own))
 
 
 @dataclass(frozen=True, eq=False)
 class Solution:
+    goals: Goals  # may leave out those that cannot reach their targets
     outer: Floats  # no allowed scores give more, rounding included
     reached: Floats  # what `corners` give
     corners: Ints  # (goals, lines)
@@ -50,6 +59,17 @@ def rival_share(rival: Floats, own: Floats) -> Floats:
 
 def rounded_up(values: Floats, rounding: float | Floats) -> Floats:
     return np.minimum(values + np.abs(values) * rounding + UNDERFLOW, 1.0)
+
+
+def passes(reached: Floats, target: Floats, rounding: float) -> Bools:
+    """Whether a value is beyond its target by more than rounding could explain."""
+    return reached - np.abs(reached) * rounding > target
+
+
+def best_of_each(labels: Ints, values: Floats, among: Ints) -> Ints:
+    """Of the indices `among`, the first with the greatest value for each label, in order of label."""
+    among = among[np.argsort(-values[among], kind="stable")]
+    return among[np.unique(labels[among], return_index=True)[1]]
 
 
 def rounding_of(engine: Engine) -> float:

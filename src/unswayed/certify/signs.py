@@ -21,6 +21,7 @@ from unswayed.engine.factors import Factor, FactorGraph
 @dataclass(frozen=True, eq=False)
 class KnownSigns:
     engine: Engine
+    rounding: float
     aligned: Bools  # all of these columns rise together, while all the others fall
 
     @staticmethod
@@ -30,7 +31,7 @@ class KnownSigns:
         return (
             None
             if columns is None or flipped is None
-            else KnownSigns(engine, columns[1] != flipped[columns[0]])
+            else KnownSigns(engine, rounding_of(engine), columns[1] != flipped[columns[0]])
         )
 
     def extremes(self, region: Region, query: Ints) -> Extremes:
@@ -41,7 +42,7 @@ class KnownSigns:
             high = (raising == self.aligned[columns])[:, None] == self.aligned[region.given]
             return np.where(high, REST_HIGH, REST_LOW)
 
-        return Extremes(*_swapped(down, up, self.aligned[query]), rounding_of(self.engine), corners)
+        return Extremes(*_swapped(down, up, self.aligned[query]), self.rounding, corners)
 
 
 def _swapped(first: np.ndarray, second: np.ndarray, kept: Bools) -> tuple[np.ndarray, np.ndarray]:

@@ -9,7 +9,7 @@ from unswayed.arrays import Floats, Ints
 from unswayed.certify.boxes import Space
 from unswayed.certify.branching import Search
 from unswayed.certify.corners import corner_count, enumerate_corners
-from unswayed.certify.goals import Goals, Solution, rounding_of
+from unswayed.certify.goals import Goals, Solution, best_of_each, rounding_of
 from unswayed.certify.lagrangian import best_conceivable, lagrangian_bound
 from unswayed.certify.pairing import site_and_state
 from unswayed.certify.ratio_bounds import RatioBounds
@@ -50,40 +50,37 @@ class Solver:
         return Route.RATIOS if ratios and ratios.fits(region.budget) else Route.LAGRANGIAN_BRANCHING
 
     def solve(
-        self, route: Route, region: Region, query: Ints, goals: Goals, start: Floats, work: float
+        self, route: Route, region: Region, query: Ints, goals: Goals, nominal: Floats, work: float
     ) -> Solution:
-        """`start` is each goal's value at the nominal scores."""
+        """`nominal` has the marginals at the scores as they stand, for the goals' columns at least."""
         if route is Route.CORNERS:
             return enumerate_corners(self.engine, region, goals)
         space, ratios = Space.of(self.engine, region), self._ratios(query) if route is Route.RATIOS else None
         outer = ratios.whole(space, goals) if ratios else lagrangian_bound(self.engine, space, goals)
         rounding = ratios.rounding if ratios else 8 * rounding_of(self.engine)
-        search = Search(self.engine, space, goals, outer, start.copy(), rounding)
-        if (
-            goals.family is not None
-        ):  # one refutation settles a family, and its weakest member is the likeliest
-            weakest = np.flatnonzero(search.unsettled())
-            weakest = weakest[np.argsort(-outer[weakest], kind="stable")]
-            search.find_witnesses(np.sort(weakest[np.unique(goals.family[weakest], return_index=True)[1]]))
+        if goals.for_verdicts:
+            reachable = np.flatnonzero(outer >= goals.target)
+            goals, outer = goals[reachable], outer[reachable]
+        search = Search(self.engine, space, goals, outer, goals.values(nominal, goals.row), rounding)
+        if goals.for_verdicts:  # one refutation settles a family, and its weakest member is the likeliest
+            search.find_witnesses(best_of_each(goals.family, outer, np.flatnonzero(search.unsettled())))
         search.find_witnesses(np.flatnonzero(search.unsettled(tolerance=0.0)))
         if route is not Route.LAGRANGIAN:
             self._refine(search, ratios, work)
         if ratios and len(loose := np.flatnonzero(search.unsettled())):
             loose = loose[outer[loose] > best_conceivable(self.engine, space, goals[loose])]
             outer[loose] = np.minimum(outer[loose], lagrangian_bound(self.engine, space, goals[loose]))
-        return Solution(outer, search.reached, search.corners[:, region.given], rounding)
+        return Solution(goals, outer, search.reached, search.corners[:, region.given], rounding)
 
     def _ratios(self, query: Ints) -> RatioBounds | None:
         return self._ratio_bounds(frozenset(self._site_of[query].tolist()))
 
     def _refine(self, search: Search, ratios: RatioBounds | None, work: float) -> None:
         goals, space, unsettled = search.goals, search.space, np.flatnonzero(search.unsettled())
-        sharers = (goals.row if goals.family is None else goals.family)[unsettled]
-        shares = (
-            work
-            * (WORK_FOR_BOUNDS if goals.family is None else WORK_FOR_VERDICT)
-            / np.bincount(sharers)[sharers]
+        sharers, budget = (
+            (goals.family, WORK_FOR_VERDICT) if goals.for_verdicts else (goals.row, WORK_FOR_BOUNDS)
         )
+        shares = work * budget / np.bincount(sharers[unsettled])[sharers[unsettled]]
         sites = self._site_of[goals.column[unsettled]]
         climbing = 2 * self.engine.cost + _WORK_OF_COLUMN * len(space.whole)
         for site in np.unique(sites).tolist():

@@ -216,30 +216,31 @@ def _moved(scores: Floats, amounts: Floats, *, in_logits: bool) -> Ends:
     low, high = np.empty(scores.shape), np.empty(scores.shape)
     scores = np.ascontiguousarray(scores).view()
     scores.flags.writeable = False
-    _move(scores, np.resize(amounts, scores.shape[1]), in_logits, low, high)
+    _move(scores, np.full(scores.shape[1], amounts), in_logits, low, high)
     return low, high
 
 
 @kernel
 def _move(scores: Floats, amounts: Floats, in_logits: bool, low: Floats, high: Floats) -> None:
+    """The inner loops have no branches, so that they run in vector lanes."""
     for line in range(len(scores)):
-        for row in range(len(amounts)):
-            score, amount = scores[line, row], amounts[row]
-            if in_logits:
-                down = _share(score, (1 - score) * amount, -1.0)
-                up = _share(score * amount, 1 - score, 1.0)
-                moves = (score > 0) & (score < 1) & (amount > 1)
-            else:
-                down, up = (score - amount) * (1 - _ULP), (score + amount) * (1 + _ULP)
-                moves = (score >= 0) & (amount > 0)
-            low[line, row] = (down if down > 0 else 0.0) if moves else score
-            high[line, row] = (up if up < 1 else 1.0) if moves else score
+        own, lows, highs = scores[line], low[line], high[line]
+        for row in range(len(own) if in_logits else 0):
+            score, factor = own[row], amounts[row]
+            down, up = _share(score, (1 - score) * factor, -1.0), _share(score * factor, 1 - score, 1.0)
+            moves = (score > 0) & (score < 1) & (factor > 1)
+            lows[row], highs[row] = max(down, 0.0) if moves else score, min(up, 1.0) if moves else score
+        for row in range(0 if in_logits else len(own)):
+            score, amount = own[row], amounts[row]
+            down, up = (score - amount) * (1 - _ULP), (score + amount) * (1 + _ULP)
+            moves = (score >= 0) & (amount > 0)
+            lows[row], highs[row] = max(down, 0.0) if moves else score, min(up, 1.0) if moves else score
 
 
 @kernel
 def _share(part: float, rest: float, direction: float) -> float:
-    """`part / (part + rest)`, rounded in the direction given, and within two units of the last place near 1."""
-    small = (part if part < rest else rest) / (part + rest)
-    if part < rest:
-        return small * (1 + 4 * _ULP * direction) + 2 * _TINY * direction
-    return 1 - small * (1 - 4 * _ULP * direction) + _ULP / 2 * direction
+    """`part / (part + rest)`, rounded in the direction given. Near 1 it is off by two last places at most."""
+    small = min(part, rest) / (part + rest)
+    below_half = small * (1 + 4 * _ULP * direction) + 2 * _TINY * direction
+    above_half = 1 - small * (1 - 4 * _ULP * direction) + _ULP / 2 * direction
+    return below_half if part < rest else above_half

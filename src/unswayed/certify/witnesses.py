@@ -43,7 +43,7 @@ def ascend(engine: Engine, space: Space, goals: Goals, boxes: Ints, steps: int) 
             )
             better = value > found.value[active]
             found.value[active[better]], found.corners[active[better]] = value[better], corners[better]
-            going = better if some.target is None else better & (value <= some.target)
+            going = better & (value <= some.target) if some.for_verdicts else better
             active, corners = active[going], corners[going]
             if not len(active):
                 break

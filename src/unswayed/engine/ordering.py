@@ -12,7 +12,6 @@ import numpy as np
 from unswayed.engine.factors import FactorGraph
 
 WIDEST_SEARCH = 100  # the search gives up on an order once a site has this many neighbours
-_HUB_DEGREE = 48  # counting the fill of a site with more neighbours costs more than it tells
 _SEARCH_STEPS = 60_000  # eliminations that all restarts may take together
 
 _Adjacency = list[set[int]]
@@ -43,7 +42,7 @@ def find_order(graph: FactorGraph) -> Order | None:
         return best
     rng, tried = random.Random(0), 0
     linked = [site for site, neighbours in enumerate(adjacency) if neighbours]
-    while (tried := tried + 1) * len(sizes) < min(best.entries / 16, _SEARCH_STEPS) and tried <= 200:
+    while (tried := tried + 1) * len(sizes) < min(best.entries / 32, _SEARCH_STEPS) and tried <= 200:
         if not linked:
             break
         # A pull toward one site turns min-fill into a sweep, which is far better on lattices.
@@ -97,42 +96,46 @@ def _distances(adjacency: _Adjacency, start: int) -> list[int]:
 
 
 def _greedy(adjacency: _Adjacency, sizes: list[int], handicaps: list[float], to_beat: float) -> Order | None:
-    """Min-fill, with ties going to the smaller table."""
-    near = [set(neighbours) for neighbours in adjacency]
+    """Min-fill, with ties going to the smaller table. Both counts are kept up to date, edge by edge."""
+    near, logs = (
+        [set(neighbours) for neighbours in adjacency],
+        [round(1024 * math.log2(size)) for size in sizes],
+    )
+    fill = [(len(own) * (len(own) - 1) - sum(len(own & near[other]) for other in own)) // 2 for own in near]
+    bulk = [logs[site] + sum(logs[other] for other in own) for site, own in enumerate(near)]
 
-    def score(site: int) -> tuple[float, float, int]:
-        neighbours = near[site]
-        if len(neighbours) > _HUB_DEGREE:
-            return float(len(neighbours) ** 2), math.inf, site
-        fill = sum(len(neighbours - near[other]) - 1 for other in neighbours) / 2
-        entries = float(sizes[site] * math.prod(sizes[other] for other in neighbours))
+    def score(site: int) -> tuple[float, int, int]:
         # Removing a site whose neighbours are all linked can never hurt.
-        return (fill + handicaps[site] if fill else -math.inf), entries, site
+        return (fill[site] + handicaps[site] if fill[site] else -math.inf), bulk[site], site
 
-    scores = {site: score(site) for site in range(len(near))}
-    heap = sorted(scores.values())
-    separators, entries = {}, 0.0
-    while scores:
+    heap = sorted(map(score, range(len(near))))
+    separators: dict[int, frozenset[int]] = {}
+    entries = 0.0
+    while len(separators) < len(near):
         entry = heapq.heappop(heap)
-        site = entry[2]
-        if scores.get(site) != entry:
+        site, neighbours = entry[2], near[entry[2]]
+        if site in separators or score(site) != entry:
             continue
-        del scores[site]
-        neighbours = near[site]
         if len(neighbours) > WIDEST_SEARCH:
             return None
-        separators[site] = frozenset(neighbours)
         entries += sizes[site] * math.prod(float(sizes[other]) for other in neighbours)
         if entries >= to_beat:
             return None
-        stale = set(neighbours)
+        separators[site], changed = frozenset(neighbours), set(neighbours)
+        for first in neighbours if fill[site] else ():
+            for second in neighbours - near[first] - {first}:
+                common = near[first] & near[second]
+                for other in common:
+                    fill[other] -= 1
+                changed |= common
+                for end, other in ((first, second), (second, first)):
+                    fill[end] += len(near[end]) - len(common)
+                    bulk[end] += logs[other]
+                    near[end].add(other)
         for other in neighbours:
-            near[other].discard(site)
-            for added in neighbours - near[other] - {other} if len(neighbours) <= _HUB_DEGREE else ():
-                stale |= near[other] & near[added]
-            near[other] |= neighbours - {other}
-        for other in stale - {site}:
-            if (fresh := score(other)) != scores[other]:
-                scores[other] = fresh
-                heapq.heappush(heap, fresh)
+            fill[other] -= len(near[other]) - len(neighbours)
+            bulk[other] -= logs[site]
+            near[other].remove(site)
+        for other in changed - {site}:
+            heapq.heappush(heap, score(other))
     return Order(separators, entries, max(map(len, separators.values()), default=0))

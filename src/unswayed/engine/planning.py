@@ -56,17 +56,16 @@ def _plan(model: Model, max_entries: int) -> Plan:
         return _compile(graph, order, columns, Cutset(), 1 << 62)
     if any(factor.log_values.min() == -np.inf for factor in graph.factors):
         try:  # hard rules may leave few of those entries possible
-            return _compile(graph, order, columns, Cutset(), 3 * max_entries)
+            return _compile(graph, order, columns, Cutset(), 2 * max_entries)
         except OutOfEntriesError:
             pass
-    if order.entries <= MAX_CONDITIONED_ENTRIES:
-        fixed = choose_cutset(
-            order, state_counts(graph), must_fit=max_entries / 4, should_fit=max_entries / 64
-        )
+    # Small parts compile sooner, but models with many wide places need large ones.
+    for must_fit in (max_entries / 4, max_entries) if order.entries <= MAX_CONDITIONED_ENTRIES else ():
+        fixed = choose_cutset(order, state_counts(graph), must_fit=must_fit, should_fit=max_entries / 64)
         split, cutset = condition(graph, fixed, columns)
         narrow = _without(order, fixed, split)
-        narrow = min(narrow, find_order(split) or narrow, key=lambda candidate: candidate.entries)
         if narrow.entries * cutset.cases <= MAX_CONDITIONED_ENTRIES:
+            narrow = min(narrow, find_order(split) or narrow, key=lambda candidate: candidate.entries)
             plan = _compile(split, narrow, columns + len(cutset.place), cutset, 1 << 62)
             return replace(plan, graph=graph, order=order)
     raise _too_wide(str(order.width), f", so its tables would hold about {order.entries:.0e} entries")
