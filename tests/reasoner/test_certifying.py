@@ -117,7 +117,7 @@ def test_intervals_from_tables():
 
 
 def test_observed_states_never_move():
-    reasoner = reasoner_for("sky in {sun, rain}\n3 sky = rain => wet")
+    reasoner = reasoner_for("sensor sky = {sun, rain}\n3 sky=rain => wet")
     result = reasoner.certify({"sky": "rain", "wet": 0.5}, Shift(0.2))
     assert result["sky=rain:lower"] == pytest.approx(1)
     assert result["wet:lower"] == pytest.approx(reasoner.marginals({"sky": "rain", "wet": 0.3})["wet"])
@@ -182,3 +182,9 @@ def test_summaries_of_parts_add_up_to_the_whole():
 def test_bad_options(threat, options, message):
     with pytest.raises(OptionError, match=message):
         PETS.certify(SCORES, threat, **options)
+
+
+def test_older_pandas_builds_the_same_table(monkeypatch):
+    expected = PETS.certify(SCORES.assign(id=1), Shift(0.1), reasons=True)
+    monkeypatch.setattr("unswayed.frames.of_pandas.create_dataframe_from_blocks", None)
+    pd.testing.assert_frame_equal(PETS.certify(SCORES.assign(id=1), Shift(0.1), reasons=True), expected)

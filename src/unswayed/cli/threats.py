@@ -59,7 +59,7 @@ def chosen_threat(
     from unswayed import certify
     from unswayed.reasoner.exposure import Intervals
 
-    kinds = {
+    kinds: dict[str, list[object]] = {
         "--shift": [shift],
         "--logit-shift": [logit_shift],
         "--lower and --upper": [lower, upper],

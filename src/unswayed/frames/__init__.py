@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from unswayed.errors import DataError
-from unswayed.frames.base import Categories, Frame, Numbers, Result, Words
+from unswayed.frames.base import Categories, Frame, Interleaved, Numbers, Result, Words
 from unswayed.frames.of_python import ArrayFrame, ColumnsFrame, RecordsFrame, RowFrame, is_column
 from unswayed.names import listing
 
-__all__ = ["ArrayFrame", "Categories", "Frame", "Numbers", "Result", "Words", "wrap"]
+__all__ = ["ArrayFrame", "Categories", "Frame", "Interleaved", "Numbers", "Result", "Words", "wrap"]
 
 # glibc hands freed arrays back to the system until it has seen a larger one freed, and faulting them in
 # again on every call takes three times as long as the kernel. This one is never touched, so it costs nothing.

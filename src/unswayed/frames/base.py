@@ -1,9 +1,10 @@
 """What the reasoner needs from a table in memory, and the columns that it hands back."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from itertools import chain
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,8 @@ from unswayed.errors import Place
 
 if TYPE_CHECKING:
     import polars as pl
+
+_Column = TypeVar("_Column")
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +58,22 @@ class Categories:
     words: tuple[str, ...]
 
 
-Result = Numbers | Words | Categories
+@dataclass(frozen=True, slots=True)
+class Interleaved:
+    """Blocks of one shape whose columns take turns. Each keeps its own array, which spares a copy."""
+
+    parts: tuple[Numbers, ...]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(in_turns(part.names for part in self.parts))
+
+
+Result = Numbers | Words | Categories | Interleaved
+
+
+def in_turns(parts: Iterable[Iterable[_Column]]) -> Iterator[_Column]:
+    return chain.from_iterable(zip(*parts, strict=True))
 
 
 class Frame(ABC):

@@ -1,13 +1,13 @@
 """Arrow tables and record batches."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from unswayed.arrays import Ints
-from unswayed.frames.base import Categories, Frame, Numbers, Result
+from unswayed.frames.base import Categories, Frame, Interleaved, Numbers, Result, in_turns
 
 if TYPE_CHECKING:
     import polars as pl
@@ -32,17 +32,22 @@ class ArrowFrame(Frame):
         numeric = pa.types.is_floating(column.type) or pa.types.is_integer(column.type)
         return column.to_numpy(zero_copy_only=False) if numeric else None
 
+    def _arrays(self, result: Result) -> Iterable[Any]:
+        if isinstance(result, Interleaved):
+            return in_turns(map(self._arrays, result.parts))
+        if isinstance(result, Numbers):
+            masks = result.masks()
+            whole = pa.array(result.values.ravel(), mask=None if masks is None else masks.ravel())
+        else:
+            codes, words = result.codes.ravel(), pa.array(result.words, pa.string())
+            whole = pa.DictionaryArray.from_arrays(codes, words, mask=codes < 0)
+            whole = whole if isinstance(result, Categories) else whole.dictionary_decode()
+        return [whole.slice(index * self.height, self.height) for index in range(len(result.names))]
+
     def with_results(self, carried: dict[int, str], results: Sequence[Result]) -> Any:
-        names = list(carried.values())
-        columns = [self._native.column(position) for position in carried]
-        for result in results:
-            if isinstance(result, Numbers):
-                masks = result.masks()
-                whole = pa.array(result.values.ravel(), mask=None if masks is None else masks.ravel())
-            else:
-                codes, words = result.codes.ravel(), pa.array(result.words, pa.string())
-                whole = pa.DictionaryArray.from_arrays(codes, words, mask=codes < 0)
-                whole = whole if isinstance(result, Categories) else whole.dictionary_decode()
-            names += result.names
-            columns += [whole.slice(i * self.height, self.height) for i in range(len(result.names))]
+        names = [*carried.values(), *(name for result in results for name in result.names)]
+        columns = [
+            *map(self._native.column, carried),
+            *(a for result in results for a in self._arrays(result)),
+        ]
         return type(self._native).from_arrays(columns, names=names)

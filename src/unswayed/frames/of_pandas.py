@@ -9,15 +9,48 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from unswayed.arrays import Ints
-from unswayed.frames.base import Categories, Frame, Result, Words
+from unswayed.frames.base import Frame, Interleaved, Numbers, Result, Words
+
+try:
+    from pandas.api.internals import create_dataframe_from_blocks
+except ImportError:  # before pandas 3
+    create_dataframe_from_blocks = None
 
 if TYPE_CHECKING:
     import polars as pl
 
 
+_Block = tuple[Any, Ints]  # an array, and the positions of its columns
+
+
 @lru_cache(maxsize=64)
 def _header(names: tuple[str, ...]) -> Any:
     return pd.Index(names)
+
+
+def _blocks(result: Result, positions: Ints) -> Iterator[_Block]:
+    if isinstance(result, Interleaved):
+        for turn, part in enumerate(result.parts):
+            yield from _blocks(part, positions[turn :: len(result.parts)].copy())
+    elif not isinstance(result, Numbers):
+        dtype = pd.CategoricalDtype(pd.Index(list(result.words), dtype=str))
+        for codes, position in zip(np.atleast_2d(result.codes), positions[:, None], strict=True):
+            yield pd.Categorical.from_codes(codes, dtype=dtype, validate=False), position
+    elif (masks := result.masks()) is not None and result.values.dtype.kind == "i":
+        yield from zip(
+            map(pd.arrays.IntegerArray, result.values, masks.copy()), positions[:, None], strict=True
+        )
+    else:
+        yield result.with_nan(), positions
+
+
+def _assemble(blocks: list[_Block], index: Any, header: Any) -> Any:
+    if create_dataframe_from_blocks is not None:
+        return create_dataframe_from_blocks(blocks, index, header)
+    parts = [pd.DataFrame(values.T, index=index, columns=at, copy=False) for values, at in blocks]
+    return (parts[0] if len(parts) == 1 else pd.concat(parts, axis=1).sort_index(axis=1)).set_axis(
+        header, axis=1
+    )
 
 
 class PandasFrame(Frame):
@@ -53,35 +86,18 @@ class PandasFrame(Frame):
     def rows(self, rows: Ints) -> Frame:
         return PandasFrame(self._native.iloc[rows])
 
-    def _parts(self, results: Sequence[Result]) -> Iterator[Any]:
-        index = self._native.index
-        for result in results:
-            if isinstance(result, Categories):
-                dtype = pd.CategoricalDtype(_header(result.words))
-                whole = pd.Categorical.from_codes(result.codes.ravel(), dtype=dtype, validate=False)
-                columns = {
-                    i: whole[i * self.height : (i + 1) * self.height] for i in range(len(result.names))
-                }
-                yield pd.DataFrame(columns, index=index, copy=False).set_axis(
-                    _header(result.names).view(), axis=1
-                )
-            elif isinstance(result, Words):
-                words = pd.Categorical.from_codes(result.codes, pd.Index(list(result.words)))
-                yield pd.Series(words, index=index, name=result.name).to_frame()
-            elif (masks := result.masks()) is not None and result.values.dtype.kind == "i":
-                integers = map(pd.arrays.IntegerArray, result.values, masks.copy())
-                yield pd.DataFrame(dict(zip(result.names, integers, strict=True)), index=index)
-            else:
-                header = _header(result.names).view()
-                yield pd.DataFrame(result.with_nan().T, index=index, columns=header, copy=False)
-
     def with_results(self, carried: dict[int, str], results: Sequence[Result]) -> Any:
-        parts = list(self._parts(results))
-        if carried:
-            renamed = {self.names[i]: name for i, name in carried.items() if name != self.names[i]}
-            kept = self._take(list(carried))
-            parts.insert(0, kept.rename(columns=renamed) if renamed else kept)
-        return parts[0] if len(parts) == 1 else pd.concat(parts, axis=1)
+        names: tuple[str, ...] = ()
+        blocks: list[_Block] = []
+        for result in results:
+            first, names = len(names), names + result.names
+            blocks += _blocks(result, np.arange(first, len(names)))
+        table = _assemble(blocks, self._native.index.view(), _header(names).view())
+        if not carried:
+            return table
+        renamed = {self.names[i]: name for i, name in carried.items() if name != self.names[i]}
+        kept = self._take(list(carried))
+        return pd.concat([kept.rename(columns=renamed) if renamed else kept, table], axis=1)
 
 
 class PandasRow(PandasFrame):

@@ -8,10 +8,13 @@ import polars as pl
 from numpy.typing import NDArray
 
 from unswayed.arrays import Ints
-from unswayed.frames.base import Categories, Frame, Numbers, Result
+from unswayed.frames.base import Categories, Frame, Interleaved, Numbers, Result, in_turns
 
 
 def _series(result: Result) -> Iterator[pl.Series]:
+    if isinstance(result, Interleaved):
+        yield from in_turns(map(_series, result.parts))
+        return
     if isinstance(result, Numbers):
         whole = pl.Series(result.with_nan().ravel(), nan_to_null=result.empty is not None)
         if result.empty is not None and result.values.dtype.kind == "i":

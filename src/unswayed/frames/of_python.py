@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from unswayed.arrays import Ints
 from unswayed.errors import DataError
-from unswayed.frames.base import Frame, Numbers, Result, Words
+from unswayed.frames.base import Frame, Interleaved, Numbers, Result, Words, in_turns
 
 if TYPE_CHECKING:
     import polars as pl
@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 
 def _named(results: Sequence[Result]) -> Iterator[tuple[str, NDArray[Any]]]:
     for result in results:
-        if isinstance(result, Numbers):
+        if isinstance(result, Interleaved):
+            yield from in_turns(_named([part]) for part in result.parts)
+        elif isinstance(result, Numbers):
             yield from zip(result.names, result.with_nan(), strict=True)
         else:
             cells = np.array([*result.words, None], dtype=object)[np.atleast_2d(result.codes)]
@@ -103,8 +105,11 @@ class ArrayFrame(ColumnsFrame):
         return self._values if positions == tuple(range(len(self.names))) else self._values[list(positions)]
 
     def with_results(self, carried: dict[int, str], results: Sequence[Result]) -> Any:
-        blocks = [result.with_nan() for result in results if isinstance(result, Numbers)]
-        values = blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
+        numeric = [result for result in results if isinstance(result, Numbers | Interleaved)]
+        if len(numeric) == 1 and isinstance(numeric[0], Numbers):
+            values = numeric[0].with_nan()
+        else:
+            values = np.array([column for _, column in _named(numeric)])
         return values[:, 0] if self.one_row else values.T
 
 

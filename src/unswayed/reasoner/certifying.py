@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from unswayed.arrays import Bools, Floats
 from unswayed.certify import Certificates, Decision, Request, Smoothing, Threat, Verdict
 from unswayed.errors import OptionError, Place
-from unswayed.frames import Categories, Numbers, Result, Words
+from unswayed.frames import Categories, Interleaved, Numbers, Result, Words
 from unswayed.reasoner.batch import Batch
 from unswayed.reasoner.exposure import Intervals, attacked_lines, check_votes, in_words, on_arrays
 from unswayed.reasoner.inference import impossible_rows
@@ -23,6 +23,11 @@ if TYPE_CHECKING:
 
 LARGEST = "row:largest"
 _BOUND_SUFFIXES = ("", ":lower", ":upper", ":gap")
+
+
+@lru_cache(maxsize=32)
+def _suffixed(names: tuple[str, ...], suffix: str) -> tuple[str, ...]:
+    return tuple(name + suffix for name in names)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +89,7 @@ class Certified:
         words, verdicts = tuple(verdict.name.lower() for verdict in Verdict), found.verdicts
         if self.votes_needed:
             words, verdicts = ("abstained", "certified"), (verdicts == Verdict.CERTIFIED).view(np.int8)
-        names = tuple(f"{self.name_of(decision)}:verdict" for decision in found.decisions)
+        names = _suffixed(tuple(map(self.name_of, found.decisions)), ":verdict")
         return [
             *results,
             Categories(names, verdicts if impossible is None else np.where(impossible, -1, verdicts), words),
@@ -92,14 +97,9 @@ class Certified:
 
     def table(self, *, reasons: bool) -> Any:
         found, names = self.found, self.job.asked.names
-        values = found.marginals
-        if len(found.lower):
-            names = tuple(name + suffix for name in names for suffix in _BOUND_SUFFIXES)
-            values = np.stack([values, found.lower, found.upper, found.gap], axis=1)
-        results = [
-            Numbers(names, values.reshape(len(names), len(found.status)), self.impossible),
-            *self._decision_columns(),
-        ]
+        arrays = zip(_BOUND_SUFFIXES, (found.marginals, found.lower, found.upper, found.gap), strict=True)
+        parts = [Numbers(_suffixed(names, suffix), a, self.impossible) for suffix, a in arrays if len(a)]
+        results = [Interleaved(tuple(parts)), *self._decision_columns()]
         if self.largest is not None:
             results.append(Numbers((LARGEST,), self.largest[None], np.isnan(self.largest)))
         if reasons or self.impossible is not None:

@@ -74,7 +74,7 @@ def _without_sensors(query: Query, columns: Ints, batch: Batch) -> dict[str, Flo
     for line, column in enumerate(batch.given):
         if not math.isnan(scores[line, 0]):
             lines_of[atoms[column].variable].append(line)
-    found, sensors = {}, list(lines_of.items())
+    found, sensors = dict[str, Floats](), list(lines_of.items())
     for start in range(0, len(sensors), _SENSORS_AT_ONCE):
         some = sensors[start : start + _SENSORS_AT_ONCE]
         silenced = np.repeat(scores, len(some), axis=1)
@@ -147,7 +147,9 @@ def explain(model: Model, query: Query, batch: Batch, *, choose_atoms: bool, top
     moved = np.abs(marginals[:, 0] - np.where(np.isnan(scores), priors, scores))
     columns = np.argsort(-moved, kind="stable")[:_ATOMS_BY_DEFAULT] if choose_atoms else query.columns
     variables = [atom.variable for atom in engine.model.columns.values()]
-    rules = _nearest_rules(engine.model, len(model.rules), columns, np.bincount(variables, moved))
+    rules = _nearest_rules(
+        engine.model, len(model.rules), columns, np.bincount(variables, moved).astype(float)
+    )
     affordable = int(_REMOVAL_WORK / (10 * len(model.rules) + engine.cost / 100 + 100))
     by_rule = _without_rules(rules[: max(affordable, top)], engine.model, columns, batch)
     by_sensor = _without_sensors(query, columns, batch)

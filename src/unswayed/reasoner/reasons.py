@@ -53,7 +53,7 @@ def _breaches(model: Model, scores: Floats, given: Ints) -> Iterator[tuple[str, 
             open_states[atom.variable][0] = line != 1
     for variable, states in zip(model.variables, open_states, strict=True):
         if variable.states is not None:
-            yield f"every state of {variable.name} has a score of 0", ~states.any(axis=0)
+            yield f"every state of {variable.name} has a score of 0", np.asarray(~states.any(axis=0))
     for rule in model.rules:
         if rule.weight is None:
             yield f"the scores break {rule.source or 'a hard rule'}", ~_outcomes(rule.formula, open_states)[0]
@@ -61,7 +61,7 @@ def _breaches(model: Model, scores: Floats, given: Ints) -> Iterator[tuple[str, 
         if not table.values.all() and table.values.size * scores.shape[1] <= _TABLE_CELLS_AT_ONCE:
             allowed = table.values[..., None] > 0
             for index in reversed(table.scope):
-                allowed = (allowed & open_states[index]).any(axis=-2)
+                allowed = np.asarray((allowed & open_states[index]).any(axis=-2))
             names = ", ".join(model.variables[index].name for index in table.scope)
             yield f"the table over {names} gives this evidence probability 0", ~allowed
 

@@ -103,7 +103,9 @@ def stream(
         table, *ends = map(_Rows, tables)
         for chunk, place in _paced(table, job.rows_at_once):
             part = _within(job, ends, chunk.height, table.source) if ends else job  # type: ignore[arg-type]
-            outcome = part(chunk.cast(dict(types)) if types else chunk, place)
+            outcome = part(
+                chunk.with_columns(chunk[name].cast(dtype) for name, dtype in types.items()), place
+            )
             for write, frame in zip(writers, (outcome.table, outcome.witnesses), strict=False):
                 write(frame)
             summaries = [summaries[0] + outcome.summary if summaries else outcome.summary]

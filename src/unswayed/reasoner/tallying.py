@@ -107,7 +107,9 @@ class _Tally:
                 sensors_wrong | (known & ~own),
             )
         ours = [largest >= size for size in sizes]
-        theirs = [self._sensors_hold(size).all(axis=0) for size in sizes] if all(self.sensed) else []
+        theirs: list[Bools] = (
+            [np.asarray(self._sensors_hold(size).all(axis=0)) for size in sizes] if all(self.sensed) else []
+        )
         return Curve(
             tuple(sizes),
             tuple(map(count, ours)),
