@@ -5,12 +5,13 @@ import json
 import math
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from enum import Enum, IntEnum
 from typing import Annotated
 
 import typer
+
+from unswayed.progress import progress as progress
 
 
 class ExitCode(IntEnum):
@@ -50,18 +51,3 @@ def _plain(value: object) -> object:
 def print_json(value: object) -> None:
     """Print dataclasses, mappings, arrays and paths as strict JSON, in which NaN and infinity are null."""
     print(json.dumps(_plain(value), indent=2, allow_nan=False), flush=True)
-
-
-@contextmanager
-def progress(description: str, total: float | None = None) -> Iterator[Callable[[float], None]]:
-    """Yield a function that advances a bar by some amount. The bar shows on a terminal only."""
-    if not sys.stderr.isatty():
-        yield lambda amount: None
-        return
-    from rich.console import Console
-    from rich.markup import escape
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task(escape(description), total=total)
-        yield lambda amount: bar.advance(task, amount)

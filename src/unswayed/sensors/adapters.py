@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from unswayed.errors import ModelError, OptionError
 from unswayed.extras import require
+from unswayed.pretrained import load_pretrained
 
 Activation = Literal["none", "sigmoid", "softmax"]
 _ONNX_TYPES = {"tensor(float)": np.float32, "tensor(double)": np.float64, "tensor(float16)": np.float16}
@@ -29,6 +30,7 @@ class Adapter:
 
     labels: tuple[str, ...] | None = None
     activation: Activation = "none"
+    batch_size = 1024
     exclusive = False  # whether the outputs are the classes of one choice
 
     def __init__(self, model: Callable[[Any], Any]) -> None:
@@ -88,6 +90,17 @@ class ScikitLearnAdapter(Adapter):
         return np.column_stack([part @ (classes == 1) for part, classes in parts])
 
 
+class LinearTextAdapter(Adapter):
+    exclusive = True
+
+    def __init__(self, model: Any) -> None:
+        super().__init__(model)
+        self.labels = tuple(map(str, model.classes))
+
+    def forward(self, inputs: Any) -> Any:
+        return self.model.predict_proba(list(inputs))
+
+
 @contextmanager
 def evaluating(module: Any) -> Iterator[None]:
     """Run a torch module in eval mode without gradients, and hand it back in the mode it came in."""
@@ -120,6 +133,8 @@ class TorchAdapter(Adapter):
 
 class HuggingFaceAdapter(TorchAdapter):
     """Texts go through the tokenizer. With none, the inputs are the model's tensors, such as pixel values."""
+
+    batch_size = 32
 
     def __init__(self, model: Any, tokenizer: Any) -> None:
         super().__init__(model)
@@ -158,8 +173,8 @@ class OnnxAdapter(Adapter):
         outputs = [out.name for out in session.get_outputs() if "float" in out.type or "double" in out.type]
         if len(inputs) != 1 or len(outputs) != 1:
             raise ModelError(
-                f"{path} has {len(inputs)} inputs and {len(outputs)} outputs of floats, and a sensor needs one "
-                "of each. Pass a function that runs the session and returns the scores."
+                f"{path} has {len(inputs)} inputs and {len(outputs)} outputs of floats, and a sensor needs "
+                "one of each. Pass a function that runs the session and returns the scores."
             )
         self._path, self._input, self._output = path.resolve(), inputs[0], outputs[0]
 
@@ -178,26 +193,14 @@ class OnnxAdapter(Adapter):
         )
 
 
-def _pretrained(name: str) -> HuggingFaceAdapter:
-    transformers = require("transformers", extra="transformers")
-    try:
-        model, report = transformers.AutoModelForSequenceClassification.from_pretrained(
-            name, trust_remote_code=False, output_loading_info=True
-        )
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-    except (OSError, ValueError) as cause:
-        raise ModelError(
-            f"{name!r} is neither an .onnx file nor a Hugging Face text classifier that loads: {cause}"
-        ) from None
-    if report["missing_keys"]:
-        raise ModelError(f"{name!r} has no trained classifier, so its scores would be random. Fine-tune it.")
-    return HuggingFaceAdapter(model, tokenizer)
-
-
 def adapt(model: Any) -> Adapter:
     if isinstance(model, str | os.PathLike):
         path = Path(model)
-        return OnnxAdapter(path) if path.suffix.lower() == ".onnx" else _pretrained(os.fspath(model))
+        return (
+            OnnxAdapter(path)
+            if path.suffix.lower() == ".onnx"
+            else HuggingFaceAdapter(*load_pretrained(model))
+        )
     if isinstance(model, tuple) and len(model) == 2 and hasattr(model[0], "config"):
         return HuggingFaceAdapter(*model)
     if hasattr(model, "task") and hasattr(getattr(model, "model", None), "config"):
@@ -205,6 +208,8 @@ def adapt(model: Any) -> Adapter:
     if (torch := sys.modules.get("torch")) and isinstance(model, torch.nn.Module):
         labelled = hasattr(getattr(model, "config", None), "id2label")
         return HuggingFaceAdapter(model, None) if labelled else TorchAdapter(model)
+    if (text := sys.modules.get("unswayed.text.linear")) and isinstance(model, text.LinearClassifier):
+        return LinearTextAdapter(model)
     if hasattr(model, "fit"):
         return ScikitLearnAdapter(model)
     if callable(model):

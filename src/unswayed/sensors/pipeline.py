@@ -1,7 +1,7 @@
 """Sensors joined to a reasoner: from raw inputs to marginals."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,9 +10,11 @@ from unswayed.errors import OptionError, Place
 from unswayed.files import StrPath
 from unswayed.model import Model
 from unswayed.reasoner import Reasoner, load
-from unswayed.reasoner.core import Names
-from unswayed.reasoner.queries import unknown_name
+from unswayed.reasoner.core import Names, as_names
 from unswayed.sensors.sensor import Sensor
+
+if TYPE_CHECKING:
+    from unswayed.text.spec import Notes
 
 
 class Pipeline:
@@ -35,18 +37,8 @@ class Pipeline:
         self.sensors = tuple(sensors) if isinstance(sensors, Iterable) else (sensors,)
         if not self.sensors or not all(isinstance(sensor, Sensor) for sensor in self.sensors):
             raise OptionError("A pipeline takes a list of sensors. Wrap each model: Sensor(model, atoms).")
-        vocabulary, atoms = self.reasoner.vocabulary, list[str]()
-        for name in (name for sensor in self.sensors for name in sensor.atoms):
-            if (atom := vocabulary.index.find(name)) is None:
-                raise unknown_name(vocabulary, name)
-            if atom not in vocabulary.position:
-                raise OptionError(f"{atom!r} has named states. Score each of them, as '{atom}=state'.")
-            atoms.append(atom)
-        if len(set(atoms)) < len(atoms):
-            twice = next(atom for atom in atoms if atoms.count(atom) > 1)
-            raise OptionError(f"Two sensors score {twice!r}. Give each its own atom, and tie them by a rule.")
-        self.atoms = tuple(atoms)
-        nothing = {atom: np.empty(0) for atom in atoms}
+        self.atoms = atoms_of(self.sensors, self.reasoner)
+        nothing = {atom: np.empty(0) for atom in self.atoms}
         self.given: Ints = self.reasoner.read(nothing, place=Place("The sensors' table")).given
 
     def __repr__(self) -> str:
@@ -57,7 +49,7 @@ class Pipeline:
         return np.concatenate([sensor.scores(inputs) for sensor in self.sensors])
 
     def scores(self, inputs: Any) -> dict[str, Floats]:
-        """What the sensors say, before any reasoning: a table for `fit`, or for any method of the reasoner."""
+        """What the sensors say, before any reasoning: a table for `fit`, or for the reasoner."""
         return dict(zip(self.atoms, self.sense(inputs), strict=True))
 
     def marginals(self, inputs: Any, *, query: Names = None) -> Any:
@@ -67,3 +59,39 @@ class Pipeline:
     def most_probable(self, inputs: Any, *, query: Names = None) -> Any:
         """Each row's single most probable world."""
         return self.reasoner.most_probable(self.scores(inputs), query=query)
+
+    def certify_notes(
+        self, texts: Iterable[str], notes: "Notes", *, query: Names = None, threshold: float = 0.5,
+        work: float = 1.0,
+    ) -> Any:  # fmt: skip
+        """Bounds and verdicts, as from `Reasoner.certify`, under any one note attached to each text.
+
+        The sensors must be linear text classifiers. A decision is `refuted` only by a real note, and
+        `:flipped_by` then holds the marked text. `work` scales how large a grammar is tried in full.
+        """
+        from unswayed.sensors.notes.intervals import TextSensors
+        from unswayed.sensors.notes.job import NotesJob
+        from unswayed.text.linear import as_texts
+        from unswayed.text.spec import as_grammar
+
+        job = NotesJob(
+            self.reasoner, as_names(query), sensors=TextSensors(self.sensors, as_grammar(notes)),
+            atoms=self.atoms, text="row:text", threshold=threshold, work=work,
+        )  # fmt: skip
+        table = job.certify({job.text: as_texts(texts)}).table(reasons=False)
+        return {name: column for name, column in table.items() if name != job.text}
+
+
+def atoms_of(sensors: Iterable[Sensor], reasoner: Reasoner) -> tuple[str, ...]:
+    """The sensors' atoms, as the model spells them."""
+    vocabulary, atoms = reasoner.vocabulary, list[str]()
+    for name in (name for sensor in sensors for name in sensor.atoms):
+        if (atom := vocabulary.index.find(name)) is None:
+            raise vocabulary.unknown(name)
+        if atom not in vocabulary.position:
+            raise OptionError(f"{atom!r} has named states. Score each of them, as '{atom}=state'.")
+        atoms.append(atom)
+    if len(set(atoms)) < len(atoms):
+        twice = next(atom for atom in atoms if atoms.count(atom) > 1)
+        raise OptionError(f"Two sensors score {twice!r}. Give each its own atom, and tie them by a rule.")
+    return tuple(atoms)

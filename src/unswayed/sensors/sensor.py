@@ -60,14 +60,14 @@ class Sensor:
         activation: Activation | None = None,
         exclusive: bool | None = None,
         prepare: Callable[[Any], Any] | None = None,
-        batch_size: int = 1024,
+        batch_size: int | None = None,
     ) -> None:
         if activation not in (None, "none", "sigmoid", "softmax"):
             raise OptionError(f'The activation is {activation!r}. Use "sigmoid", "softmax" or "none".')
-        if batch_size < 1:
+        if batch_size is not None and batch_size < 1:
             raise OptionError(f"The batch size is {batch_size}. It must be at least 1.")
         self._adapter = adapter = adapt(model)
-        self.model, self.prepare, self.batch_size = adapter.model, prepare, batch_size
+        self.model, self.prepare, self.batch_size = adapter.model, prepare, batch_size or adapter.batch_size
         self.activation = activation or adapter.activation
         inferred = self.activation == "softmax" or (self.activation == "none" and adapter.exclusive)
         self.exclusive = inferred if exclusive is None else exclusive
@@ -115,7 +115,7 @@ class Sensor:
     def _outputs(self, labels: tuple[str, ...] | None, width: int) -> list[Sequence[Output]]:
         asked, index = self._asked, NameIndex(labels or ())
         if isinstance(asked, Mapping):
-            return [[given] if np.ndim(given) == 0 else given for given in asked.values()]  # type: ignore[misc]
+            return [[pick] if isinstance(pick, Output | np.generic) else pick for pick in asked.values()]
         known = [index.find(atom) or index.find(atom.partition("=")[2]) for atom in self.atoms]
         if all(known):
             return [[str(label)] for label in known]
@@ -123,8 +123,8 @@ class Sensor:
             return [[width - 1]]
         if isinstance(asked, str) or len(asked) != width:
             raise OptionError(
-                f"The model has {width} outputs{f' ({listing(labels)})' if labels else ''}, which do not match "
-                f"the atoms {listing(self.atoms)}. Name every output, or pass a dict from atom to output."
+                f"The model has {width} outputs{f' ({listing(labels)})' if labels else ''}, which do not "
+                f"match {listing(self.atoms)}. Name every output, or pass a dict from atom to output."
             )
         positions = [position for position, name in enumerate(asked) if name is not None]
         for atom, label, position in zip(self.atoms, known, positions, strict=True):
