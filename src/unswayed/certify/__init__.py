@@ -1,8 +1,10 @@
 """Threats, and guaranteed bounds on what they can do to a model's answers."""
 
 from unswayed.certify.certifier import Certifier
+from unswayed.certify.counting import Count, count_by_robustness
 from unswayed.certify.decisions import Decision, Verdict
 from unswayed.certify.results import Certificates, Purpose, Request, Witnesses
+from unswayed.certify.robustness import Robustness, decide_robustness
 from unswayed.certify.solver import Route
 from unswayed.certify.threats import Box, LogitShift, Shift, Smoothing, Threat
 
@@ -10,14 +12,18 @@ __all__ = [
     "Box",
     "Certificates",
     "Certifier",
+    "Count",
     "Decision",
     "LogitShift",
     "Purpose",
     "Request",
+    "Robustness",
     "Route",
     "Shift",
     "Smoothing",
     "Threat",
     "Verdict",
     "Witnesses",
+    "count_by_robustness",
+    "decide_robustness",
 ]
