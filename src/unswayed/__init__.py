@@ -6,16 +6,24 @@ from typing import TYPE_CHECKING, Any
 # Each public name and its module, which is imported on first use. Type checkers read the list below.
 _HOMES = {
     "Grammar": "unswayed.text.grammar",
-    "LinearClassifier": "unswayed.text.linear",
     "Intervals": "unswayed.reasoner.exposure",
+    "LinearClassifier": "unswayed.text.linear",
     "LogitShift": "unswayed.certify",
-    "Shift": "unswayed.certify",
-    "Smoothing": "unswayed.certify",
     "Model": "unswayed.model",
+    "Pipeline": "unswayed.sensors",
     "Reasoner": "unswayed.reasoner",
+    "Sensor": "unswayed.sensors",
+    "Shift": "unswayed.certify",
+    "Smoothed": "unswayed.sensors",
+    "Smoothing": "unswayed.certify",
+    "Tuning": "unswayed.unlearning.transformer.settings",
     "UnswayedError": "unswayed.errors",
     "audit": "unswayed.unlearning.auditing",
     "certify_notes": "unswayed.text.certificate",
+    "conformal_sets": "unswayed.learn.conformal",
+    "count_by_robustness": "unswayed.certify",
+    "decide_robustness": "unswayed.certify",
+    "find_shortcuts": "unswayed.finding.shortcuts",
     "load": "unswayed.reasoner",
     "load_classifier": "unswayed.unlearning.storage",
     "load_guard": "unswayed.unlearning.storage",
@@ -24,6 +32,7 @@ _HOMES = {
     "read_model": "unswayed.model",
     "read_notes": "unswayed.text.spec",
     "save_classifier": "unswayed.unlearning.storage",
+    "train_with_noise": "unswayed.sensors",
     "unlearn": "unswayed.unlearning.api",
 }
 
@@ -31,13 +40,21 @@ if TYPE_CHECKING:
     from unswayed.certify import LogitShift as LogitShift
     from unswayed.certify import Shift as Shift
     from unswayed.certify import Smoothing as Smoothing
+    from unswayed.certify import count_by_robustness as count_by_robustness
+    from unswayed.certify import decide_robustness as decide_robustness
     from unswayed.errors import UnswayedError as UnswayedError
+    from unswayed.finding.shortcuts import find_shortcuts as find_shortcuts
+    from unswayed.learn.conformal import conformal_sets as conformal_sets
     from unswayed.model import Model as Model
     from unswayed.model import parse_rules as parse_rules
     from unswayed.model import read_model as read_model
     from unswayed.reasoner import Reasoner as Reasoner
     from unswayed.reasoner import load as load
     from unswayed.reasoner.exposure import Intervals as Intervals
+    from unswayed.sensors import Pipeline as Pipeline
+    from unswayed.sensors import Sensor as Sensor
+    from unswayed.sensors import Smoothed as Smoothed
+    from unswayed.sensors import train_with_noise as train_with_noise
     from unswayed.text.certificate import certify_notes as certify_notes
     from unswayed.text.grammar import Grammar as Grammar
     from unswayed.text.induction import notes_from_pairs as notes_from_pairs
@@ -48,6 +65,7 @@ if TYPE_CHECKING:
     from unswayed.unlearning.storage import load_classifier as load_classifier
     from unswayed.unlearning.storage import load_guard as load_guard
     from unswayed.unlearning.storage import save_classifier as save_classifier
+    from unswayed.unlearning.transformer.settings import Tuning as Tuning
 
 __all__ = list(_HOMES)
 
