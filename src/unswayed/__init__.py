@@ -5,11 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 # Each public name and its module, which is imported on first use. Type checkers read the list below.
 _HOMES = {
+    "Estimator": "unswayed.reasoner.estimating",
     "Grammar": "unswayed.text.grammar",
     "Intervals": "unswayed.reasoner.exposure",
     "LinearClassifier": "unswayed.text.linear",
     "LogitShift": "unswayed.certify",
     "Model": "unswayed.model",
+    "ModelBuilder": "unswayed.model",
     "Pipeline": "unswayed.sensors",
     "Reasoner": "unswayed.reasoner",
     "Sensor": "unswayed.sensors",
@@ -24,6 +26,9 @@ _HOMES = {
     "count_by_robustness": "unswayed.certify",
     "decide_robustness": "unswayed.certify",
     "find_shortcuts": "unswayed.finding.shortcuts",
+    "from_pgmpy": "unswayed.model",
+    "from_pyagrum": "unswayed.model",
+    "fit": "unswayed.learn.fitting",
     "load": "unswayed.reasoner",
     "load_classifier": "unswayed.unlearning.storage",
     "load_guard": "unswayed.unlearning.storage",
@@ -32,6 +37,7 @@ _HOMES = {
     "read_model": "unswayed.model",
     "read_notes": "unswayed.text.spec",
     "save_classifier": "unswayed.unlearning.storage",
+    "save_model": "unswayed.model",
     "train_with_noise": "unswayed.sensors",
     "unlearn": "unswayed.unlearning.api",
 }
@@ -45,11 +51,17 @@ if TYPE_CHECKING:
     from unswayed.errors import UnswayedError as UnswayedError
     from unswayed.finding.shortcuts import find_shortcuts as find_shortcuts
     from unswayed.learn.conformal import conformal_sets as conformal_sets
+    from unswayed.learn.fitting import fit as fit
     from unswayed.model import Model as Model
+    from unswayed.model import ModelBuilder as ModelBuilder
+    from unswayed.model import from_pgmpy as from_pgmpy
+    from unswayed.model import from_pyagrum as from_pyagrum
     from unswayed.model import parse_rules as parse_rules
     from unswayed.model import read_model as read_model
+    from unswayed.model import save_model as save_model
     from unswayed.reasoner import Reasoner as Reasoner
     from unswayed.reasoner import load as load
+    from unswayed.reasoner.estimating import Estimator as Estimator
     from unswayed.reasoner.exposure import Intervals as Intervals
     from unswayed.sensors import Pipeline as Pipeline
     from unswayed.sensors import Sensor as Sensor

@@ -18,9 +18,12 @@ from unswayed.errors import MissingExtraError, OutputError, TooLargeError, Unswa
 
 # In the order of `--help`. The command `name` is the function `name` in the module `unswayed.cli.name`.
 COMMANDS: list[str] = [
+    "demo",
     "infer",
     "certify",
+    "fit",
     "explain",
+    "find-shortcuts",
     "unlearn",
     "audit",
     "practice",

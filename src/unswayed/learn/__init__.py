@@ -1,0 +1,1 @@
+"""Learning from labels: rule weights, sensor trust and conformal sets."""

@@ -1,0 +1,115 @@
+"""The rows as an attacker would leave them, so that the loss is taken where a certificate is decided.
+
+These corners are found by following exact gradients, and only guide the fit. Every certified accuracy that
+is reported comes from the certifier.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import ndtri
+
+from unswayed.arrays import Bools, Floats
+from unswayed.certify import Smoothing
+from unswayed.certify.region import HIGH, LOW, REST_HIGH, REST_LOW, Attack, Region
+from unswayed.learn.objective import LABEL_NOISE, Cases, Objective
+from unswayed.learn.parameters import Parameters
+from unswayed.learn.sample import Sample
+
+# The threat's own size counts most. The others keep the fit from buying it with accuracy at every other size.
+_SHARE_OF_OTHER_SIZES, _SHARE_OF_NOMINAL = 0.3, 0.1
+_MULTIPLES, _PARTS_OF_REACH = (0.5, 2.0), (0.2, 0.5, 0.8)
+_NOISE_UNDER_ATTACK = 0.05
+_SLOPE_OF_ROUNDING = 1e-9
+
+
+def nominal_cases(parameters: Parameters, sample: Sample, share: float = 1.0) -> Cases:
+    yes, no = share * (sample.truth == 1), share * (sample.truth == 0)
+    return Cases(parameters.logs(sample.scores), yes, no, np.full(len(sample), LABEL_NOISE))
+
+
+def _aims(sample: Sample) -> Iterator[Bools]:
+    """Labels that one corner attacks: a set of classes, the true atoms, or the false ones.
+
+    That corner is the worst for each of them when the rules are monotone, as those of a hierarchy are.
+    """
+    atoms = np.ones((len(sample.columns), 1), bool)
+    for subject in sample.subjects:
+        if subject.is_class:
+            aim = np.zeros(sample.truth.shape, bool)
+            aim[subject.span], atoms[subject.span] = True, False
+            yield aim
+    if atoms.any():
+        yield from (atoms & (sample.truth == value) for value in (1, 0))
+
+
+def _other_sizes(attack: Attack) -> list[float]:
+    """A vote's certificate holds at all radii at once, so those span all that the votes can certify."""
+    threat = attack.threat
+    if not isinstance(threat, Smoothing):
+        return [min(m * threat.size, threat.limit) for m in _MULTIPLES] if threat.size > 0 else []
+    unanimous = np.full((int(attack.sensed.sum()), 1), float(threat.votes))
+    reach = threat.sigma * ndtri(threat.ends(unanimous, np.zeros(1))[0].min(initial=1.0))
+    return [part * reach for part in _PARTS_OF_REACH] if 0 < reach < np.inf else []
+
+
+def _regions(attack: Attack, sample: Sample) -> Iterator[tuple[Region, float]]:
+    shares = dict.fromkeys(_other_sizes(attack), _SHARE_OF_OTHER_SIZES) | {attack.threat.size: 1.0}
+    for size, share in shares.items():
+        yield attack.region(sample.values, sample.scores, np.array([size])), share
+
+
+class _Attacker:
+    def __init__(self, parameters: Parameters, vector: Floats, sample: Sample, aim: Cases) -> None:
+        self._parameters, self._vector, self._columns, self._aim = parameters, vector, sample.columns, aim
+        # Where every sensor is undecided no marginal is saturated, so the slopes have their true signs.
+        undecided = aim.logs.copy()
+        undecided[: sample.sensors] = np.where(np.isnan(undecided[: sample.sensors]), np.nan, 0.0)
+        self._upward = self._at(undecided).input_slopes(vector) > 0
+
+    def _at(self, logs: Floats) -> Objective:
+        return Objective(self._parameters, self._columns, replace(self._aim, logs=logs))
+
+    def worst(self, region: Region) -> Floats:
+        ends = {code: self._parameters.logs(region.planes[code]) for code in (REST_LOW, REST_HIGH, LOW, HIGH)}
+        first = np.where(self._upward, ends[HIGH], ends[LOW])
+        slopes = self._at(first).input_slopes(self._vector)
+        upward = np.where(np.abs(slopes) > _SLOPE_OF_ROUNDING, slopes > 0, self._upward)
+        corners = [first, np.where(upward, ends[HIGH], ends[LOW])]
+        if region.budget:
+            rest = np.where(self._upward, ends[REST_HIGH], ends[REST_LOW])
+            corners = [*self._within_budget(region, rest, first, first)]
+            corners += self._within_budget(region, rest, first, rest)
+        losses = np.array([self._at(corner).losses(self._vector) for corner in corners])
+        return np.asarray(np.choose(losses.argmax(axis=0), corners))
+
+    def _within_budget(self, region: Region, rest: Floats, moved: Floats, corner: Floats) -> Iterator[Floats]:
+        """Spend the budget on the sensors whose move costs most to first order, and then reconsider."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            before, after = (np.log(self._parameters.odds(self._vector, logs)) for logs in (rest, moved))
+            moves = np.nan_to_num((after - before)[: len(rest)], posinf=1e3, neginf=-1e3)
+        sensor = np.unique(region.sensor, return_inverse=True)[1]
+        for _ in range(2):
+            gains = np.zeros((sensor.max() + 1, rest.shape[1]))
+            np.add.at(gains, sensor, self._at(corner).input_slopes(self._vector) * moves)
+            gains[sensor[~region.exposed]] = -np.inf
+            chosen = (-gains).argsort(axis=0).argsort(axis=0) < region.budget
+            corner = np.where(chosen[sensor], moved, rest)
+            yield corner
+
+
+def views(parameters: Parameters, vector: Floats, sample: Sample) -> list[Cases]:
+    """The sample's rows as they stand and, under a threat, once more for each aim and size of attack."""
+    if sample.attack is None:
+        return [nominal_cases(parameters, sample)]
+    found = [nominal_cases(parameters, sample, _SHARE_OF_NOMINAL)]
+    whole, regions = nominal_cases(parameters, sample), list(_regions(sample.attack, sample))
+    noise = np.full(len(sample), _NOISE_UNDER_ATTACK)
+    for labels in _aims(sample):
+        aim = replace(whole, yes=whole.yes * labels, no=whole.no * labels)
+        attacker = _Attacker(parameters, vector, sample, aim)
+        found += [
+            Cases(attacker.worst(region), share * aim.yes, share * aim.no, noise) for region, share in regions
+        ]
+    return found

@@ -1,0 +1,79 @@
+"""Changes to a model, and the rule file that holds them."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from unswayed.engine import Engine
+from unswayed.learn.additions import Addition, Kind, extended
+from unswayed.learn.parameters import readable
+from unswayed.learn.sample import Sample
+from unswayed.model import Model, Source, Trust, rewrite_rules
+
+_TRUST_HEADING = "// Fitted trust: a score's log-odds x are read as clamp(scale * x, -clip, clip) + bias."
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What the fit may change."""
+
+    weights: bool
+    biases: bool
+    trust: bool
+    new_rules: bool
+    in_text: bool  # a weight must then have a place in the file
+
+
+@dataclass(frozen=True, eq=False)
+class Draft:
+    """With nothing in it, the model as written."""
+
+    additions: list[Addition] = field(default_factory=list)
+    weights: dict[Source, float] = field(default_factory=dict)
+    trust: dict[str, Trust] = field(default_factory=dict)
+
+    def applied(self, model: Model) -> Model:
+        rules = tuple(
+            replace(rule, weight=self.weights.get(rule.source, rule.weight))
+            if rule.source and rule.weight is not None
+            else rule
+            for rule in extended(model, self.additions).rules
+        )
+        return replace(model, rules=rules, trust=tuple((dict(model.trust) | self.trust).items()))
+
+    def written_into(self, text: str, model: Model) -> str:
+        """Weights and trust lines change where they stand, and what is new goes at the end."""
+        own = {source: weight for source, weight in self.weights.items() if source.weight_span}
+        paragraphs = [rewrite_rules(text, weights=own).rstrip("\n")]
+        for kind in Kind:
+            if lines := [f"{self.weights[it.source]} {it.text}" for it in self.additions if it.kind is kind]:
+                paragraphs.append("\n".join([f"// {kind.value}", *lines]))
+        if self.trust and not model.trust:
+            paragraphs.append(_TRUST_HEADING)
+        content = rewrite_rules("\n\n".join(paragraphs) + "\n", trust=self.trust)
+        return content.replace(f"{_TRUST_HEADING}\n\n", f"{_TRUST_HEADING}\n")
+
+
+def written_sources(model: Model, scope: Scope) -> list[Source]:
+    """One for each soft rule as it was written, however many groundings it has."""
+    sources = (rule.source for rule in model.rules if rule.weight is not None)
+    return list(dict.fromkeys(s for s in sources if s and (s.weight_span or not scope.in_text)))
+
+
+def sensors_alone(model: Model, sample: Sample, scope: Scope) -> Draft | None:
+    """No soft rule counts, and no sensor but those of the labels. None if some label has no sensor."""
+    if not scope.trust or any(subject.lines is None for subject in sample.subjects):
+        return None
+    names = list(model.columns)
+    weights = dict.fromkeys(written_sources(model, scope) if scope.weights else (), 0.0)
+    trust = {names[column]: Trust(scale=0.0) for column in sample.given[: sample.sensors]}
+    draft = Draft([], weights, trust | {names[column]: Trust() for column in sample.columns})
+    # The hard rules favour a class that leaves more other atoms free. A bias takes that back.
+    prior = (
+        Engine(draft.applied(model)).run(np.empty((0, 1)), sample.given[:0], sample.columns).marginals[:, 0]
+    )
+    for subject in sample.subjects:
+        for column, share in zip(sample.columns[subject.span], prior[subject.span], strict=True):
+            if subject.is_class and share > 0:
+                draft.trust[names[column]] = Trust(bias=readable(np.log(prior[subject.span].max() / share)))
+    return draft

@@ -1,0 +1,219 @@
+"""Fitting a model to labelled scores."""
+
+import math
+import os
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from unswayed.certify import Threat
+from unswayed.errors import ModelError, OptionError, Place, TooLargeError
+from unswayed.files import StrPath, read_text
+from unswayed.learn import suggestions
+from unswayed.learn.additions import ADDED, Spelling
+from unswayed.learn.drafts import Draft, Scope, sensors_alone
+from unswayed.learn.learner import Learner, from_sensors, from_written
+from unswayed.learn.results import Choice, Comparison, FitResult, FitSummary, RuleWeight
+from unswayed.learn.sample import Sample, read_sample
+from unswayed.learn.validation import PENALTIES, Answers, Folds, answers_of_sensors, badness, metrics
+from unswayed.model import Model, parse_rules, read_model
+from unswayed.names import suggestion
+from unswayed.reasoner import Reasoner
+from unswayed.reasoner.certifying import CertifyJob
+from unswayed.reasoner.core import Names, as_names
+from unswayed.reasoner.exposure import Intervals
+
+MAX_ROWS = 20_000
+PARTS = ("weights", "biases", "trust")
+_MODEL_SUFFIXES = (".mln", ".bif", ".xmlbif", ".bifxml", ".xml", ".uai", ".json")
+
+
+def open_model(
+    model: StrPath | Model | Reasoner, *, evidence: StrPath | None = None, closed_world: Names = None
+) -> tuple[Reasoner, str | None]:
+    """The reasoner for a path, the text of rules, a model or a reasoner; and the rules' text, if it is known."""
+    closed = as_names(closed_world)
+    if not isinstance(model, str | os.PathLike):
+        if evidence is not None or closed:
+            raise OptionError(
+                "This model is already ground. Give its evidence where it is read, or pass a path."
+            )
+        return model if isinstance(model, Reasoner) else Reasoner(model), None
+    suffix = Path(model).suffix.lower()
+    if isinstance(model, str) and suffix not in _MODEL_SUFFIXES and len(model.split()) > 1:
+        facts = None if evidence is None else read_text(evidence, error=ModelError)
+        return Reasoner(parse_rules(model, evidence=facts, closed_world=closed)), model
+    reasoner = Reasoner(read_model(model, evidence=evidence, closed_world=closed))
+    return reasoner, read_text(model, error=ModelError) if suffix == ".mln" else None
+
+
+def _table(source: Any, reasoner: Reasoner, place: Place) -> tuple[Any, Place]:
+    if not isinstance(source, str | os.PathLike):
+        return source, place
+    from unswayed.tables import read_table
+
+    name = "standard input" if str(source) == "-" else str(source)
+    return read_table(source, expect=reasoner.vocabulary.variable_of), Place(name)
+
+
+def _check_options(keep: tuple[str, ...], penalty: float | None, max_rows: int, seed: int) -> None:
+    for part in keep:
+        if part not in PARTS:
+            raise OptionError(f"A fit has no part {part!r} to keep. {suggestion(part, PARTS)}")
+    if penalty is not None and not 0 < penalty < math.inf:
+        raise OptionError(f"The penalty is {penalty}. Give a number above 0, or none to have it chosen.")
+    if max_rows < 2 or seed < 0:
+        raise OptionError(
+            f"max_rows is at least 2 and the seed at least 0, but they are {max_rows} and {seed}."
+        )
+
+
+def _learners(model: Model, spelling: Spelling, sample: Sample, scope: Scope) -> list[Learner]:
+    if (written := from_written(model, spelling, sample, scope)) is None:
+        raise OptionError("There is nothing to fit. Keep less, or give the model a soft rule or a sensor.")
+    imitating = None
+    for attempt in (scope, replace(scope, new_rules=False)):
+        with suppress(TooLargeError):  # new rules can make a graph that is no tree too wide
+            imitating = from_sensors(model, spelling, sample, attempt)
+            break
+    return [written, imitating] if imitating else [written]
+
+
+def _comparisons(sample: Sample, sensors: Answers, before: Answers, after: Answers) -> Iterator[Comparison]:
+    for subject in sample.subjects:
+        own, old, new = (metrics(answers, sample, subject) for answers in (sensors, before, after))
+        if old and new:
+            labels = int(np.count_nonzero(sample.truth[subject.span] >= 0))
+            yield Comparison(subject.name, labels, None if subject.lines is None else own, old, new)
+
+
+def _rule_weights(model: Model, draft: Draft) -> Iterator[RuleWeight]:
+    before = {rule.source: rule.weight for rule in model.rules}
+    for source, weight in draft.weights.items():
+        first, last = source.weight_span or (0, 0 if source.file == ADDED else source.text.find(" "))
+        yield RuleWeight(source.text[last - first :].strip(), before.get(source), weight)
+
+
+def _with_suggestions(rules: str, summary: FitSummary) -> str:
+    lines = [f"// {found.rule}" for found in summary.suggestions or ()]
+    lines = [line for line in lines if line not in rules]
+    heading = "// No label breaks these rules. To adopt one, remove its slashes and fit again."
+    return "\n".join([rules, heading, *lines, ""]) if lines else rules
+
+
+def fit(
+    model: StrPath | Model | Reasoner,
+    scores: Any,
+    *,
+    label: str | None = None,
+    threat: Threat | Intervals | None = None,
+    attacked: Names = None,
+    budget: int | None = None,
+    keep: Names = None,
+    new_rules: bool = True,
+    suggest: bool = False,
+    penalty: float | None = None,
+    max_rows: int = MAX_ROWS,
+    seed: int = 0,
+    evidence: StrPath | None = None,
+    closed_world: Names = None,
+    carry: Names = None,
+    advance: Callable[[float], None] = lambda share: None,
+) -> FitResult:
+    """Learn the soft rules' weights, the biases of atoms with no sensor, and each sensor's trust.
+
+    The loss is the log-loss of the labels' marginals or, under a threat, a smooth stand-in for certified
+    accuracy. The fit is compared on held-out rows with the model as written and with the sensors alone, and
+    the best of those is returned. Hard rules never change.
+
+    Args:
+        model: a path, the text of rules, a `Model` or a `Reasoner`. Only the first two give new rule text.
+        scores: a table or its path. `label:dog` holds 0 or 1; an empty cell is no label.
+        label: the column that names the true class; by default `label`.
+        threat, attacked, budget: as for `Reasoner.certify`.
+        keep: any of "weights", "biases" and "trust", to leave as written.
+        new_rules: whether a labelled hierarchy may get soft rules on each parent's children.
+        suggest: also list implications and exclusions that hold in the labels. They are not adopted.
+        penalty: how strongly each parameter is held to its start; by default, chosen on held-out rows.
+        max_rows: more labelled rows than this are sampled.
+        seed: for that sample, and for the folds.
+        evidence, closed_world: as for `load`.
+        carry: columns that are not evidence, whatever they are called.
+        advance: is told the share of the work that each step was.
+
+    >>> dogs = [0.9, 0.8, 0.7, 0.2, 0.1, 0.3] * 5
+    >>> result = fit("latent pet\\n1 dog => pet", {"dog": dogs, "label:pet": [p > 0.5 for p in dogs]})
+    >>> [result.reasoner.marginals({"dog": p})["pet"] > 0.5 for p in (0.2, 0.8)]
+    [False, True]
+    """
+    keep, targets = as_names(keep), None if attacked is None else as_names(attacked)
+    _check_options(keep, penalty, max_rows, seed)
+    if threat is None and (targets is not None or budget is not None):
+        raise OptionError("Attacked sensors and a budget need a threat, such as a shift of 0.1.")
+    reasoner, text = open_model(model, evidence=evidence, closed_world=closed_world)
+    job = None if threat is None else CertifyJob(reasoner, threat=threat, attacked=targets, budget=budget)
+    named = [
+        model,
+        scores,
+        evidence,
+        *((threat.lower, threat.upper) if isinstance(threat, Intervals) else ()),
+    ]
+    table, place = _table(scores, reasoner, Place())
+    if isinstance(threat, Intervals):
+        lower, upper = (_table(end, reasoner, at) for end, at in zip(named[3:], threat.places, strict=True))
+        threat = Intervals(lower[0], upper[0], (lower[1], upper[1]))
+    whole, unused = read_sample(
+        reasoner,
+        table,
+        place,
+        label=label,
+        carry=as_names(carry),
+        threat=threat,
+        attacked=targets,
+        budget=budget,
+    )
+    rng = np.random.default_rng(seed)
+    labelled = np.flatnonzero((whole.truth >= 0).any(axis=0))
+    sample = whole.rows(rng.permutation(labelled)[:max_rows])
+
+    written, spelling = reasoner.model, Spelling(reasoner.model, text)
+    scope = Scope(
+        *(part not in keep for part in PARTS), new_rules and "weights" not in keep, text is not None
+    )  # type: ignore[call-arg]
+    learners, folds = _learners(written, spelling, sample, scope), Folds(sample, rng)
+    trials = [(Choice.AS_WRITTEN, folds.of_draft(written, Draft()))]
+    if alone := sensors_alone(written, sample, scope):
+        trials.append((Choice.SENSORS_ALONE, folds.of_draft(written, alone)))
+    penalties = PENALTIES if penalty is None else (penalty,)
+    for learner in learners:
+        trial = folds.of_learner(written, learner, penalties, lambda share: advance(share / len(learners)))
+        trials.append((Choice.FITTED, trial))
+    held_out = folds.held_out
+    choice, best = min(trials, key=lambda pair: badness(pair[1].answers, held_out, held_out.subjects))
+    draft = best.finish()
+
+    sensors, sensed = answers_of_sensors(held_out), [s for s in held_out.subjects if s.lines is not None]
+    ours, theirs = (badness(answers, held_out, sensed) for answers in (best.answers, sensors))
+    summary = FitSummary(
+        rows=len(labelled),
+        rows_used=len(sample),
+        rows_held_out=len(held_out),
+        threat=job and job.threat_in_words,
+        choice=choice,
+        penalty=best.penalty,
+        beats_sensors=(ours[0] <= theirs[0] if threat else ours[1] <= theirs[1] * (1 + 1e-9))
+        if sensed
+        else None,
+        comparisons=tuple(_comparisons(held_out, sensors, trials[0][1].answers, best.answers)),
+        weights=tuple(_rule_weights(written, draft)),
+        trust=draft.trust,
+        suggestions=suggestions.suggest(written, spelling, whole.rows(labelled)) if suggest else None,
+        unused_labels=unused,
+    )
+    rules = None if text is None else _with_suggestions(draft.written_into(text, written), summary)
+    inputs = tuple(path for path in named if isinstance(path, str | os.PathLike) and path is not text)
+    return FitResult(Reasoner(draft.applied(written), threads=reasoner.threads), rules, summary, inputs)

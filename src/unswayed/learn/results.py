@@ -1,0 +1,164 @@
+"""What a fit found."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+
+from unswayed.errors import OutputError
+from unswayed.files import StrPath, atomic_path, refuse_overwriting
+from unswayed.model import Model, Trust, save_model
+from unswayed.names import listing
+from unswayed.reasoner import Reasoner
+from unswayed.reasoner.summaries import aligned, counted
+
+_MOST_SUBJECTS_SHOWN, _MOST_SUGGESTIONS_SHOWN = 6, 10
+
+
+class Choice(StrEnum):
+    """The model that did best on the held-out rows."""
+
+    FITTED = "fitted"
+    SENSORS_ALONE = "sensors alone"
+    AS_WRITTEN = "as written"
+
+
+@dataclass(frozen=True)
+class Metrics:
+    """Average precision is micro-averaged, and only for atoms. Certified accuracy needs a threat."""
+
+    accuracy: float
+    log_loss: float
+    average_precision: float | None
+    certified_accuracy: float | None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """On the held-out labels of one kind. `sensors` is None if these have no sensors of their own."""
+
+    subject: str
+    labels: int
+    sensors: Metrics | None
+    before: Metrics
+    after: Metrics
+
+    def lines(self) -> Iterator[list[str]]:
+        for name, shape in (
+            ("certified_accuracy", ".2%"),
+            ("accuracy", ".2%"),
+            ("average_precision", ".4f"),
+            ("log_loss", ".4g"),
+        ):
+            values = [found and getattr(found, name) for found in (self.sensors, self.before, self.after)]
+            if values[-1] is not None:
+                title = "  log-loss" if name == "log_loss" else f"  {name.replace('_', ' ')}"
+                yield [title, *("-" if value is None else format(value, shape) for value in values)]
+
+
+@dataclass(frozen=True)
+class RuleWeight:
+    """`before` is None for a rule that the fit added."""
+
+    formula: str
+    before: float | None
+    after: float
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    """A hard rule that no label breaks, and the rows that could have broken it."""
+
+    rule: str
+    rows: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitSummary:
+    """Plain data, for JSON or a report. `str` gives it in words."""
+
+    rows: int  # that have a label
+    rows_used: int
+    rows_held_out: int  # each answered by a model that was fitted without it
+    threat: str | None
+    choice: Choice
+    penalty: float | None  # infinite if the labels could not improve on repeating the sensors
+    beats_sensors: bool | None  # or ties, by certified accuracy under a threat, and otherwise by log-loss
+    comparisons: tuple[Comparison, ...]
+    weights: tuple[RuleWeight, ...]
+    trust: dict[str, Trust]
+    suggestions: tuple[Suggestion, ...] | None  # None unless they were asked for
+    unused_labels: tuple[str, ...]
+
+    def _lines(self) -> Iterator[str]:
+        added = sum(weight.before is None for weight in self.weights)
+        rows = counted(self.rows_used, "labelled row")
+        if self.choice is Choice.FITTED:
+            yield (
+                f"Fitted {counted(len(self.weights), 'weight')}{f' ({added:,} of new rules)' if added else ''} "
+                f"and the trust of {counted(len(self.trust), 'sensor')} to {rows}."
+            )
+        elif self.choice is Choice.SENSORS_ALONE:
+            yield f"On {rows}, no fit beat the labels' own sensors, so the model now follows those alone."
+        else:
+            yield f"On {rows}, no fit beat the model as written, so it is unchanged."
+        if self.rows_used < self.rows:
+            yield f"Those were drawn at random from {self.rows:,}; --max-rows takes more."
+        if self.unused_labels:
+            yield f"Left out {listing(self.unused_labels)}: the model has no such atom."
+        if self.threat:
+            yield f"Threat: {self.threat}."
+        table = [[f"On {counted(self.rows_held_out, 'held-out row')}", "sensors alone", "before", "after"]]
+        for part in self.comparisons[:_MOST_SUBJECTS_SHOWN]:
+            table += [[f"{part.subject} ({counted(part.labels, 'label')})", "", "", ""], *part.lines()]
+        yield from map(str.rstrip, aligned(table))
+        if self.beats_sensors is False:
+            yield "The sensors still do better alone. The hard rules bind every fit: check them, or soften them."
+        if self.suggestions is not None:
+            yield f"Found {counted(len(self.suggestions), 'rule')} that no label breaks and that the model lacks."
+            for suggestion in self.suggestions[:_MOST_SUGGESTIONS_SHOWN]:
+                yield f"  {suggestion.rule}  // {counted(suggestion.rows, 'row')}"
+
+    def __str__(self) -> str:
+        return "\n".join(self._lines())
+
+
+def check_destination(path: StrPath, inputs: tuple[StrPath | None, ...], *, has_rules: bool) -> None:
+    suffix = Path(path).suffix.lower()
+    if suffix != ".json" and not (has_rules and (suffix == ".mln" or str(path) == "-")):
+        raise OutputError(
+            f"{path}: end the name with .mln for rules, or with .json for the ground model."
+            if has_rules
+            else f"{path}: only a model that was read from rules can be written as rules. End the name with .json."
+        )
+    if Path(path).is_dir():
+        raise OutputError(f"{path} is a folder. Name a file for the output.")
+    refuse_overwriting(path, inputs)
+
+
+@dataclass(frozen=True, eq=False)
+class FitResult:
+    """`rules` is the new rule file, if the model came from one."""
+
+    reasoner: Reasoner
+    rules: str | None = field(repr=False)
+    summary: FitSummary = field(repr=False)
+    inputs: tuple[StrPath | None, ...] = field(default=(), repr=False)  # which `save` will not overwrite
+
+    @property
+    def model(self) -> Model:
+        return self.reasoner.model
+
+    def save(self, path: StrPath) -> None:
+        """Write the rules as `.mln`, or the ground model as `.json`. The write is atomic."""
+        check_destination(path, self.inputs, has_rules=self.rules is not None)
+        if self.rules is None or Path(path).suffix.lower() == ".json":
+            save_model(self.model, path)
+        elif str(path) == "-":
+            print(self.rules, end="", flush=True)
+        else:
+            with atomic_path(path) as scratch:
+                scratch.write_text(self.rules, encoding="utf-8")
+
+    def __str__(self) -> str:
+        return str(self.summary)

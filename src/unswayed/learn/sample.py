@@ -1,0 +1,136 @@
+"""The labelled rows of a table, as arrays."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from unswayed.arrays import Bools, Floats, Ints
+from unswayed.certify import Smoothing, Threat
+from unswayed.certify.region import Attack
+from unswayed.errors import DataError, Place
+from unswayed.names import folded, listing
+from unswayed.reasoner import Reasoner
+from unswayed.reasoner.batch import Batch
+from unswayed.reasoner.exposure import Intervals, attacked_lines, check_votes, on_arrays
+from unswayed.reasoner.labels import LabelReader, Labels
+from unswayed.reasoner.summaries import subject_of
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """Labels that are judged together: all atoms of one kind, or one set of classes."""
+
+    name: str
+    span: slice  # of the sample's labelled columns
+    is_class: bool
+    lines: Ints | None  # of the columns' own sensors, if they have them
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The last axis of each array runs over the rows."""
+
+    values: Floats  # as in the table: scores or votes, and then observed states
+    scores: Floats
+    given: Ints
+    sensors: int  # how many of the lines are not observed states
+    columns: Ints  # the labelled ones
+    truth: Ints  # 1, 0, or negative for no label; of a set of classes, only the true one is labelled
+    subjects: tuple[Subject, ...]
+    attack: Attack | None
+
+    def __len__(self) -> int:
+        return int(self.truth.shape[1])
+
+    def rows(self, rows: Ints | Bools) -> "Sample":
+        values, scores, truth = (array[:, rows] for array in (self.values, self.scores, self.truth))
+        attack = self.attack and self.attack.rows(rows)
+        return replace(self, values=values, scores=scores, truth=truth, attack=attack)
+
+    def folds(self, count: int, rng: np.random.Generator) -> Ints:
+        """Each row's fold. The classes, or else the numbers of true atoms, are spread evenly."""
+        true = self.truth == 1
+        classes = [true[subject.span].argmax(axis=0) for subject in self.subjects if subject.is_class]
+        order = np.lexsort((rng.random(len(self)), classes[0] if classes else true.sum(axis=0)))
+        return order.argsort() % count
+
+
+def _refuse_unread(labels: Labels, batch: Batch, names: tuple[str, ...]) -> None:
+    columns = {f"label:{names[column]}": codes for column, codes in labels.atoms.items()}
+    columns |= {
+        "label" if classes.is_group else f"label:{classes.name}": codes
+        for classes, codes in labels.classes.items()
+    }
+    for name, codes in columns.items():
+        for row in np.flatnonzero(codes == -2)[:1]:
+            raise DataError(
+                f"{batch.place.cell(row, name)} is not a label. Write 0 or 1 for an atom and the name of a "
+                "class for a class, or leave the cell empty."
+            )
+
+
+def _labelled(labels: Labels, sensed: Ints) -> tuple[Ints, Ints, tuple[Subject, ...]]:
+    line_of = {column: line for line, column in enumerate(sensed.tolist())}
+    columns: list[int] = []
+    truths, subjects = [], []
+
+    def add(name: str, members: list[int], truth: Ints, is_class: bool) -> None:
+        if (truth >= 0).any():
+            own = np.array([line_of[c] for c in members]) if line_of.keys() >= set(members) else None
+            subjects.append(Subject(name, slice(len(columns), len(columns) + len(members)), is_class, own))
+            columns.extend(members)
+            truths.append(truth.astype(np.int8))
+
+    for classes, codes in labels.classes.items():
+        one_hot = codes == np.arange(len(classes.columns))[:, None]
+        add(classes.name, list(classes.columns), np.where(one_hot, 1, -1), True)
+    for own in (True, False):
+        atoms = [c for c, codes in labels.atoms.items() if (c in line_of) == own and (codes >= 0).any()]
+        add(subject_of(None, own), atoms, np.array([labels.atoms[column] for column in atoms]), False)
+    return np.array(columns, np.int64), np.vstack(truths or [np.empty((0, 0), np.int8)]), tuple(subjects)
+
+
+def read_sample(
+    reasoner: Reasoner,
+    scores: object,
+    place: Place,
+    *,
+    label: str | None,
+    carry: tuple[str, ...],
+    threat: Threat | Intervals | None,
+    attacked: tuple[str, ...] | None,
+    budget: int | None,
+) -> tuple[Sample, tuple[str, ...]]:
+    """Every row of the table, and the label columns that name nothing in the model."""
+    vocabulary = reasoner.vocabulary
+    carry = carry if label is None else (*carry, label)
+    batch = reasoner.read(scores, carry=carry, place=place, counts=isinstance(threat, Smoothing))
+    if isinstance(threat, Smoothing):
+        check_votes(batch, threat.votes)
+    else:
+        batch.check_range()
+    labels = LabelReader(vocabulary, reasoner.resolve(), label).read(batch)
+    _refuse_unread(labels, batch, vocabulary.columns)
+    unused = tuple(
+        name
+        for name in batch.frame.names
+        if folded(name).startswith("label:") and vocabulary.index.find(name.partition(":")[2]) is None
+    )
+    sensors = len(batch.binding.scored)
+    columns, truth, subjects = _labelled(labels, batch.given[:sensors])
+    if np.count_nonzero((truth >= 0).any(axis=0)) < 2:
+        raise DataError(
+            f"{place.source} has fewer than two rows with labels. Give 0 or 1 in columns such as "
+            f"'label:{vocabulary.columns[-1]}', or the true class in a column that you name with --label."
+            + (f" The model has no atom for {listing(unused)}." if unused else "")
+        )
+    attack = None
+    if threat is not None:
+        lines = attacked_lines(vocabulary, batch, attacked)
+        sensor = np.array([vocabulary.variable_of[vocabulary.columns[c]] for c in batch.given], np.int64)
+        sensed = np.arange(len(batch.given)) < sensors
+        attack = Attack(
+            on_arrays(threat, vocabulary, batch, lines), batch.given, sensor, sensed, lines, budget
+        )
+    as_scores = attack.scores(batch.scores) if attack else batch.scores
+    return Sample(batch.scores, as_scores, batch.given, sensors, columns, truth, subjects, attack), unused
