@@ -132,11 +132,11 @@ def test_faulty_evidence_is_named(read, evidence, words):
         read(".uai", UAI, evidence)
 
 
-def test_rows_without_probabilities_are_reported(read):
-    with pytest.warns(UserWarning, match="all zero in the tables of 'wet'"):
-        read(".bif", BIF.replace("0.2, 0.8;", "0, 0;"))
-    with pytest.warns(UserWarning, match="no probabilities for 'spare'"):
-        model = read(".bif", BIF + "variable spare { type discrete [2] {a, b}; }")
+def test_rows_without_probabilities_are_reported(read, caplog):
+    read(".bif", BIF.replace("0.2, 0.8;", "0, 0;"))
+    assert "all zero in the tables of 'wet'" in caplog.text
+    model = read(".bif", BIF + "variable spare { type discrete [2] {a, b}; }")
+    assert "no probabilities for 'spare'" in caplog.text
     assert marginals(model)["spare=a"] == pytest.approx(0.5)
 
 

@@ -13,8 +13,6 @@ from unswayed.model import ModelBuilder, parse_formula, parse_rules, save_model
 from unswayed.model.checks import check_names, check_table
 from unswayed.model.formulas import atoms_of
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(no probabilities|all zero):UserWarning")
-
 ROUNDS = 500
 ODD = [
     *'(){}[]<>!?*+-=^.,;|&#/\\"\n\0 0é²٣',

@@ -5,6 +5,7 @@ import typer
 
 from unswayed.cli import options
 from unswayed.cli.console import JsonFlag, progress
+from unswayed.errors import OptionError
 
 
 def infer(
@@ -21,6 +22,15 @@ def infer(
     most_probable: Annotated[
         bool, typer.Option("--most-probable", help="Give each row's most probable world, and no marginals.")
     ] = False,
+    estimate: Annotated[
+        bool,
+        typer.Option("--estimate", help="Sample, for a model too wide to compile. Adds standard errors."),
+    ] = False,
+    tolerance: Annotated[
+        float, typer.Option(metavar="E", help="With --estimate: the largest standard error to aim for.")
+    ] = 0.01,
+    max_sweeps: Annotated[int, typer.Option(metavar="N", help="With --estimate: the longest run.")] = 1024,
+    seed: Annotated[int, typer.Option(metavar="N", help="With --estimate: the random seed.")] = 0,
     label: options.Label = None,
     carry: options.Carry = None,
     threads: options.Threads = None,
@@ -34,16 +44,28 @@ def infer(
     Examples:
       unswayed infer animals.mln scores.csv -o marginals.csv
       unswayed infer smokers.mln --evidence friends.db --query Cancer
+      unswayed infer ontology.mln scores.csv --estimate -o estimates.csv
     """
     from unswayed.reasoner import load
-    from unswayed.reasoner.jobs import InferJob
+    from unswayed.reasoner.jobs import InferJob, Job
     from unswayed.reasoner.streaming import stream
 
     options.check_outputs([output], [model, scores, evidence], as_json=as_json)
-    reasoner = load(model, evidence=evidence, closed_world=closed_world, threads=threads)
-    job = InferJob(
-        reasoner, tuple(query or ()), label, tuple(carry or ()), log_z=log_z, most_probable=most_probable
-    )
+    job: Job
+    if estimate:
+        from unswayed.model import read_model
+        from unswayed.reasoner.estimating import Estimator
+
+        if log_z or most_probable:
+            raise OptionError("--estimate gives marginals alone. Leave out --log-z and --most-probable.")
+        ground = read_model(model, evidence=evidence, closed_world=closed_world or ())
+        estimator = Estimator(ground, tolerance=tolerance, max_sweeps=max_sweeps, seed=seed, threads=threads)
+        job = estimator.job(query=query, label=label, carry=carry)
+    else:
+        reasoner = load(model, evidence=evidence, closed_world=closed_world, threads=threads)
+        job = InferJob(
+            reasoner, tuple(query or ()), label, tuple(carry or ()), log_z=log_z, most_probable=most_probable
+        )
     with progress("Reasoning", total=1) as advance:
         summary = stream(job, scores, output, advance=advance)
     options.tell(summary, [output], as_json=as_json)

@@ -103,12 +103,12 @@ def _too_wide(width: str, consequence: str) -> TooLargeError:
     return TooLargeError(
         f"The model is too wide for exact inference: the best elimination order found has width {width}"
         f"{consequence}. Give evidence, use fewer constants or rules that link distant atoms, or ask for "
-        "sampled estimates."
+        "sampled estimates: `unswayed infer --estimate`, or `unswayed.Estimator` in Python."
     )
 
 
 def _conflict(model: Model, max_entries: int) -> list[Rule | Table]:
-    """A set of hard factors that no world satisfies, and none of which can be spared (Junker's QuickXplain)."""
+    """Hard factors that no world satisfies, none of which can be spared (Junker's QuickXplain)."""
 
     def satisfiable(factors: list[Rule | Table]) -> bool:
         rules = tuple(factor for factor in factors if isinstance(factor, Rule))

@@ -1,7 +1,7 @@
 """A Bayesian network as it is read: variables, then one conditional table for each."""
 
+import logging
 import math
-import warnings
 from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
 
@@ -14,6 +14,7 @@ from unswayed.model.core import Model, Role, Source, Table, Variable
 from unswayed.model.text import shown, suggestion, within
 from unswayed.names import listing
 
+_LOG = logging.getLogger("unswayed")
 _TOLERANCE = 0.02  # on the sum of a row: enough for a table rounded to two digits
 
 
@@ -90,13 +91,12 @@ class Network:
             model = check_names(Model(tuple(self.variables), tables=(*tables.values(), *uniform)))
         if lone:
             names = listing(self.variables[index].name for index in lone)
-            warnings.warn(f"{self.file}: no probabilities for {names}. Taken as uniform.", stacklevel=2)
+            _LOG.warning(f"{self.file}: no probabilities for {names}. Taken as uniform.")
         if self._with_empty_rows:
             names = listing(self._with_empty_rows)
-            warnings.warn(
+            _LOG.warning(
                 f"{self.file}: rows are missing or all zero in the tables of {names}. "
-                "Those states of the parents count as impossible together. If they are not, fill them in.",
-                stacklevel=2,
+                "Those states of the parents count as impossible together. If they are not, fill them in."
             )
         return model
 

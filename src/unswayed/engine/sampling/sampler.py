@@ -1,0 +1,162 @@
+"""Marginals estimated by independent Markov chains, with standard errors and a convergence check."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numba
+import numpy as np
+
+from unswayed.arrays import Floats, Ints
+from unswayed.engine.execution import Status, spread_rows
+from unswayed.engine.factors import ContradictionError, Kind, lower
+from unswayed.engine.groups import exclusive_groups
+from unswayed.engine.planning import MAX_ENTRIES, make_plan
+from unswayed.engine.sampling.blocks import choose_blocks, exact_sites
+from unswayed.engine.sampling.chains import FIRST_SWEEPS, Chains
+from unswayed.engine.sampling.kernels import CHAINS
+from unswayed.engine.sampling.schedule import flat_values, lay_out
+from unswayed.engine.trust import TrustTable
+from unswayed.errors import OptionError
+from unswayed.model import Model, Rule
+from unswayed.model.formulas import Not
+
+UNSOLVED = (
+    max(Status) + 1
+)  # a status: too few possible worlds were found, and the row is not proved impossible
+
+_ENTRIES_AT_ONCE = 1 << 16
+_COOLINGS = (8, 32, 128, 512)  # sweeps in each attempt to find possible worlds
+
+
+@dataclass(frozen=True, slots=True)
+class Sampling:
+    """A row's run doubles until the chains agree and no standard error is above `tolerance`.
+
+    It stops short once a run would be longer than `max_sweeps`.
+    """
+
+    tolerance: float = 0.01
+    max_sweeps: int = 1024
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if not 0 < self.tolerance < 1:
+            raise OptionError(f"The tolerance is {self.tolerance}. It must lie between 0 and 1.")
+        if self.max_sweeps < FIRST_SWEEPS:
+            raise OptionError(f"max_sweeps is {self.max_sweeps}. It must be at least {FIRST_SWEEPS}.")
+        if self.seed < 0:
+            raise OptionError(f"The seed is {self.seed}. It must not be negative.")
+
+
+class Estimate(NamedTuple):
+    """Rows whose status is not OK hold NaN. None of these numbers is a bound."""
+
+    marginals: Floats  # (queries, rows)
+    status: Ints
+    errors: Floats  # the standard error of each marginal, from the spread of the chains' means
+    r_hat: Floats  # each row's largest split R-hat, over all atoms, whether queried or not
+
+
+class Sampler:
+    """Blocked Gibbs sampling, with the array conventions of `Engine.run`. Picklable and safe to share.
+
+    Every world that is visited obeys the hard rules. A row's estimate depends on its scores and the seed,
+    and not on the other rows. The chains start apart, so R-hat shows those that are caught in different
+    regions; no check can show a region that none of them found.
+    """
+
+    def __init__(self, model: Model, sampling: Sampling | None = None, *, table_size: int = 16) -> None:
+        self.model, self.sampling = model, sampling or Sampling()
+        self._trust = TrustTable.of(model)
+        try:
+            graph = lower(model, exclusive_groups(model))
+        except ContradictionError:
+            make_plan(model, MAX_ENTRIES)  # which meets the same contradiction, and names its rules
+            raise
+        blocks = choose_blocks(graph, table_size)
+        self._plan = lay_out(graph, blocks)
+        self._values, self._unary = flat_values(graph), np.concatenate(graph.unary)
+        self._site_of = np.repeat(np.arange(len(graph.sites)), np.diff(self._plan.slots))
+        self._exact = exact_sites(graph, blocks)[self._site_of]
+        self._slot_of = np.empty(len(model.columns), np.int64)
+        for site, first in zip(graph.sites, self._plan.slots, strict=False):
+            self._slot_of[list(site.columns)] = (
+                first + (site.kind is Kind.BOOLEAN) + np.arange(len(site.columns))
+            )
+
+    def rows_at_once(self, threads: int | None = None) -> int:
+        """Enough for every thread, and otherwise a few seconds' work, after which Ctrl-C is heard."""
+        each = max(_ENTRIES_AT_ONCE // int(self._plan.buckets[:, 2].sum()), 1)
+        return each * (threads or int(numba.config.NUMBA_NUM_THREADS))
+
+    def run(self, scores: Floats, given: Ints, query: Ints, *, threads: int | None = None) -> Estimate:
+        rows = scores.shape[1]
+        shape = len(query), rows
+        estimate = Estimate(
+            np.full(shape, np.nan), np.zeros(rows, np.uint8), np.full(shape, np.nan), np.full(rows, np.nan)
+        )
+        outside = (scores < 0) | (scores > 1)
+        odds = self._trust.apply(self._trust.raw_odds(np.where(outside, np.nan, scores), given), given)
+
+        def work(first: int, start: int, end: int) -> None:
+            for row in range(first + start, first + end):
+                found = Status.INVALID if outside[:, row].any() else self._start(odds[:, row], given)
+                if isinstance(found, int):
+                    estimate.status[row] = found
+                    continue
+                means, errors, estimate.r_hat[row] = found.settle(
+                    self._slot_of, self.sampling.tolerance, self.sampling.max_sweeps
+                )
+                estimate.marginals[:, row], estimate.errors[:, row] = means[query], errors[query]
+
+        for first in range(0, rows, step := self.rows_at_once(threads)):
+            count = min(step, rows - first)
+            spread_rows(partial(work, first), count, count, threads)
+        return estimate
+
+    def _log_likelihoods(self, odds: Floats, given: Ints) -> Floats:
+        """Each state's own log-weight. A certain score rules out the other states of its site."""
+        unary, slots, certain = self._unary.copy(), self._slot_of[given], odds == np.inf
+        with np.errstate(divide="ignore"):
+            unary[slots] += np.log(np.where(np.isfinite(odds), odds, 1.0))
+        claims = np.bincount(self._site_of[slots[certain]], minlength=len(self._plan.slots))[self._site_of]
+        claims[slots[certain]] -= 1
+        return np.where(claims > 0, -np.inf, unary)
+
+    def _start(self, odds: Floats, given: Ints) -> Chains | int:
+        """Chains in possible worlds that were found independently, or else the row's status."""
+        unary = self._log_likelihoods(odds, given)
+        tops = np.maximum.reduceat(unary, self._plan.slots[:-1])
+        if tops.min() == -np.inf:
+            return Status.IMPOSSIBLE
+        unary -= tops[self._site_of]
+        possible_states = np.add.reduceat(unary > -np.inf, self._plan.slots[:-1], dtype=np.int64)
+        exact = self._exact | (unary == -np.inf) | (possible_states == 1)[self._site_of]
+        digest = int.from_bytes(hashlib.sha256(unary.tobytes()).digest())
+        chains = Chains(
+            self._plan, self._values, unary, exact, np.random.default_rng([self.sampling.seed, digest])
+        )
+        worlds = chains.states[:, :0]
+        for sweeps in _COOLINGS:
+            found = chains.cool(sweeps)
+            worlds = np.hstack([worlds, chains.states[:, found]])
+            if worlds.shape[1] >= CHAINS:
+                chains.states[:] = worlds[:, :CHAINS]
+                return chains
+            if sweeps == _COOLINGS[0] and not found.any() and self._refuted(odds, given):
+                return Status.IMPOSSIBLE
+        return UNSOLVED
+
+    def _refuted(self, odds: Floats, given: Ints) -> bool:
+        """Whether the certain scores and the hard factors lead to a contradiction by propagation alone."""
+        atoms = list(self.model.columns.values())
+        rules = [rule for rule in self.model.rules if rule.weight is None]
+        rules += [Rule(atoms[column]) for column in given[odds == np.inf]]
+        rules += [Rule(Not(atoms[column])) for column in given[odds == 0]]
+        try:
+            lower(replace(self.model, rules=tuple(rules)), exclusive_groups(self.model))
+        except ContradictionError:
+            return True
+        return False

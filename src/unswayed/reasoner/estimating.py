@@ -1,0 +1,146 @@
+"""Sampled estimates for users' tables, when a model is too wide for exact answers."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from unswayed.arrays import Ints
+from unswayed.engine import Status
+from unswayed.engine.groups import exclusive_groups
+from unswayed.engine.sampling import CONVERGED_BELOW, UNSOLVED, Sampler, Sampling
+from unswayed.errors import OptionError, Place
+from unswayed.frames import Numbers, Result, Words
+from unswayed.model import Model, Rule
+from unswayed.model.formulas import Atom, OneOf
+from unswayed.reasoner.batch import Batch
+from unswayed.reasoner.core import Names, Reasoner, as_names
+from unswayed.reasoner.inference import impossible_rows
+from unswayed.reasoner.jobs import Job, Outcome
+from unswayed.reasoner.reasons import can_be_impossible, reasons
+from unswayed.reasoner.summaries import Lines, Summary, accuracies, counted, summarise
+
+R_HAT, ESTIMATE = "row:r_hat", "row:estimate"
+_VERDICTS = ("converged", "not converged")
+_NO_WORLD = "unsolved: the sampler found too few worlds that obey the hard rules, and there may be none"
+
+
+@dataclass(frozen=True, kw_only=True)
+class EstimateSummary(Summary):
+    not_converged: int
+    largest_standard_error: float
+    largest_r_hat: float
+    estimated: bool = True
+
+    def __add__(self, other: Summary) -> "EstimateSummary":
+        if not isinstance(other, EstimateSummary):
+            return NotImplemented
+        return EstimateSummary(
+            **vars(Summary.__add__(self, other)),
+            not_converged=self.not_converged + other.not_converged,
+            largest_standard_error=max(self.largest_standard_error, other.largest_standard_error),
+            largest_r_hat=max(self.largest_r_hat, other.largest_r_hat),
+        )
+
+    def __str__(self) -> str:
+        lines = [
+            super().__str__(),
+            "These are sampled estimates, neither exact nor bounds. The largest standard error is "
+            f"{self.largest_standard_error:.2g}, and the largest R-hat is {self.largest_r_hat:.3f}.",
+        ]
+        if self.not_converged:
+            lines.append(
+                f"The chains disagree in {counted(self.not_converged, 'row')} (see {ESTIMATE}). Do not "
+                "rely on those estimates or their errors. More sweeps (--max-sweeps) may settle them."
+            )
+        return "\n".join(lines)
+
+
+class Estimator:
+    """Estimates marginals by sampling, for a model of any width. Picklable and safe to share between threads.
+
+    A row is sampled until its chains agree and no standard error is above `tolerance`, or until a run would
+    be longer than `max_sweeps`. Its result depends on the seed, and not on the other rows.
+
+    >>> from unswayed.model import parse_rules
+    >>> row = Estimator(parse_rules("dog => animal.")).marginals({"dog": 0.9, "animal": 0.4})
+    >>> round(row["animal"], 2), row["row:estimate"]
+    (0.87, 'converged')
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        *,
+        tolerance: float = 0.01,
+        max_sweeps: int = 1024,
+        seed: int = 0,
+        threads: int | None = None,
+    ) -> None:
+        if not isinstance(model, Model):
+            raise OptionError(f"An Estimator takes a Model, not a {type(model).__name__}. Use read_model.")
+        self.model, self._sampler = model, Sampler(model, Sampling(tolerance, max_sweeps, seed))
+        # Tables, queries and labels are read by way of the model's names and classes, which are never wide.
+        groups = [OneOf(tuple(map(Atom, it.members)), it.allow_none) for it in exclusive_groups(model)]
+        self._outline = Reasoner(Model(model.variables, tuple(map(Rule, groups))), threads=threads)
+
+    def marginals(self, scores: Any = None, *, query: Names = None, carry: Names = None) -> Any:
+        """As `Reasoner.marginals`, with a standard error `NAME:se` for each result.
+
+        `row:estimate` says `converged` if `row:r_hat` is below 1.05. Do not rely on any other row.
+        """
+        return self.job(query=query, carry=carry)(scores).table
+
+    def job(self, *, query: Names = None, label: str | None = None, carry: Names = None) -> "EstimateJob":
+        outline, sampler = self._outline.model, self._sampler
+        asked = self._outline.resolve(query).engine.model
+        if len(asked.variables) > len(outline.variables):  # each formula is a further atom, tied by a rule
+            rules = (*self.model.rules, *asked.rules[len(outline.rules) :])
+            sampler = Sampler(replace(self.model, variables=asked.variables, rules=rules), sampler.sampling)
+        return EstimateJob(self._outline, as_names(query), label, as_names(carry), sampler=sampler)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class EstimateJob(Job):
+    sampler: Sampler
+
+    @cached_property
+    def gives_reasons(self) -> bool:
+        return can_be_impossible(self.sampler.model)
+
+    @property
+    def rows_at_once(self) -> int:
+        return min(super().rows_at_once, self.sampler.rows_at_once(self.reasoner.threads))
+
+    def __call__(self, scores: Any, place: Place | None = None) -> Outcome[EstimateSummary]:
+        names, batch = self.asked.names, self.read(scores, place)
+        batch.check_range()
+        labels = self.labels.read(batch)
+        wanted = np.array([*dict.fromkeys([*self.asked.columns.tolist(), *labels.columns])], np.int64)
+        found = self.sampler.run(batch.scores, batch.given, wanted, threads=self.reasoner.threads)
+        empty, errors = impossible_rows(batch, found.status), found.errors[: len(names)]
+        verdicts = np.where(found.status != Status.OK, -1, found.r_hat >= CONVERGED_BELOW)
+        why = self._reasons(batch, found.status) if self.gives_reasons else None
+        results: list[Result] = [
+            Numbers(names, found.marginals[: len(names)], empty),
+            Numbers(tuple(f"{name}:se" for name in names), errors, empty),
+            Numbers((R_HAT,), found.r_hat[None], empty),
+            Words(ESTIMATE, verdicts, _VERDICTS),
+            *([why] if why else []),
+        ]
+        scored = accuracies(labels, Lines.of(found.marginals, wanted), Lines.of(batch.scores, batch.given))
+        summary = EstimateSummary(
+            **vars(summarise(batch, why, labels, scored)),
+            not_converged=int(np.count_nonzero(verdicts == 1)),
+            largest_standard_error=float(np.fmax.reduce(errors, axis=None, initial=0.0)),
+            largest_r_hat=float(np.fmax.reduce(found.r_hat, initial=1.0)),
+        )
+        return Outcome(batch.with_results(results), summary)
+
+    def _reasons(self, batch: Batch, status: Ints) -> Words:
+        proved = reasons(self.sampler.model, batch.scores, batch.given, status == Status.IMPOSSIBLE)
+        if not (unsolved := status == UNSOLVED).any():
+            return proved
+        codes = np.where(unsolved, len(proved.words), proved.codes)
+        return Words(proved.name, codes, [*proved.words, _NO_WORLD])
