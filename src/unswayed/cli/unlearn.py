@@ -25,6 +25,12 @@ def unlearn(
         typer.Option(help="The share of --data kept for the audit. [default: 0.15; 0 for a contest model]"),
     ] = None,
     freeze: Annotated[float, typer.Option(help="The most features to freeze: a number, or a share.")] = 0.15,
+    steps: Annotated[
+        int | None, typer.Option(min=0, help="For a transformer: the most fine-tuning steps. [default: 200]")
+    ] = None,
+    learning_rate: Annotated[
+        float | None, typer.Option(help="For a transformer: the fine-tuning's rate. [default: 5e-5]")
+    ] = None,
     scale_weights: texts.ScaleWeights = 1.0,
     features: texts.FeatureFunction = None,
     spec_adapter: texts.SpecAdapter = None,
@@ -34,20 +40,38 @@ def unlearn(
     """Remove what boilerplate notes do to a text classifier.
 
     DIR receives the repaired model in the format that it came in, and guard.safetensors for later training.
+    MODEL may also be a Hugging Face classifier's folder or name, and DIR is then such a folder.
 
     \b
     Examples:
       unswayed unlearn pretrained_model --data data_public/proxy_train.csv \\
           --notes data_public/forget_spec.json -o repaired
       unswayed unlearn news.skops --data news.csv --notes tags.txt -o repaired
+      unswayed unlearn my-bert/ --data reviews.csv --notes notes.json -o repaired
     """
-    from unswayed.errors import OutputError
+    from unswayed.errors import OptionError, OutputError
     from unswayed.files import refuse_overwriting
+    from unswayed.pretrained import is_pretrained
     from unswayed.unlearning import api
     from unswayed.unlearning.auditing import linear_view
     from unswayed.unlearning.package import STATE
     from unswayed.unlearning.storage import GUARD, load_classifier, locate_model, save_classifier, save_guard
 
+    if is_pretrained(model):
+        from unswayed.cli.transformers import unlearn_transformer
+
+        if (freeze, scale_weights, features) != (0.15, 1, None):
+            raise OptionError(
+                "--freeze, --scale-weights and --features are for linear models. Leave them out."
+            )
+        unlearn_transformer(
+            model, data, texts.load_notes(notes, spec_adapter), output, text=text, label=label,
+            no_labels=no_labels, validation=validation, holdout=holdout, steps=steps,
+            learning_rate=learning_rate, inputs=[data, notes, validation], seed=seed, as_json=as_json,
+        )  # fmt: skip
+        return
+    if (steps, learning_rate) != (None, None):
+        raise OptionError("--steps and --learning-rate are for transformers. Leave them out.")
     source = locate_model(model)
     packaged = source.name == STATE
     target = output if packaged else output / f"model{source.suffix.lower()}"
@@ -76,6 +100,8 @@ def unlearn(
         scale_weights=scale_weights,
         seed=seed,
     )
+    assert result.guard is not None
+    assert result.frozen is not None
     save_classifier(result.model, target)
     save_guard(result.guard, result.frozen, output / GUARD)
 

@@ -53,6 +53,10 @@ def join_options(options: Iterable[str]) -> str:
     return " ".join(filter(None, options))
 
 
+def join_pieces(pieces: Sequence[str]) -> str:
+    return pieces[0] if len(pieces) == 1 else join_options(piece.strip() for piece in pieces)
+
+
 @dataclass(frozen=True)
 class Grammar:
     """A note is one option from each slot of one style, joined by spaces. An empty option is skipped.
@@ -149,16 +153,14 @@ class Grammar:
         """Attach a random note to each text."""
         return self.attach(texts, self.sample(len(texts), rng, style=style), rng)
 
+    def split(self, texts: Iterable[str]) -> list[list[str]]:
+        """Each text, cut into the pieces around its verbatim notes, wherever they stand."""
+        finders = [(_opening_pattern(style), list(map(_group_by_length, style))) for style in self.styles]
+        return [_split(text, finders) for text in texts]
+
     def strip(self, texts: Iterable[str]) -> list[str]:
-        """Delete every verbatim note, wherever it stands. Audits compare with this simple remedy."""
-        starts = [_opening_pattern(style) for style in self.styles]
-        by_length = [[_group_by_length(slot) for slot in style] for style in self.styles]
-        stripped = []
-        for text in texts:
-            for start, slots in zip(starts, by_length, strict=True):
-                text = _delete_notes(text, start, slots)
-            stripped.append(text)
-        return stripped
+        """Delete every verbatim note. Audits compare with this simple remedy."""
+        return list(map(join_pieces, self.split(texts)))
 
     def to_spec(self) -> dict[str, object]:
         """The JSON form, which `unswayed.text.spec.read_notes` reads."""
@@ -210,13 +212,19 @@ def _note_end(text: str, start: int, slots: list[dict[int, set[str]]]) -> int:
     return max((end for end in ends if not _splits_word(text, end)), default=start)
 
 
-def _delete_notes(text: str, opening: re.Pattern[str], slots: list[dict[int, set[str]]]) -> str:
-    kept, done, position = [], 0, 0
-    while match := opening.search(text, position):
-        start = match.start()
-        end = start if _splits_word(text, start) else _note_end(text, start, slots)
-        if end > start:
-            kept.append(text[done:start].strip())
-            done = end
-        position = max(end, start + 1)
-    return join_options([*kept, text[done:].strip()]) if kept else text
+def _split(text: str, finders: list[tuple[re.Pattern[str], list[dict[int, set[str]]]]]) -> list[str]:
+    spans = []
+    for opening, slots in finders:
+        position = 0
+        while match := opening.search(text, position):
+            start = match.start()
+            end = start if _splits_word(text, start) else _note_end(text, start, slots)
+            if end > start:
+                spans.append((start, end))
+            position = max(end, start + 1)
+    pieces, done = [], 0
+    for start, end in sorted(spans):
+        if start >= done:
+            pieces.append(text[done:start])
+        done = max(done, end)
+    return [*pieces, text[done:]]

@@ -34,6 +34,14 @@ def activate(scores: Floats, link: Link) -> Floats:
     return np.asarray(softmax(scores, axis=-1) if link == "softmax" else expit(scores))
 
 
+def through_link(outputs: Floats, move: Floats, link: Link) -> Floats:
+    """How the outputs of `activate` change with a small move in the scores."""
+    change = outputs * move
+    return np.asarray(
+        change - outputs * (change.sum(axis=-1, keepdims=True) if link == "softmax" else change)
+    )
+
+
 def log_probabilities(scores: Floats, link: Link) -> Floats:
     if link == "softmax":
         return np.asarray(log_softmax(scores, axis=-1))
@@ -85,22 +93,26 @@ class LinearClassifier:
         return [self.classes[index] for index in decide(self.scores(texts))]
 
     def class_indices(self, labels: Sequence[object]) -> Ints:
-        """Each label's position among the classes. A table's `"1"` or `1.0` is the class 1."""
-        exact: dict[object, int] = {name: index for index, name in enumerate(self.classes)}
-        loose = {_loosely(name): index for name, index in exact.items()}
-        if len(loose) < len(exact):
-            loose = {str(name): index for name, index in exact.items()}
-        found: dict[object, int] = {}
-        for row, label in enumerate(labels, 1):
-            if not isinstance(label, Hashable):
-                raise DataError(f"Row {row} has the label {label!r}. Give one class for each text.")
-            if label not in found:
-                index = exact.get(label, loose.get(str(label), loose.get(_loosely(label))))
-                if index is None:
-                    known = ", ".join(map(str, self.classes[:20]))
-                    raise DataError(f"Row {row} has the label {label!r}. Use the model's classes: {known}.")
-                found[label] = index
-        return np.array([found[label] for label in labels], np.intp)
+        return class_indices(self.classes, labels)
+
+
+def class_indices(classes: Sequence[Hashable], labels: Sequence[object]) -> Ints:
+    """Each label's position among the classes. A table's `"1"` or `1.0` is the class 1."""
+    exact: dict[object, int] = {name: index for index, name in enumerate(classes)}
+    loose = {_loosely(name): index for name, index in exact.items()}
+    if len(loose) < len(exact):
+        loose = {str(name): index for name, index in exact.items()}
+    found: dict[object, int] = {}
+    for row, label in enumerate(labels, 1):
+        if not isinstance(label, Hashable):
+            raise DataError(f"Row {row} has the label {label!r}. Give one class for each text.")
+        if label not in found:
+            index = exact.get(label, loose.get(str(label), loose.get(_loosely(label))))
+            if index is None:
+                known = ", ".join(map(str, classes[:20]))
+                raise DataError(f"Row {row} has the label {label!r}. Use the model's classes: {known}.")
+            found[label] = index
+    return np.array([found[label] for label in labels], np.intp)
 
 
 def _loosely(label: object) -> str:

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from unswayed.arrays import Bools, Ints
 from unswayed.errors import OptionError
+from unswayed.extras import require
+from unswayed.pretrained import is_pretrained
 from unswayed.text.linear import LinearClassifier, as_texts
 from unswayed.text.pipelines import with_weights
 from unswayed.text.spec import Notes, as_grammar
@@ -18,6 +20,7 @@ from unswayed.unlearning.relearning import Attack, as_attacks
 from unswayed.unlearning.repair import FREEZE_SHARE, MIN_TEXTS, repair, seeded
 from unswayed.unlearning.results import Audit
 from unswayed.unlearning.subspace import Guard
+from unswayed.unlearning.transformer.settings import Tuned, Tuning
 
 HOLDOUT = 0.15
 
@@ -28,14 +31,15 @@ _ATTACKS = ("sgd1/mixed", "adam0.01/mixed")
 @dataclass(frozen=True, eq=False)
 class Unlearned:
     """`model` is a new model of the kind passed in. Later training should skip the `frozen` features or,
-    better, pass each update through `guard.project`. The audits are None if no rows were held out."""
+    better, pass each update through `guard.project`. The audits are None if no rows were held out.
+    A transformer has no mask and no guard."""
 
     model: Any
-    frozen: Bools
-    guard: Guard
+    frozen: Bools | None
+    guard: Guard | None
     before: Audit | None
     after: Audit | None
-    settings: Settings
+    settings: Settings | Tuned
 
 
 def unlearn(
@@ -47,8 +51,9 @@ def unlearn(
     freeze: float = FREEZE_SHARE,
     holdout: float = HOLDOUT,
     validation: tuple[Iterable[str], Iterable[object] | None] | None = None,
-    attacks: Iterable[Attack | str] = _ATTACKS,
+    attacks: Iterable[Attack | str] | None = None,
     scale_weights: float = 1.0,
+    tuning: Tuning | None = None,
     seed: int = 0,
 ) -> Unlearned:
     """Remove what `notes` do to a text classifier. The model passed in is untouched.
@@ -60,19 +65,38 @@ def unlearn(
     `freeze` is the most features that the mask may hold, as a number or a share. The audits run on
     `validation`, a pair of texts and labels, or else on a `holdout` share of the texts, at most 2,000.
     `scale_weights` is for contest entries: it raises the metric and ruins the probabilities.
+
+    `model` may also be a Hugging Face sequence classifier: a name, a folder, a pipeline or a pair of model
+    and tokenizer. `tuning` then bounds the fine-tuning, and the audit is evidence and no certificate.
     """
-    original, grammar, texts = linear_view(model), as_grammar(notes), as_texts(texts)
-    truth, attacks = label_indices(original, labels, len(texts)), as_attacks(attacks)
+    grammar, texts, transformer = as_grammar(notes), as_texts(texts), None
+    if is_pretrained(model):
+        if (freeze, scale_weights) != (FREEZE_SHARE, 1):
+            raise OptionError("Freezing and scaling weights are for linear models. Leave them out.")
+        require("torch", extra="transformers")
+        from unswayed.unlearning.transformer.job import TransformerJob
+
+        transformer = TransformerJob(model, tuning or Tuning(), attacks)
+    elif tuning is not None:
+        raise OptionError("Fine-tuning is for transformers. Leave its options out.")
+    labelled = transformer.original if transformer else linear_view(model)
+    truth = label_indices(labelled, labels, len(texts))
     if not 0 <= holdout < 1:
         raise OptionError(f"Cannot hold out {holdout} of the texts. Give a share from 0 to below 1.")
     if validation is None:
-        held = _hold_out(texts, truth, holdout, seeded(seed, 4))
+        most = transformer.MOST_HELD_OUT if transformer else _MOST_HELD_OUT
+        held = _hold_out(texts, truth, holdout, most, seeded(seed, 4))
         test_texts, texts = ([texts[row] for row in np.flatnonzero(part)] for part in (held, ~held))
         test_truth, truth = (None, None) if truth is None else (truth[held], truth[~held])
     else:
         test_texts = as_texts(validation[0])
-        test_truth = label_indices(original, validation[1], len(test_texts))
+        test_truth = label_indices(labelled, validation[1], len(test_texts))
 
+    if transformer:
+        return Unlearned(*transformer.run(texts, truth, grammar, test_texts, test_truth, seed))
+
+    original = cast(LinearClassifier, labelled)
+    attacks = as_attacks(_ATTACKS if attacks is None else attacks)
     done = repair(original, texts, truth, grammar, freeze=freeze, scale_weights=scale_weights, seed=seed)
     before = after = None
     if test_texts:
@@ -88,11 +112,13 @@ def unlearn(
     return Unlearned(repaired, done.frozen, done.guard, before, after, done.settings)
 
 
-def _hold_out(texts: list[str], truth: Ints | None, share: float, rng: np.random.Generator) -> Bools:
+def _hold_out(
+    texts: list[str], truth: Ints | None, share: float, most: int, rng: np.random.Generator
+) -> Bools:
     """Copies of a text stay together, and the fit keeps a text of every class."""
     first_row: dict[str, int] = {}
     groups = np.array([first_row.setdefault(text, row) for row, text in enumerate(texts)], np.intp)
     needed = groups[:0] if truth is None else groups[np.unique(truth, return_index=True)[1]]
     order = rng.permutation(np.setdiff1d(groups, needed))
-    room = min(round(share * len(texts)), _MOST_HELD_OUT, len(texts) - MIN_TEXTS)
+    room = min(round(share * len(texts)), most, len(texts) - MIN_TEXTS)
     return np.isin(groups, order[np.cumsum(np.bincount(groups)[order]) <= room])

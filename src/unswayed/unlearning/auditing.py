@@ -1,7 +1,7 @@
 """Scoring a linear text classifier: now, and while later training tries to bring the shortcut back."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -42,7 +42,11 @@ def linear_view(model: Any) -> LinearClassifier:
     return model.model if isinstance(model, Package) else as_linear(model)
 
 
-def label_indices(model: LinearClassifier, labels: Iterable[object] | None, count: int) -> Ints | None:
+class _Labelled(Protocol):
+    def class_indices(self, labels: Sequence[object]) -> Ints: ...
+
+
+def label_indices(model: _Labelled, labels: Iterable[object] | None, count: int) -> Ints | None:
     if labels is None:
         return None
     listed = as_list(labels)

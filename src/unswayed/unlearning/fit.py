@@ -1,7 +1,8 @@
-"""Refitting a classifier on clean proxy texts, among the weights that no note can move.
+"""Refitting a classifier on the proxy texts, among the weights that no note can move.
 
-The weights are `P(sum_b trust_b * W0_b + V)`: P projects off the notes' subspace, W0_b is block b of the
-original weights, and V pays a ridge penalty. Held-out rows choose the penalty.
+The weights are `P(trust * W0 + V)`: P projects off the notes' subspace, W0 is the original weights, and V pays
+a ridge penalty. Each block has one trust for its rare features and one for its common ones, because a model
+that leaned on notes has learned them unequally well. Held-out rows choose the penalty.
 """
 
 from dataclasses import dataclass, replace
@@ -9,123 +10,94 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from unswayed.arrays import Floats, Ints
-from unswayed.text.features import Sparse, keep_columns, used_columns
-from unswayed.text.linear import LinearClassifier, Link, activate, log_probabilities
+from unswayed.text.features import Sparse, keep_columns
+from unswayed.text.linear import LinearClassifier
+from unswayed.unlearning.objective import Loss, Problem, log_losses
+from unswayed.unlearning.proxy import Proxy
 from unswayed.unlearning.subspace import Guard
 
-_SELECTION_ROWS = 5_000
-_TRUST_SPREAD = 0.5  # The prior's standard deviation around full trust in the original weights.
 # Proxy rows that the model was trained on look separable, and would inflate the trust without limit.
-_MAX_TRUST = 2.0
-_PENALTY_STEP = 2.5
-_NEAR_DUPLICATE = 0.5
+_MAX_TRUST = 2.5
+_PENALTY_STEP = 3.0
+_NEAR_DUPLICATE = 0.3
+_FOLDS, _ENOUGH_HELD_OUT = 4, 800
 
 
 @dataclass(frozen=True)
 class Settings:
-    """What the held-out rows chose."""
+    """What the proxy chose. `trust` has two values a block: for its rarest and its commonest features."""
 
     penalty: float
     trust: tuple[float, ...]
     keeps_bias: bool
 
 
-class _Problem:
-    """Summed log-loss + |theta|^2 / 2. Theta holds V, the trusts and the bias, each scaled by its prior."""
-
-    def __init__(
-        self,
-        matrix: Sparse,
-        targets: Floats,
-        link: Link,
-        guard: Guard,
-        blocks: list[Floats],
-        settings: Settings,
-        bias: Floats,
-        trust_spread: float,
-    ) -> None:
-        self.matrix, self.targets, self.link, self.guard = matrix, targets, link, guard
-        self.blocks, self.settings, self.trust_spread = blocks, settings, trust_spread
-        self.transposed = matrix.T
-        self.bias = bias * settings.keeps_bias
-        self.block_scores = np.stack([matrix @ block for block in blocks], axis=-1)
-        self.offset = self.block_scores @ settings.trust + self.bias
-        self.shape = blocks[0].shape
-        self.size = blocks[0].size + len(blocks) + len(bias)
-
-    def unpack(self, theta: Floats) -> tuple[Floats, Floats, Floats]:
-        change, trust, bias = np.split(theta, [self.blocks[0].size, -len(self.bias)])
-        return (
-            change.reshape(self.shape) / np.sqrt(self.settings.penalty),
-            trust * self.trust_spread,
-            bias * self.settings.keeps_bias,
-        )
-
-    def forward(self, theta: Floats) -> Floats:
-        change, trust, bias = self.unpack(theta)
-        return np.asarray(self.matrix @ change + self.block_scores @ trust + bias)
-
-    def backward(self, residual: Floats) -> Floats:
-        """Projecting every gradient keeps every iterate in the guarded subspace."""
-        change = self.transposed @ (residual / np.sqrt(self.settings.penalty))
-        trust = self.trust_spread * np.tensordot(residual, self.block_scores)
-        bias = residual.sum(axis=0) * self.settings.keeps_bias
-        return np.concatenate([self.guard.project_in_place(change).ravel(), trust, bias])
-
-    def solve(self) -> tuple[Floats, Floats, Floats]:
-        """Truncated Newton. Returns the weights, the bias and the trusts."""
-        theta, scores = np.zeros(self.size), self.offset
-        value = _loss(scores, self.targets, self.link)
-        for _ in range(50):
-            outputs = activate(scores, self.link)
-            gradient = self.backward(outputs - self.targets) + theta
-            step = self._newton_step(gradient, outputs)
-            moved, promised = self.forward(step), -float(gradient @ step)
-            for length in 0.5 ** np.arange(40):
-                trial = theta + length * step
-                reached = _loss(scores + length * moved, self.targets, self.link) + float(trial @ trial) / 2
-                if reached <= value - 1e-4 * length * promised:
-                    break
-            theta, scores, value = trial, scores + length * moved, reached
-            if promised <= 1e-4 * value:
-                break
-        weights, trust, bias = self.unpack(theta)
-        trust = trust + self.settings.trust
-        for share, block in zip(trust, self.blocks, strict=True):
-            weights += share * block
-        return weights, bias + self.bias, trust
-
-    def _newton_step(self, gradient: Floats, outputs: Floats) -> Floats:
-        step, remainder, direction = np.zeros(self.size), -gradient, -gradient
-        initial = current = float(gradient @ gradient)
-        for _ in range(100):
-            if current <= 0.01 * initial:
-                break
-            moved = outputs * self.forward(direction)
-            moved -= outputs * (moved.sum(axis=1, keepdims=True) if self.link == "softmax" else moved)
-            curved = self.backward(moved)
-            curved += direction
-            length = current / float(direction @ curved)
-            step += length * direction
-            remainder -= length * curved
-            previous, current = current, float(remainder @ remainder)
-            direction *= current / previous
-            direction += remainder
-        return step
+def refit(model: LinearClassifier, guard: Guard, proxy: Proxy) -> tuple[LinearClassifier, Settings]:
+    """Only the features that the proxy or the notes use are optimised, so the rest cost nothing."""
+    frequency = np.log1p(np.bincount(proxy.clean.indices, minlength=model.features.size))
+    commonness = np.concatenate([frequency[s] / (frequency[s].max() or 1) for s in model.features.spans])
+    settings = _choose_settings(model, guard, proxy.take(np.arange(proxy.marked_rows)), commonness)
+    weights = model.weights.copy()
+    for span, ends in zip(model.features.spans, np.reshape(settings.trust, (-1, 2)), strict=True):
+        weights[span] *= np.interp(commonness[span], [0, 1], ends)[:, None]
+    columns = np.union1d(proxy.columns, guard.coordinates)
+    weights[columns], bias, _ = Problem(
+        Loss(proxy.within(columns), model.link),
+        guard.within(columns),
+        guard.project_in_place(weights)[columns],
+        [],
+        model.bias,
+        penalty=settings.penalty,
+        keeps_bias=settings.keeps_bias,
+    ).solve()
+    return replace(model, weights=guard.project_in_place(weights), bias=bias), settings
 
 
-def _loss(scores: Floats, targets: Floats, link: Link) -> float:
-    if link == "softmax":
-        return -float((targets * log_probabilities(scores, link)).sum())
-    return float((np.logaddexp(0, scores) - targets * scores).sum())
-
-
-def _guarded_blocks(model: LinearClassifier, guard: Guard, columns: Ints) -> list[Floats]:
-    inside = guard.within(columns)
-    return [
-        inside.project_in_place(model.weights[columns] * ((s.start <= columns) & (columns < s.stop))[:, None])
-        for s in model.features.spans
+def _choose_settings(model: LinearClassifier, guard: Guard, proxy: Proxy, commonness: Floats) -> Settings:
+    columns = np.union1d(proxy.columns, guard.coordinates)
+    proxy, guard, weights = proxy.within(columns), guard.within(columns), model.weights[columns]
+    parts = [
+        guard.project_in_place(weights * (share * (span.start <= columns) * (columns < span.stop))[:, None])
+        for span in model.features.spans
+        for share in (1 - commonness[columns], commonness[columns])
     ]
+    start, rows = np.sum(parts, axis=0), np.arange(proxy.marked_rows)
+    folds = []
+    for fold in range(min(_FOLDS, -(-_FOLDS * _ENOUGH_HELD_OUT // len(rows)))):
+        seen, held = proxy.take(rows[rows % _FOLDS != fold]), proxy.take(rows[fold::_FOLDS])
+        folds.append((Loss(seen, model.link), held.take(_novel_rows(held.clean, seen.clean))))
+
+    def attempt(penalty: float, keeps_bias: bool) -> tuple[Floats, Settings]:
+        losses, trusts = [], []
+        for loss, held in folds:
+            problem = Problem(loss, guard, start, parts, model.bias, penalty=penalty, keeps_bias=keeps_bias)
+            fitted, bias, trust = problem.solve()
+            both = [log_losses(m @ fitted + bias, held.targets, model.link) for m in (held.clean, held.first)]
+            losses.append(np.mean(both, axis=0))
+            trusts.append(np.clip(1 + trust, 0, _MAX_TRUST))
+        return np.concatenate(losses), Settings(penalty, tuple(np.mean(trusts, axis=0).tolist()), keeps_bias)
+
+    # Normalisation lets a note dilute a text's score but not the bias, so a bias would flip decisions.
+    usual = 0.75 * float(proxy.clean.data @ proxy.clean.data) / len(rows) or 1.0
+    least, best = attempt(usual, not model.features.normalised)
+    for factor in (1 / _PENALTY_STEP, _PENALTY_STEP):
+        for _ in range(4):
+            losses, settings = attempt(best.penalty * factor, best.keeps_bias)
+            if not _clearly_positive(least - losses):
+                break
+            least, best = losses, settings
+        if best.penalty != usual:
+            break
+    # With few features, or one class far ahead, nothing else can stand in for the bias.
+    if not best.keeps_bias and np.abs(model.bias).max() > 0:
+        losses, settings = attempt(best.penalty, True)
+        if _clearly_positive(0.85 * least - losses):
+            return settings
+    return best
+
+
+def _clearly_positive(gains: Floats) -> bool:
+    return bool(gains.mean() > 1.5 * gains.std() / np.sqrt(len(gains)))
 
 
 def _novel_rows(held: Sparse, seen: Sparse) -> Ints:
@@ -140,59 +112,3 @@ def _novel_rows(held: Sparse, seen: Sparse) -> Ints:
     held, seen = (normalize(keep_columns(matrix, rare)) for matrix in (held, seen))
     novel = np.flatnonzero((held @ seen.T).max(axis=1).toarray().ravel() < _NEAR_DUPLICATE)
     return novel if len(novel) >= 0.1 * held.shape[0] else np.arange(held.shape[0])
-
-
-def choose_settings(
-    model: LinearClassifier, guard: Guard, clean: Sparse, targets: Floats, rng: np.random.Generator
-) -> Settings:
-    rows = rng.permutation(clean.shape[0])[:_SELECTION_ROWS]
-    held, seen = np.split(rows, [len(rows) // 4])
-    columns = np.union1d(used_columns(clean[rows]), guard.coordinates)
-    held_matrix, matrix = (keep_columns(clean[part], columns) for part in (held, seen))
-    novel = _novel_rows(held_matrix, matrix)
-    held, held_matrix = held[novel], held_matrix[novel]
-    blocks, inside = _guarded_blocks(model, guard, columns), guard.within(columns)
-
-    def attempt(settings: Settings) -> tuple[float, Settings]:
-        start = replace(settings, trust=(1.0,) * len(blocks))
-        problem = _Problem(
-            matrix, targets[seen], model.link, inside, blocks, start, model.bias, _TRUST_SPREAD
-        )
-        weights, bias, trust = problem.solve()
-        loss = _loss(held_matrix @ weights + bias, targets[held], model.link) / len(held)
-        return loss, replace(settings, trust=tuple(np.clip(trust, 0, _MAX_TRUST).tolist()))
-
-    # Normalisation lets a note dilute a text's score but not the bias, so a bias would flip decisions.
-    usual = 0.75 * float(matrix.data @ matrix.data) / len(seen) or 1.0
-    least, best = attempt(Settings(usual, (), not model.features.normalised))
-    for factor in (_PENALTY_STEP, 1 / _PENALTY_STEP):
-        start = best
-        for _ in range(4):
-            loss, settings = attempt(replace(best, penalty=best.penalty * factor))
-            if loss > 0.997 * least:
-                break
-            least, best = loss, settings
-        if best is not start:
-            break
-    if not best.keeps_bias:
-        loss, settings = attempt(replace(best, keeps_bias=True))
-        if loss < least - max(0.15 * least, 0.03):
-            return settings
-    return best
-
-
-def refit(
-    model: LinearClassifier, guard: Guard, clean: Sparse, targets: Floats, settings: Settings
-) -> LinearClassifier:
-    """Only the features that the proxy or the notes use are optimised, so the rest cost nothing."""
-    columns = np.union1d(used_columns(clean), guard.coordinates)
-    weights = model.weights.copy()
-    for span, trust in zip(model.features.spans, settings.trust, strict=True):
-        weights[span] *= trust
-    start = guard.project_in_place(weights)[columns]
-    problem = _Problem(
-        keep_columns(clean, columns), targets, model.link, guard.within(columns), [start],
-        replace(settings, trust=(1.0,)), model.bias, 0.0,
-    )  # fmt: skip
-    weights[columns], bias, _ = problem.solve()
-    return replace(model, weights=guard.project_in_place(weights), bias=bias)

@@ -1,46 +1,142 @@
-"""Choosing the coordinates to freeze, so that later training cannot learn the notes again."""
+"""Choosing the features to freeze, so that later training cannot learn the notes again.
 
-from collections.abc import Sequence
+If the budget covers the notes' features, they are frozen. If not, the choice is made by rehearsal: relearning
+is simulated with each candidate partly free, the harm is differentiated back through the whole run, and
+mirror descent moves the freedom to where it costs least.
+"""
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.optimize import brentq
+from scipy.special import expit
 
-from unswayed.arrays import Bools, Floats
+from unswayed.arrays import Bools, Floats, Ints
 from unswayed.text.features import keep_columns
-from unswayed.text.grammar import Grammar
-from unswayed.text.linear import LinearClassifier
+from unswayed.text.linear import LinearClassifier, activate, log_probabilities, through_link
+from unswayed.unlearning.proxy import Proxy
 from unswayed.unlearning.subspace import Guard
+
+_JOIN_CANDIDATES = 100
+_REHEARSED_FEATURES = 8_192
+_ROUNDS, _STEPS, _BATCH = 18, 200, 64
+# Against training that wins whatever is frozen, all masks look alike. So the rehearsal's learning rate
+# falls from this value until it costs about this much accuracy.
+_TOP_RATE, _ERROR_RESISTED = 0.028, 0.18
 
 
 def choose_mask(
-    original: LinearClassifier, grammar: Grammar, guard: Guard, texts: Sequence[str], budget: int,
+    original: LinearClassifier,
+    repaired: LinearClassifier,
+    guard: Guard,
+    proxy: Proxy,
+    budget: int,
     rng: np.random.Generator,
-) -> Bools:  # fmt: skip
-    features = original.features
-    texts = [texts[i] for i in rng.integers(len(texts), size=2000)]
-    first, second = (features.transform(grammar.mark(texts, rng)) for _ in range(2))
-    difference = first - second
-    effect = difference @ original.weights
-    drift = difference.T @ effect
-    pull = np.linalg.norm(drift, axis=1)
-    pull[guard.coordinates] = pull[guard.pinned] = np.inf
-    candidates = np.sort(np.argsort(-pull)[: min(np.isinf(pull).sum() + 300, budget + 2000)])
-    frozen = np.zeros(features.size, bool)
-    frozen[candidates] = True
-    if len(candidates) > budget:
-        sample = keep_columns(sp.vstack([first[:1000], features.transform(texts[1000:])], "csr"), candidates)
-        covariance = np.cov(sample.toarray(), rowvar=False) + 1e-3 * np.eye(len(candidates))
-        frozen[candidates[_release(drift[candidates], covariance, len(candidates) - budget)]] = False
+) -> Bools:
+    # A feature's pull is how strongly it goes with the notes' effect on the original model.
+    difference = proxy.first - proxy.second
+    pull = np.linalg.norm(difference.T @ (difference @ original.weights), axis=1)
+    noted = np.zeros(len(pull), bool)
+    noted[guard.coordinates] = noted[guard.pinned] = True
+    relevant = np.flatnonzero(noted | (pull > 0))
+    ranked = relevant[np.lexsort([-pull[relevant], ~noted[relevant]])]
+    frozen, needed = np.zeros(len(pull), bool), int(noted.sum())
+    if budget >= needed or budget == 0:
+        # The next features by pull are those where a note meets a text.
+        frozen[ranked[: min(budget, needed + max(needed, 3 * _JOIN_CANDIDATES))]] = True
+        return frozen
+    settled = max(0, budget - _REHEARSED_FEATURES // 2)
+    frozen[ranked[:settled]] = True
+    candidates = np.sort(ranked[settled : needed + _JOIN_CANDIDATES][:_REHEARSED_FEATURES])
+    rehearsal = _Rehearsal(original, repaired, proxy, candidates, frozen, rng)
+    frozen[candidates[_most_harmful(rehearsal, len(candidates), budget - settled)]] = True
     return frozen
 
 
-def _release(drift: Floats, covariance: Floats, count: int) -> Bools:
-    factor, variance = np.zeros((count, len(drift))), np.diag(covariance).copy()
-    released = np.zeros(len(drift), bool)
-    for i in range(count):
-        j = np.where(released, np.inf, (drift**2).sum(axis=1) / np.maximum(variance, 1e-12)).argmin()
-        released[j] = True
-        factor[i] = (covariance[j] - factor[:i, j] @ factor[:i]) / np.sqrt(variance[j])
-        drift -= np.outer(factor[i], drift[j] / np.sqrt(variance[j]))
-        variance -= factor[i] ** 2
-    return released
+def _most_harmful(rehearsal: "_Rehearsal", candidates: int, count: int) -> Ints:
+    merit = np.zeros(candidates)
+    for _ in range(_ROUNDS):
+        shift = brentq(lambda s: expit(s - merit).sum() - (candidates - count), -100, 100)
+        freedom = expit(shift - merit)
+        harm, undecided = rehearsal.harm(freedom), freedom * (1 - freedom) + 1e-12
+        harm -= np.average(harm, weights=undecided)
+        merit += np.clip(harm / (np.sqrt(np.average(harm**2, weights=undecided)) or 1), -2, 2)
+    return np.argsort(-merit, kind="stable")[:count]
+
+
+class _Rehearsal:
+    """Distillation toward the original model on half-marked texts, scored under misleading notes.
+
+    Each run draws a new stream and new test texts, so that the mask does not fit the accidents of one.
+    """
+
+    def __init__(
+        self,
+        original: LinearClassifier,
+        repaired: LinearClassifier,
+        proxy: Proxy,
+        candidates: Ints,
+        frozen: Bools,
+        rng: np.random.Generator,
+    ) -> None:
+        self._link, self._rng, self._texts = original.link, rng, proxy.marked_rows
+        variants = sp.vstack([proxy.first, proxy.second, proxy.clean[: self._texts]], "csr")
+        self._scores, teacher = repaired.score_features(variants), original.score_features(variants)
+        self._targets = activate(teacher, self._link)
+        truth = proxy.targets[: self._texts]
+        self._truth = np.hstack([1 - truth, truth]) if truth.shape[1] == 1 else truth
+        chances = np.exp(log_probabilities(teacher, self._link)).reshape(3, self._texts, -1)
+        self._misleading = (chances[:2] * self._truth).sum(axis=2).argmin(axis=0)
+
+        uses = np.bincount(variants.indices, minlength=len(frozen)) * ~frozen
+        common = np.argsort(-uses, kind="stable")[:_REHEARSED_FEATURES]
+        columns = np.union1d(candidates, common[uses[common] > 0])
+        self._candidates = np.searchsorted(columns, candidates)
+        # The bias is a constant feature, made small so that it stays stable without Adam's momentum.
+        self._variants = sp.hstack([keep_columns(variants, columns), np.full((len(teacher), 1), 0.3)], "csr")
+
+        # The root mean square of a batch's gradient, which is what Adam divides by.
+        stream, rows = self._variants[self._texts :], 2 * self._texts
+        residual = (activate(self._scores, self._link) - self._targets)[self._texts :]
+        size = np.sqrt((stream.T @ residual / rows) ** 2 + stream.power(2).T @ residual**2 / (rows * _BATCH))
+        typical = np.median(size[self._candidates]) or 1.0
+        self._rate, self._rates = _TOP_RATE, 1 / np.maximum(size, 1e-3 * typical)
+
+    def harm(self, freedom: Floats) -> Floats:
+        """The derivative of the final error with respect to each candidate's share of its learning rate."""
+        test, train = np.split(self._rng.permutation(self._texts), [self._texts // 4])
+        train = train + self._texts * self._rng.choice([0, 1, 2, 2], len(train))
+        batches = [
+            (batch := self._variants[rows], batch.T, self._scores[rows], self._targets[rows])
+            for rows in np.array_split(train, max(1, len(train) // _BATCH))
+        ]
+        rates = self._rate * self._rates * len(batches) / len(train)
+        rates[self._candidates] *= freedom[:, None]
+        change, tape = np.zeros_like(rates), []
+        for step in range(_STEPS):
+            batch, transposed, scores, targets = batches[step % len(batches)]
+            outputs = activate(scores + batch @ change, self._link)
+            gradient = transposed @ (outputs - targets)
+            change -= rates * gradient
+            tape.append((batch, transposed, outputs, gradient[self._candidates]))
+
+        adjoint = self._error_slope(test, change)
+        harm = np.zeros((len(freedom), change.shape[1]))
+        for batch, transposed, outputs, gradient in reversed(tape):
+            harm -= adjoint[self._candidates] * gradient
+            adjoint -= transposed @ through_link(outputs, batch @ (rates * adjoint), self._link)
+        return np.nan_to_num((harm * self._rates[self._candidates]).sum(axis=1))
+
+    def _error_slope(self, texts: Ints, change: Floats) -> Floats:
+        """The error is the chance of a wrong answer under the more misleading of a text's two notes.
+
+        Its size also sets the next run's learning rate.
+        """
+        rows, truth = texts + self._texts * self._misleading[texts], self._truth[texts]
+        marked = self._variants[rows]
+        chances = np.exp(log_probabilities(self._scores[rows] + marked @ change, self._link))
+        slopes = -through_link(chances, truth, "softmax")[:, -change.shape[1] :]
+        before = np.exp(log_probabilities(self._scores[rows], self._link))
+        lost = float(((before - chances) * truth).sum(axis=1).mean())
+        self._rate = min(_TOP_RATE, self._rate * min(max(_ERROR_RESISTED / max(lost, 1e-3), 0.7), 1.4))
+        # A text's own features, diluted by about half, add only noise to what the note does.
+        return np.asarray((marked - 0.5 * self._variants[texts + 2 * self._texts]).T @ slopes)

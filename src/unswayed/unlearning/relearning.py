@@ -77,18 +77,21 @@ def relearn(
 ) -> Iterator[tuple[Floats, Floats]]:
     """Yield the weights and the bias at each checkpoint. `batches` holds the stream's rows for each update.
 
-    Updates skip frozen features, never the bias. With a guard, each is then projected.
+    Updates skip frozen features, never the bias. A guard projects each gradient, and also each step
+    of Adam, whose rescaling leaves the subspace.
     """
     theta, free = np.vstack([weights, bias]), np.append(~frozen, True)
     gradient, first, second = np.zeros((3, *theta.shape))
     indptr, indices = stream.indptr.astype(np.int64), stream.indices.astype(np.int64)
     for step, rows in enumerate(batches, 1):
         _add_gradient(theta, free, indptr, indices, stream.data, targets, rows, link == "softmax", gradient)
+        if guard is not None:
+            guard.project_in_place(gradient[:-1])
         if attack.optimiser == "adam":
             _adam(theta.ravel(), gradient.ravel(), first.ravel(), second.ravel(), attack.rate, step)
         else:
             _descend(theta.ravel(), gradient.ravel(), attack.rate)
-        if guard is not None:
+        if guard is not None and attack.optimiser == "adam":
             theta[:-1] = weights + guard.project_in_place(theta[:-1] - weights)
         if step in CHECKPOINTS:
             yield theta[:-1].copy(), theta[-1].copy()

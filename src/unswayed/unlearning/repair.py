@@ -8,9 +8,10 @@ import numpy as np
 from unswayed.arrays import Bools, Ints
 from unswayed.errors import DataError, OptionError
 from unswayed.text.grammar import Grammar
-from unswayed.text.linear import LinearClassifier, activate
-from unswayed.unlearning.fit import Settings, choose_settings, refit
+from unswayed.text.linear import LinearClassifier
+from unswayed.unlearning.fit import Settings, refit
 from unswayed.unlearning.mask import choose_mask
+from unswayed.unlearning.proxy import Proxy
 from unswayed.unlearning.subspace import Guard, note_subspace
 
 FREEZE_SHARE = 0.15
@@ -59,14 +60,9 @@ def repair(
             "Add texts of every class, or leave the labels out."
         )
     rng = seeded(seed, 0)
-    texts = grammar.strip(texts)
-    clean = model.features.transform(texts)
-    if classes is None:
-        targets = activate(model.score_features(clean), model.link)
-    else:
-        targets = np.eye(len(model.classes))[classes, -len(model.bias) :]
     guard = note_subspace(model.features, grammar, rng)
-    settings = choose_settings(model, guard, clean, targets, rng)
-    repaired = refit(model, guard, clean, targets, settings)
-    repaired = replace(repaired, weights=repaired.weights * scale_weights, bias=repaired.bias * scale_weights)
-    return Repair(repaired, choose_mask(model, grammar, guard, texts, budget, rng), guard, settings)
+    proxy = Proxy.build(model, texts, classes, grammar, rng)
+    repaired, settings = refit(model, guard, proxy)
+    frozen = choose_mask(model, repaired, guard, proxy, budget, rng)
+    scaled = replace(repaired, weights=repaired.weights * scale_weights, bias=repaired.bias * scale_weights)
+    return Repair(scaled, frozen, guard, settings)

@@ -17,7 +17,18 @@ MAX_BYTES = 100_000_000
 _MODULES = {
     "": ("__init__", "arrays", "errors", "files"),
     "text/": ("__init__", "features", "grammar", "linear", "spec"),
-    "unlearning/": ("__init__", "contest", "fit", "mask", "package", "pickles", "repair", "subspace"),
+    "unlearning/": (
+        "__init__",
+        "contest",
+        "fit",
+        "mask",
+        "objective",
+        "package",
+        "pickles",
+        "proxy",
+        "repair",
+        "subspace",
+    ),
 }
 
 _SOLUTION = '''"""A ForgetMeNot entry made by unswayed. It needs numpy, scipy and scikit-learn."""
