@@ -24,7 +24,7 @@ _PLAIN_RANGE = 600.0  # a block whose log-weights span less than this needs no l
 
 
 class _Tree(NamedTuple):
-    """Blocks from the leaves to the roots. A port joins a block to a site; a block's first is toward the root."""
+    """Blocks, leaves first. A port joins a block to a site; a block's first port faces the root."""
 
     port_start: Ints  # for each block
     table_start: Ints
@@ -181,7 +181,7 @@ def _solve(
 
 @kernel
 def _both(first: float, second: float, side: int) -> float:
-    """Add ends of intervals. Where opposite certainties meet, the point is impossible and the forced one wins."""
+    """Add ends of intervals. Opposite certainties make an impossible point, so the forced one wins."""
     total = first + second
     return total if total == total else -math.inf if side else math.inf
 
@@ -249,7 +249,7 @@ def _send(
             highest, choices[port, 1] = odds, entry
     outward[port, 0] = math.log(lowest) if plain else lowest
     outward[port, 1] = math.log(highest) if plain else highest
-    return (end - head) * (8 + span + (end - head) * tree.spans[block])
+    return float((end - head) * (8 + span + (end - head) * tree.spans[block]))
 
 
 @kernel

@@ -120,7 +120,8 @@ def choose_corners(
                 boxes[box, column],
                 (probes[column, box], wanted[column, box], unwanted[column, box]),
             )
-            side = 1 if slopes[1] > slopes[2] else 0
+            # A column that makes no difference goes its likely way, since the other end may be impossible.
+            side = 1 if slopes[1] > slopes[2] or slopes[1] == slopes[2] > 0.5 else 0
             corners[box, column], sway[box, column] = code if code < RESTING else side, 0.0
             if ends[column, LOW] < ends[column, HIGH]:
                 best = _gain(ends[column, LOW + side], *slopes)

@@ -23,7 +23,7 @@ BoxBound = Callable[[Goals, Ints], Floats]
 
 @dataclass(eq=False)
 class Search:
-    """What is known of some goals. Each one's course depends on no other row, so results repeat in any batch."""
+    """What is known of some goals. No row's course depends on another, so results repeat in any batch."""
 
     engine: Engine
     space: Space

@@ -1,12 +1,13 @@
 """Certifying one chunk of valid rows: bounds, then verdicts, then witnesses."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from unswayed.arrays import Bools, Floats, Ints
 from unswayed.certify.blocks import Blocks
+from unswayed.certify.branching import TOLERANCE
 from unswayed.certify.decisions import Judge, Verdict
 from unswayed.certify.goals import LOWER, RAISE, UNDERFLOW, Goals, Solution, best_of_each, passes
 from unswayed.certify.region import Region
@@ -59,12 +60,12 @@ class Chunk:
             rounding = np.full(self.region.row_count, found.rounding)
             if not _round_outward(found.lowest, found.highest, rounding, lower, upper):
                 return Bounds(lower, upper, None, found.lowest, found.highest, found.rounding, found.corners)
-            raise UnansweredRowsError(np.isnan(lower + upper).any(axis=0))
+            raise UnansweredRowsError(np.isnan((lower + upper).sum(axis=0)))
         return None if method.request.verdicts_only else self._solved_bounds()
 
     def verdicts(self, choices: Ints, bounds: Bounds | None) -> Ints:
         judge, wanted = self.method.judge, self.method.request.witnesses != "none"
-        verdicts = np.zeros(choices.shape, np.int8)
+        verdicts: Ints = np.zeros(choices.shape, np.int8)
         if bounds:
             ends = bounds.lower, bounds.upper, bounds.lowest, bounds.highest
             verdicts = judge.verdicts(choices, *ends, np.full(self.region.row_count, bounds.rounding))
@@ -76,9 +77,8 @@ class Chunk:
         if verdicts.all():
             return verdicts
         unsettled = verdicts == Verdict.UNDECIDED
-        if bounds:  # a threshold that exact bounds leave open is a tie
-            exact = np.ones_like(unsettled) if bounds.gap is None else bounds.gap[judge.first_lines] == 0
-            unsettled &= ~(exact & judge.by_threshold[:, None])
+        if bounds:  # they have already had all the work that a threshold gets
+            unsettled[judge.by_threshold] = False
         rows, decisions = np.nonzero(unsettled.T)
         if len(rows):
             verdicts[decisions, rows] = self._challenge(
@@ -122,6 +122,7 @@ class Chunk:
         solution = self._solve(
             Goals(rows, judge.columns[lines], np.where(raising, RAISE, LOWER)), verdicts_only=False
         )
+        self._settle_thresholds(solution)
         beyond = solution.outer - solution.reached
         beyond[beyond <= 4 * solution.rounding * np.abs(solution.reached) + _NEGLIGIBLE_GAP] = 0.0
         outer, reached = (values.reshape(shape).T.copy() for values in (solution.outer, solution.reached))
@@ -140,6 +141,23 @@ class Chunk:
             corners,
         )
 
+    def _settle_thresholds(self, solution: Solution) -> None:
+        """A bound whose gap straddles the threshold gets the larger budget of a verdict."""
+        goals = solution.goals
+        target = np.where(goals.rival == RAISE, 1, -1) * self.method.judge.threshold
+        loose = solution.outer > solution.reached + TOLERANCE
+        chosen = np.flatnonzero(loose & (solution.outer >= target) & (solution.reached <= target))
+        if not len(chosen) or self.method.request.method != "auto":
+            return
+        more = self._solve(replace(goals[chosen], target=target[chosen], family=chosen), verdicts_only=False)
+        same = more.goals.family
+        solution.outer[same] = np.minimum(solution.outer[same], more.outer)
+        better = more.reached > solution.reached[same]
+        solution.reached[same[better]], solution.corners[same[better]] = (
+            more.reached[better],
+            more.corners[better],
+        )
+
     def _challenge(self, challenges: Goals, families: int, bounded: bool) -> Ints:
         solution = self._solve(challenges, verdicts_only=not bounded or self.method.exact is not None)
         goals, verdicts = solution.goals, np.full(families, Verdict.CERTIFIED, np.int8)
@@ -147,9 +165,10 @@ class Chunk:
         winners = np.flatnonzero(passes(solution.reached, goals.target, solution.rounding))
         verdicts[goals.family[winners]] = Verdict.REFUTED
         if self.method.request.witnesses != "none":
-            winners = best_of_each(goals.family, solution.reached, winners)
-            purpose = np.full(len(winners), Purpose.REFUTATION)
-            self._witnesses.append((goals[winners], solution.corners[winners], purpose))
+            best = best_of_each(goals.family, solution.reached, winners)
+            self._witnesses.append(
+                (goals[best], solution.corners[best], np.full(len(best), Purpose.REFUTATION))
+            )
         return verdicts
 
     def _keep_bounds(

@@ -13,7 +13,7 @@ UNDERFLOW = 1e-150  # what the engine may lose of a marginal besides its relativ
 
 @dataclass(frozen=True, eq=False)
 class Goals:
-    """With p the marginal of `column`, the value is p for RAISE, -p for LOWER, and r / (r + p) for a rival."""
+    """With p the marginal of `column`, the value is p to RAISE, -p to LOWER, or r / (r + p) for a rival."""
 
     row: Ints  # never decreasing
     column: Ints

@@ -60,9 +60,16 @@ class Job:
         self.rows_for_a_thread = 4 * self._rows_at_once if route is Route.SIGNS else 64
         bounds, decided = (0 if request.verdicts_only else judge.queries, rows), (len(judge.decisions), rows)
         self.result = Certificates(
-            *(np.zeros(rows, np.uint8), np.empty((judge.queries, rows))),
-            *(np.empty(bounds), np.empty(bounds), np.zeros(bounds)),
-            *(judge.decisions, np.zeros(decided, np.int16), np.zeros(decided, np.int8), route, None),
+            status=np.zeros(rows, np.uint8),
+            marginals=np.empty((judge.queries, rows)),
+            lower=np.empty(bounds),
+            upper=np.empty(bounds),
+            gap=np.zeros(bounds),
+            decisions=judge.decisions,
+            choices=np.zeros(decided, np.int16),
+            verdicts=np.zeros(decided, np.int8),
+            route=route,
+            witnesses=None,
         )
 
     def run(self, start: int, end: int) -> list[Witnesses]:

@@ -35,7 +35,7 @@ def lagrangian_bound(engine: Engine, space: Space, goals: Goals, boxes: Ints | N
 
 
 def best_conceivable(engine: Engine, space: Space, goals: Goals) -> Floats:
-    """No lambda gives a tighter bound than this, since it cancels between two opposite corners and the centre."""
+    """No lambda gives a tighter bound: it cancels between two opposite corners and the centre."""
     rows, row_of = np.unique(goals.row, return_inverse=True)
     low, high = _hull(space, rows, space.whole[None])
     top, bottom = _events(goals)
@@ -140,4 +140,4 @@ class _Relaxation:
             smallest = np.fmax(smallest, value + np.where(usable, descent, 0.0).sum(axis=0))
             newton = np.exp(here - slope / (means * (1 - means))).clip(self.low[at], self.high[at])
             valley[at] = np.where(usable & ~np.isnan(newton), newton, valley[at])
-        return largest - smallest
+        return np.asarray(largest - smallest)

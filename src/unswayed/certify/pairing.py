@@ -59,7 +59,8 @@ def pair_up(engine: Engine, sites: Collection[int]) -> Pairing | None:
     if paired is None:
         return None
     program = _Extension(paired[0], columns)
-    against, rival_start, rivals = np.zeros(columns, np.int64), np.zeros(columns, np.int64), []
+    against, rival_start = np.zeros(columns, np.int64), np.zeros(columns, np.int64)
+    rivals: list[Ints] = []
     starts = np.cumsum([0] + [len(pairs) for pairs in roots])
     for (site, table), start in zip(beliefs.items(), starts, strict=False):
         about, states = graph.sites[site], elimination.states(table, site)

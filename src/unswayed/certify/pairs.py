@@ -1,7 +1,8 @@
 """Taking the ratio of two nodes apart, into ratios of their children, down to the sensors' odds."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -25,9 +26,11 @@ CONSTANTS = 5
 MAX_OPERATIONS = 1 << 23
 _THOROUGH_OPERATIONS = 1 << 17  # a program this small can afford to take each pair of sums apart both ways
 
-# How a pair of sums is taken apart: as suits it; each term against the whole of the other, as must be done when
-# they range over different states of one site; or term against term, as a weighted mean.
+# How a pair of sums is taken apart: as suits it; each term against the whole of the other, as must be done
+# when they range over different states of one site; or term against term, as a weighted mean.
 _EITHER, _CROSSED, _MATCHED = range(3)
+# Numba would compile a helper anew for each constant and width of integer that it is called with.
+_plain = cast(Callable[[Any], int], np.int64)
 
 
 class Operations(NamedTuple):
@@ -36,7 +39,7 @@ class Operations(NamedTuple):
     constants: Floats  # (operations, CONSTANTS)
 
     def at(self, rows: Ints) -> "Operations":
-        return Operations(*(part.take(rows, axis=0) for part in self))
+        return Operations(self.kind[rows], self.code.take(rows, axis=0), self.constants.take(rows, axis=0))
 
 
 def operations_for(
@@ -172,8 +175,7 @@ def _expand(
     constants: Floats,
 ) -> tuple[int, int]:
     """The operation that gives top / bottom, and how many pairs it `needs`."""
-    # Plain integers, or numba would compile `_need` anew for each constant.
-    first, either, crossed = np.int64(0), np.int64(_EITHER), np.int64(_CROSSED)
+    first, either, crossed = _plain(0), _plain(_EITHER), _plain(_CROSSED)
     kind, batch, tilt = circuit.kind[top], circuit.batch, circuit.tilt
     regrouped = _place(regroupings.keys, min(top, bottom) << 32 | max(top, bottom)) if way != _CROSSED else 0
     backward = top > bottom if regrouped else batch[top] < batch[bottom] or (kind == LEAF and top & 1 == 1)
@@ -184,8 +186,8 @@ def _expand(
         return TIMES if boolean[(top >> 1) - 1] else TIMES_SAME_SENSOR, _need(
             needs, second, bottom | 1, bottom, either
         )
-    top_left, top_right = np.int64(circuit.left[top]), np.int64(circuit.right[top])
-    bottom_left, bottom_right = np.int64(circuit.left[bottom]), np.int64(circuit.right[bottom])
+    top_left, top_right = _plain(circuit.left[top]), _plain(circuit.right[top])
+    bottom_left, bottom_right = _plain(circuit.left[bottom]), _plain(circuit.right[bottom])
     if kind == PRODUCT:
         return TIMES, _need(
             needs, _need(needs, first, top_left, bottom_left, either), top_right, bottom_right, either
@@ -204,7 +206,7 @@ def _expand(
         constants[0], constants[1] = math.exp(min(-tilt[top], 0.0)), math.exp(min(tilt[top], 0.0))
         return BLEND, _need(needs, _need(needs, first, top_left, bottom, crossed), top_right, bottom, crossed)
     if thorough and way == _EITHER:
-        return MEET, _need(needs, _need(needs, first, top, bottom, crossed), top, bottom, np.int64(_MATCHED))
+        return MEET, _need(needs, _need(needs, first, top, bottom, crossed), top, bottom, _plain(_MATCHED))
     constants[0], constants[1] = math.exp(tilt[top]), math.exp(tilt[bottom])
     constants[2] = max(constants[1], 1.0) / max(constants[0], 1.0)
     third = _need(needs, _need(needs, first, top_left, bottom_left, either), top_right, bottom_right, either)

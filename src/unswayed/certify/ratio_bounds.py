@@ -29,7 +29,7 @@ class RatioBounds:
     @staticmethod
     def of(engine: Engine, sites: frozenset[int]) -> "RatioBounds | None":
         pairing = pair_up(engine, sites)
-        return pairing and RatioBounds(engine, pairing, sites)
+        return None if pairing is None else RatioBounds(engine, pairing, sites)
 
     def fits(self, budget: int) -> bool:
         return self._all.slots * 16 * WIDTH * (budget + 1) <= _MOST_WORKSPACE_BYTES

@@ -94,17 +94,23 @@ def _shares(odds: Lanes) -> _Interval:
 
 
 @kernel
+def _weighted(first: _Interval, second: _Interval, one: _Interval, other: _Interval) -> _Interval:
+    """The mean of two intervals, with shares anywhere between `one` pair and the `other`."""
+    low = _least(first[0] * one[0] + second[0] * one[1], first[0] * other[0] + second[0] * other[1])
+    highs = first[1] * one[0] + second[1] * one[1], first[1] * other[0] + second[1] * other[1]
+    return low, if_missing(highs[0] + highs[1], math.inf, _most(highs[0], highs[1]))
+
+
+@kernel
 def _mean(first: _Interval, second: _Interval, top: _Interval, bottom: _Interval) -> _Interval:
     """(a0 + a1) / (b0 + b1), from a0/b0, a1/b1, a1/a0 and b1/b0. Any three give a bound; keep the best."""
     top_low, top_high = _shares(top[0]), _shares(top[1])
     bottom_low, bottom_high = _shares(bottom[0]), _shares(bottom[1])
-    low = _least(
-        first[0] * bottom_low[0] + second[0] * bottom_low[1],
-        first[0] * bottom_high[0] + second[0] * bottom_high[1],
+    low, high = _weighted(first, second, bottom_low, bottom_high)
+    inverse = _weighted(
+        (1.0 / first[1], 1.0 / first[0]), (1.0 / second[1], 1.0 / second[0]), top_low, top_high
     )
-    light = first[1] * bottom_low[0] + second[1] * bottom_low[1]
-    heavy = first[1] * bottom_high[0] + second[1] * bottom_high[1]
-    high = if_missing(light + heavy, math.inf, _most(light, heavy))
+    low, high = _most(1.0 / inverse[1], low), _least(1.0 / inverse[0], high)
     low = _most(first[0] * (bottom_high[0] / top_low[0]), low)
     low = _most(second[0] * (bottom_low[1] / top_high[1]), low)
     high = _least(first[1] * (bottom_low[0] / top_high[0]), high)
@@ -119,7 +125,7 @@ def _three_shares(high: Lanes, low: Lanes, constants: Floats) -> Lanes:
 
 @kernel
 def _regrouped(x: _Interval, y: _Interval, z: _Interval, constants: Floats) -> _Interval:
-    """The ratio rises with x and falls with y. As z = x / y is bounded too, it is extreme at one of two corners."""
+    """The ratio rises with x and falls with y. With z = x / y bounded too, each end has two candidates."""
     first = _three_shares(x[0], _least(x[0] / z[0], y[1]), constants)
     second = _three_shares(_most(z[0] * y[1], x[0]), y[1], constants)
     low = if_missing(first + second, constants[0], _least(first, second))

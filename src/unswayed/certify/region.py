@@ -7,7 +7,7 @@ import numpy as np
 from unswayed.arrays import Bools, Floats, Ints
 from unswayed.certify.threats import LogitShift, Threat
 
-# A corner gives each line one of these codes. REST_* are the ends for a sensor that the attacker leaves alone.
+# A corner gives each line one of these codes. REST_* are the ends for a sensor that is left alone.
 REST_LOW, REST_HIGH, LOW, HIGH, NOMINAL = range(5)
 
 

@@ -1,7 +1,8 @@
 """Sums over a many-valued site whose terms differ only in their weights.
 
 "Class k suggests attribute a" makes sums that weigh the same terms in two or three proportions. Their ratio
-depends only on the totals of those few sets of terms, and is bounded far better from the totals than term by term.
+depends only on the totals of those few sets of terms, and is bounded far better from the totals than term by
+term.
 """
 
 from typing import NamedTuple

@@ -77,7 +77,7 @@ class Certificates:
 
     status: Ints
     marginals: Floats  # one line for each queried column
-    # These three have no lines if only verdicts were asked for. The bounds are rounded outward. The gap is the
+    # These three have no lines if only verdicts were asked for. Bounds are rounded outward. The gap is the
     # most that either lies beyond a value that a witness reaches, and is 0 if rounding explains all of that.
     lower: Floats
     upper: Floats

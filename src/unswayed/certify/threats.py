@@ -168,10 +168,11 @@ class Smoothing(Threat):
         if len(sizes) == 1:
             low, high = _by_count(values, votes, tail, float(sizes[0]) / self.sigma)
             return low, high
-        return widened(*_by_count(values, votes, tail, 0.0), sizes / self.sigma)
+        low, high = _by_count(values, votes, tail, 0.0)
+        return widened(low, high, sizes / self.sigma)
 
 
-def clopper_pearson(positives: Floats, votes: Floats | int, tail: float) -> Ends:
+def clopper_pearson(positives: Floats, votes: Floats | int, tail: Floats | float) -> Ends:
     """Each end misses the probability of a positive vote with chance at most `tail`."""
     from scipy.special import betaincinv
 

@@ -36,11 +36,10 @@ def ascend(engine: Engine, space: Space, goals: Goals, boxes: Ints, steps: int) 
                 found.corners[active], found.sway[active], found.hopeless[active] = corners, sway, hopeless
             changed = (corners != before).any(axis=1)
             active, some, corners = active[changed], some[changed], corners[changed]
-            odds = np.empty((len(everything), len(active)))
-            corner_odds(space, some.row, corners, odds)
-            value = some.values(
-                engine.run_odds(odds, everything, everything, threads=1).marginals, np.arange(len(some))
-            )
+            value, odds = _evaluate(engine, space, some, corners)
+            if len(void := np.flatnonzero(np.isnan(value))):
+                corners[void] = _one_certainty(corners[void], odds[:, void].T, sway[changed][void])
+                value[void] = _evaluate(engine, space, some[void], corners[void])[0]
             better = value > found.value[active]
             found.value[active[better]], found.corners[active[better]] = value[better], corners[better]
             going = better & (value <= some.target) if some.for_verdicts else better
@@ -50,10 +49,24 @@ def ascend(engine: Engine, space: Space, goals: Goals, boxes: Ints, steps: int) 
     return found
 
 
+def _evaluate(engine: Engine, space: Space, goals: Goals, corners: Ints) -> tuple[Floats, Floats]:
+    everything, odds = np.arange(corners.shape[1]), np.empty(corners.shape[::-1])
+    corner_odds(space, goals.row, corners, odds)
+    marginals = engine.run_odds(odds, everything, everything, threads=1).marginals
+    return goals.values(marginals, np.arange(len(goals))), odds
+
+
+def _one_certainty(corners: Ints, odds: Floats, sway: Floats) -> Ints:
+    """Scores pushed to 0 and 1 may rule out every world. The strongest alone is often enough to win."""
+    certain = ((odds == 0) | (odds == np.inf)) & (sway > 0)
+    certain[np.arange(len(corners)), (sway * certain).argmax(axis=1)] = False
+    return np.asarray(corners ^ certain)
+
+
 def conditionals(
     engine: Engine, variable_of: Ints, odds: Floats, goals: Goals
 ) -> tuple[Floats, Floats, Bools]:
-    """All marginals given the event that each goal raises and the one it lowers, and where the first is impossible."""
+    """Marginals given the event that each goal raises, and the one it lowers; where the first cannot be."""
     everything, paired = np.arange(len(odds)), goals.rival >= 0
     wanted = held(
         engine, variable_of, odds, np.where(paired, goals.rival, goals.column), goals.rival != LOWER
@@ -78,7 +91,7 @@ def held(engine: Engine, variable_of: Ints, odds: Floats, columns: Ints, true: B
 
 
 def influences(engine: Engine, given: Ints, nominal: Floats, moved: Floats, goals: Goals) -> Floats:
-    """How far each score's move, made alone, takes the log-odds of its goal. Certainties count as 1e12 to 1."""
+    """How far each score's move, made alone, takes its goal's log-odds. Certainty counts as 1e12 to 1."""
     trust, everything = engine.trust, np.ones((len(engine.model.columns), len(goals)))
     before, after = (
         np.nan_to_num(trust.apply(trust.raw_odds(scores, given), given), nan=1.0)

@@ -14,17 +14,13 @@ def best_worlds(circuit: Circuit, roots: Ints, inputs: Ints, scores: Floats) -> 
     """Which columns hold in each row's best world, and its log-weight up to a constant."""
     worlds, log_weights = np.zeros((len(inputs), scores.shape[1]), bool), np.zeros(scores.shape[1])
     scratch = np.zeros(len(circuit.kind)), np.empty(len(circuit.kind) + len(roots), np.int64)
-    nodes = circuit.kind, circuit.left, circuit.right, circuit.tilt
-    _trace(*nodes, roots, inputs, np.array(scores, np.float64, order="C"), worlds, log_weights, *scratch)
+    _trace(circuit, roots, inputs, np.array(scores, np.float64, order="C"), worlds, log_weights, *scratch)
     return worlds, log_weights
 
 
 @kernel
 def _trace(
-    kind: Ints,
-    left: Ints,
-    right: Ints,
-    tilt: Floats,
+    circuit: Circuit,
     roots: Ints,
     inputs: Ints,
     scores: Floats,
@@ -33,6 +29,7 @@ def _trace(
     logs: Floats,
     stack: Ints,
 ) -> None:
+    kind, left, right, tilt = circuit[:4]
     for row in range(scores.shape[1]):
         for column in range(len(inputs)):
             score = np.nan if inputs[column, 0] == SILENT else scores[inputs[column, 0], row]

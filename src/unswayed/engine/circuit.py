@@ -74,7 +74,9 @@ class Builder:
         kinds, stages, *parts = zip(*self._batches, strict=True)
         left, right, tilt = map(np.concatenate, parts)
         batch = np.repeat(np.arange(len(kinds), dtype=np.int32), [len(part) for part in parts[0]])
-        return Circuit(np.array(kinds, np.uint8)[batch], left, right, tilt, batch, np.array(stages, np.int32)[batch])
+        return Circuit(
+            np.array(kinds, np.uint8)[batch], left, right, tilt, batch, np.array(stages, np.int32)[batch]
+        )
 
     def multiply(self, first: SparseTable, second: SparseTable) -> SparseTable:
         shared = first.mask & second.mask

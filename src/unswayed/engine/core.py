@@ -23,8 +23,8 @@ class Engine:
     """Exact inference on arrays. Picklable, and safe to share between threads.
 
     Scores have one line for each of the `given` columns and one entry for each row; NaN says nothing.
-    `given` and `query` index `model.columns`. A Boolean score p multiplies a world by p or by 1 - p, a state's
-    score multiplies the worlds in that state, and Z is the sum over all worlds.
+    `given` and `query` index `model.columns`. A Boolean score p multiplies a world by p or by 1 - p, a
+    state's score multiplies the worlds in that state, and Z is the sum over all worlds.
     """
 
     def __init__(self, model: Model, *, max_entries: int = MAX_ENTRIES) -> None:

@@ -76,7 +76,7 @@ class Elimination:
         return (table.codes & self._masks[site]) >> self._shifts[site]
 
     def beliefs(self) -> Iterator[tuple[int, SparseTable]]:
-        """Each site that has scores, with a table proportional to its marginal: the pass back down the tree."""
+        """Each site that has scores, with a table proportional to its marginal: the downward pass."""
         nothing = SparseTable(frozenset(), 0, np.array([0]), np.array([ONE]), np.zeros(1))
         pending = [(root, nothing) for root in self.roots if root.table.load]
         while pending:

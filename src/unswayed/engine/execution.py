@@ -40,7 +40,7 @@ class Answer(NamedTuple):
 def spread_rows(
     work: Callable[[int, int], _Result], rows: int, most: int, threads: int | None
 ) -> list[_Result]:
-    """Call `work(start, end)` on up to `most` runs of rows at once. Threads last one call, so forking is safe."""
+    """Call `work(start, end)` on up to `most` runs of rows. Threads last one call, so forking is safe."""
     count = min(most, threads or numba.config.NUMBA_NUM_THREADS)
     if count <= 1:
         return [work(0, rows)]

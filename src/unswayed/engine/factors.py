@@ -107,7 +107,7 @@ class _Lowering:
     def _add_formula(self, formula: Formula, weight: float | None) -> None:
         scope = self._scope(formula)
         holds = truth(formula, lambda atom: self._states(atom.variable, scope) == atom.state)
-        self._add(scope, np.where(holds, 0.0, -np.inf) if weight is None else holds * weight)
+        self._add(scope, np.where(holds, 0.0, -np.inf) if weight is None else np.where(holds, weight, 0.0))
 
     def add_table(self, table: Table) -> None:
         scope = tuple(sorted({self._site_of[variable] for variable in table.scope}))
@@ -215,8 +215,8 @@ def _supported_states(sites: list[Site], tables: dict[tuple[int, ...], Floats]) 
         if not possible.any():
             raise ContradictionError
         for axis, site in enumerate(scope):
-            supported = possible.any(axis=tuple(other for other in range(len(scope)) if other != axis))
+            supported = np.moveaxis(possible, axis, 0).reshape(len(allowed[site]), -1).any(axis=1)
             if (supported != allowed[site]).any():
-                allowed[site] = supported
+                allowed[site] = np.asarray(supported)
                 pending.update(dict.fromkeys(touching[site]))
     return allowed

@@ -37,7 +37,7 @@ def workspace(slots: int, dtype: np.dtype) -> np.ndarray:
     return memory[:size].view(dtype)
 
 
-class _Block(types.Type):  # type: ignore[misc]
+class _Block(types.Type):
     def __init__(self, width: int) -> None:
         self.width = width
         super().__init__(name=f"Lanes{width}")

@@ -56,7 +56,7 @@ def find_order(graph: FactorGraph) -> Order | None:
 
 
 def choose_cutset(order: Order, sizes: Sequence[int], *, must_fit: float, should_fit: float) -> list[int]:
-    """Sites to condition on, until the tables hold `must_fit` entries; on to `should_fit` while it is cheap."""
+    """Sites to condition on, until `must_fit` entries are left; on to `should_fit` while that is cheap."""
     cliques = [{site, *separator} for site, separator in order.separators.items()]
     entries = [float(math.prod(sizes[site] for site in clique)) for clique in cliques]
     cutset: list[int] = []

@@ -33,8 +33,9 @@ class Terms:
     def of(
         target: Ints | int, first: Ints, second: Ints | int, log_constant: Floats | float = 0.0
     ) -> "Terms":
-        columns = np.broadcast_arrays(target, first, second, log_constant)
-        return Terms(*(part.astype(np.int32) for part in columns[:3]), columns[3].astype(np.float64))
+        *indices, logs = np.broadcast_arrays(target, first, second, log_constant)
+        targets, firsts, seconds = (part.astype(np.int32) for part in indices)
+        return Terms(targets, firsts, seconds, logs.astype(np.float64))
 
     @staticmethod
     def joined(*parts: "Terms") -> "Terms":
@@ -48,10 +49,9 @@ def flatten(circuit: Circuit, roots: Ints) -> tuple[Terms, np.ndarray]:
     uses, reached = np.zeros(nodes, np.int32), np.zeros(nodes, np.bool_)
     uses[roots], reached[roots] = _STORED, True
     terms = Terms.of(0, np.zeros(2 * nodes, np.int32), 0)
+    owner, log_share = np.arange(nodes, dtype=np.int32), np.zeros(nodes)
     count = _fuse(
-        *(circuit.kind, circuit.left, circuit.right, circuit.tilt, uses, reached),
-        *(np.arange(nodes, dtype=np.int32), np.zeros(nodes)),
-        *(terms.target, terms.first, terms.second, terms.log_constant),
+        circuit, uses, reached, owner, log_share, terms.target, terms.first, terms.second, terms.log_constant
     )
     return terms[terms.target[:count].argsort(kind="stable")], reached
 
@@ -94,10 +94,7 @@ _STORED = 3  # a use that rules out folding the node into its consumers
 
 @kernel
 def _fuse(
-    kind: Ints,
-    left: Ints,
-    right: Ints,
-    tilt: Floats,
+    circuit: Circuit,
     uses: Ints,
     reached: np.ndarray,
     owner: Ints,
@@ -108,6 +105,7 @@ def _fuse(
     log_constant: Floats,
 ) -> int:
     """Fold into a sum the sums and products that little else uses: a store costs more than a term."""
+    kind, left, right, tilt = circuit[:4]
     for node in range(len(kind) - 1, -1, -1):
         if uses[node] and kind[node] != LEAF:
             reached[node] &= kind[node] != RECIPROCAL
