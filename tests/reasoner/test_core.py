@@ -200,3 +200,9 @@ def test_a_forked_worker_answers_after_the_parent_used_its_cores():
     worker.start()
     worker.join(30)
     assert total.value == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_columns_with_no_values_say_nothing(make):
+    summary = WEATHER.evaluate(make({"sky": [None, None], "wet": [None, None], "label": [None, None]}))
+    assert (summary.rows, summary.empty_cells, summary.accuracies) == (2, 2, ())

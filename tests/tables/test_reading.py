@@ -145,3 +145,7 @@ def test_columns_are_found_whatever_their_case():
     assert find_column(["ID", "Review Text"], "review_text") == "Review Text"
     with pytest.raises(DataError, match="Did you mean 'label'"):
         find_column(["text", "label"], "lable")
+
+
+def test_a_row_of_numbers_is_not_taken_for_a_header_of_numbered_variables(tmp_path):
+    assert read(tmp_path, "id,3\n2,1\n4,0\n", expect=list("01234")).rows() == [("2", "1"), ("4", "0")]

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from unswayed.arrays import Ints
-from unswayed.frames.base import Frame, Interleaved, Numbers, Result, Words
+from unswayed.frames.base import Categories, Frame, Interleaved, Result, Words
 
 try:
     from pandas.api.internals import create_dataframe_from_blocks
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 
+_TEXT = "string" if create_dataframe_from_blocks is None else "str"
 _Block = tuple[Any, Ints]  # an array, and the positions of its columns
 
 
@@ -32,9 +33,11 @@ def _blocks(result: Result, positions: Ints) -> Iterator[_Block]:
     if isinstance(result, Interleaved):
         for turn, part in enumerate(result.parts):
             yield from _blocks(part, positions[turn :: len(result.parts)].copy())
-    elif not isinstance(result, Numbers):
-        dtype = pd.CategoricalDtype(pd.Index(list(result.words), dtype=str))
-        for codes, position in zip(np.atleast_2d(result.codes), positions[:, None], strict=True):
+    elif isinstance(result, Words):
+        yield pd.array(result.objects(), dtype=_TEXT), positions
+    elif isinstance(result, Categories):
+        dtype = pd.CategoricalDtype(_header(result.words))
+        for codes, position in zip(result.codes, positions[:, None], strict=True):
             yield pd.Categorical.from_codes(codes, dtype=dtype, validate=False), position
     elif (masks := result.masks()) is not None and result.values.dtype.kind == "i":
         yield from zip(

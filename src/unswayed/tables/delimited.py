@@ -49,17 +49,16 @@ def _try_separator(
         return (0, 0.0), [], 0
     width = Counter(len(cells) for cells, _ in reversed(rows)).most_common(1)[0][0]
     rows = [(_rejoin_atoms(c) if separator == "," and len(c) != width else c, line) for c, line in rows]
-    hits = [len(expected.intersection(map(folded, cells))) for cells, _ in rows[:20]]
+    filled = [sum(bool(cell.strip()) for cell in cells) for cells, _ in rows]
+    # A name such as 12 proves nothing, since the rows hold numbers too.
+    hits = [
+        sum(folded(cell) in expected and not _is_number(cell) for cell in cells) for cells, _ in rows[:20]
+    ]
     if max(hits):
-        start = hits.index(max(hits))
-    else:  # a title fills one cell, however a spreadsheet pads it
-        filled = [sum(bool(cell.strip()) for cell in cells) for cells, _ in rows]
-        named = (
-            i
-            for i, (cells, _) in enumerate(rows)
-            if filled[i] > 1 or (filled[i] == 1 and not cells[0].strip())
-        )
-        start = next(named, 0) if width > 1 else 0
+        start = next(i for i, found in enumerate(hits) if found == max(hits) or (found and filled[i] > 1))
+    else:  # a title fills the first cell alone, however a spreadsheet pads it
+        untitled = (i for i, (cells, _) in enumerate(rows) if filled[i] > 1 or not cells[0].strip())
+        start = next(untitled, 0) if width > 1 else 0
         if any(_is_number(cell) for cell in rows[start][0]):
             start = 0
     header, line = rows[start]
