@@ -1,5 +1,7 @@
 """The manual's examples run: each page's `python` blocks, in order, in an empty folder."""
 
+import doctest
+import importlib
 import re
 from pathlib import Path
 
@@ -10,6 +12,10 @@ BLOCK = re.compile(r"^```python\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 LINK = re.compile(r"\]\((?!\w+:|#)([^)#\s]+)")
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 TEXTS = {page: page.read_text(encoding="utf-8") for page in PAGES}
+SOURCES = [
+    path for path in sorted((ROOT / "src").rglob("*.py")) if ">>> " in path.read_text(encoding="utf-8")
+]
+MODULES = [".".join(path.relative_to(ROOT / "src").with_suffix("").parts) for path in SOURCES]
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if BLOCK.search(TEXTS[p])], ids=lambda page: page.name)
@@ -21,6 +27,13 @@ def test_python_blocks_run(page, tmp_path, monkeypatch):
             "\n", 0, block.start(1)
         )  # so that tracebacks point at the page
         exec(compile(lines_above + block[1], str(page), "exec"), names)
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_docstring_examples_run(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    failed, attempted = doctest.testmod(importlib.import_module(name.removesuffix(".__init__")))
+    assert attempted > failed == 0
 
 
 def test_links_lead_to_files():
