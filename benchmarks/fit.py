@@ -1,4 +1,4 @@
-"""`unswayed fit` on the public pipelines, through the command line: fitted on the even rows, tested on the odd."""
+"""`unswayed fit` on the public pipelines: fitted on the even rows, tested on the odd."""
 
 import argparse
 import resource

@@ -5,50 +5,39 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from unswayed.certify import Threat
-from unswayed.errors import ModelError, OptionError, Place, TooLargeError
-from unswayed.files import StrPath, read_text
+from unswayed.errors import OptionError, Place, TooLargeError
+from unswayed.files import StrPath
 from unswayed.learn import suggestions
 from unswayed.learn.additions import ADDED, Spelling
 from unswayed.learn.drafts import Draft, Scope, sensors_alone
 from unswayed.learn.learner import Learner, from_sensors, from_written
 from unswayed.learn.results import Choice, Comparison, FitResult, FitSummary, RuleWeight
 from unswayed.learn.sample import Sample, read_sample
-from unswayed.learn.validation import PENALTIES, Answers, Folds, answers_of_sensors, badness, metrics
-from unswayed.model import Model, parse_rules, read_model
+from unswayed.learn.validation import (
+    PENALTIES,
+    Answers,
+    Folds,
+    about_as_good,
+    answers_of_sensors,
+    badness,
+    metrics,
+)
+from unswayed.model import Model
 from unswayed.names import suggestion
 from unswayed.reasoner import Reasoner
 from unswayed.reasoner.certifying import CertifyJob
 from unswayed.reasoner.core import Names, as_names
 from unswayed.reasoner.exposure import Intervals
+from unswayed.reasoner.opening import open_model
 
 MAX_ROWS = 20_000
+_ROUNDING_OF_LOSS = 1e-6
 PARTS = ("weights", "biases", "trust")
-_MODEL_SUFFIXES = (".mln", ".bif", ".xmlbif", ".bifxml", ".xml", ".uai", ".json")
-
-
-def open_model(
-    model: StrPath | Model | Reasoner, *, evidence: StrPath | None = None, closed_world: Names = None
-) -> tuple[Reasoner, str | None]:
-    """The reasoner for a path, the text of rules, a model or a reasoner; and the rules' text, if it is known."""
-    closed = as_names(closed_world)
-    if not isinstance(model, str | os.PathLike):
-        if evidence is not None or closed:
-            raise OptionError(
-                "This model is already ground. Give its evidence where it is read, or pass a path."
-            )
-        return model if isinstance(model, Reasoner) else Reasoner(model), None
-    suffix = Path(model).suffix.lower()
-    if isinstance(model, str) and suffix not in _MODEL_SUFFIXES and len(model.split()) > 1:
-        facts = None if evidence is None else read_text(evidence, error=ModelError)
-        return Reasoner(parse_rules(model, evidence=facts, closed_world=closed)), model
-    reasoner = Reasoner(read_model(model, evidence=evidence, closed_world=closed))
-    return reasoner, read_text(model, error=ModelError) if suffix == ".mln" else None
 
 
 def _table(source: Any, reasoner: Reasoner, place: Place) -> tuple[Any, Place]:
@@ -181,19 +170,18 @@ def fit(
     sample = whole.rows(rng.permutation(labelled)[:max_rows])
 
     written, spelling = reasoner.model, Spelling(reasoner.model, text)
-    scope = Scope(
-        *(part not in keep for part in PARTS), new_rules and "weights" not in keep, text is not None
-    )  # type: ignore[call-arg]
+    weights, biases, trust = (part not in keep for part in PARTS)
+    scope = Scope(weights, biases, trust, new_rules=new_rules and weights, in_text=text is not None)
     learners, folds = _learners(written, spelling, sample, scope), Folds(sample, rng)
-    trials = [(Choice.AS_WRITTEN, folds.of_draft(written, Draft()))]
+    trials = [folds.of_draft(written, Draft(), Choice.AS_WRITTEN)]
     if alone := sensors_alone(written, sample, scope):
-        trials.append((Choice.SENSORS_ALONE, folds.of_draft(written, alone)))
+        trials.append(folds.of_draft(written, alone, Choice.SENSORS_ALONE))
     penalties = PENALTIES if penalty is None else (penalty,)
     for learner in learners:
-        trial = folds.of_learner(written, learner, penalties, lambda share: advance(share / len(learners)))
-        trials.append((Choice.FITTED, trial))
-    held_out = folds.held_out
-    choice, best = min(trials, key=lambda pair: badness(pair[1].answers, held_out, held_out.subjects))
+        trials.append(
+            folds.of_learner(written, learner, penalties, lambda part: advance(part / len(learners)))
+        )
+    best, held_out = folds.best(trials), folds.held_out
     draft = best.finish()
 
     sensors, sensed = answers_of_sensors(held_out), [s for s in held_out.subjects if s.lines is not None]
@@ -203,12 +191,10 @@ def fit(
         rows_used=len(sample),
         rows_held_out=len(held_out),
         threat=job and job.threat_in_words,
-        choice=choice,
+        choice=best.choice,
         penalty=best.penalty,
-        beats_sensors=(ours[0] <= theirs[0] if threat else ours[1] <= theirs[1] * (1 + 1e-9))
-        if sensed
-        else None,
-        comparisons=tuple(_comparisons(held_out, sensors, trials[0][1].answers, best.answers)),
+        loses_to_sensors=not about_as_good(ours, theirs * (1 + _ROUNDING_OF_LOSS)),
+        comparisons=tuple(_comparisons(held_out, sensors, trials[0].answers, best.answers)),
         weights=tuple(_rule_weights(written, draft)),
         trust=draft.trust,
         suggestions=suggestions.suggest(written, spelling, whole.rows(labelled)) if suggest else None,

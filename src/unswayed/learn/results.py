@@ -83,7 +83,9 @@ class FitSummary:
     threat: str | None
     choice: Choice
     penalty: float | None  # infinite if the labels could not improve on repeating the sensors
-    beats_sensors: bool | None  # or ties, by certified accuracy under a threat, and otherwise by log-loss
+    loses_to_sensors: (
+        bool  # by more than a standard error, in log-loss or, under a threat, certified accuracy
+    )
     comparisons: tuple[Comparison, ...]
     weights: tuple[RuleWeight, ...]
     trust: dict[str, Trust]
@@ -94,12 +96,12 @@ class FitSummary:
         added = sum(weight.before is None for weight in self.weights)
         rows = counted(self.rows_used, "labelled row")
         if self.choice is Choice.FITTED:
-            yield (
-                f"Fitted {counted(len(self.weights), 'weight')}{f' ({added:,} of new rules)' if added else ''} "
-                f"and the trust of {counted(len(self.trust), 'sensor')} to {rows}."
-            )
+            weights = counted(len(self.weights), "weight") + (f" ({added:,} new)" if added else "")
+            trust = f"the trust of {counted(len(self.trust), 'sensor')}"
+            parts = [words for words, some in ((weights, self.weights), (trust, self.trust)) if some]
+            yield f"Fitted {' and '.join(parts)} to {rows}."
         elif self.choice is Choice.SENSORS_ALONE:
-            yield f"On {rows}, no fit beat the labels' own sensors, so the model now follows those alone."
+            yield f"On {rows}, no fit clearly beat the labels' own sensors, so the model now follows those."
         else:
             yield f"On {rows}, no fit beat the model as written, so it is unchanged."
         if self.rows_used < self.rows:
@@ -112,10 +114,10 @@ class FitSummary:
         for part in self.comparisons[:_MOST_SUBJECTS_SHOWN]:
             table += [[f"{part.subject} ({counted(part.labels, 'label')})", "", "", ""], *part.lines()]
         yield from map(str.rstrip, aligned(table))
-        if self.beats_sensors is False:
-            yield "The sensors still do better alone. The hard rules bind every fit: check them, or soften them."
+        if self.loses_to_sensors:
+            yield "The sensors still do better alone. Hard rules bind every fit: check or soften them."
         if self.suggestions is not None:
-            yield f"Found {counted(len(self.suggestions), 'rule')} that no label breaks and that the model lacks."
+            yield f"Found {counted(len(self.suggestions), 'rule')} to suggest, which no label breaks."
             for suggestion in self.suggestions[:_MOST_SUGGESTIONS_SHOWN]:
                 yield f"  {suggestion.rule}  // {counted(suggestion.rows, 'row')}"
 
@@ -129,7 +131,7 @@ def check_destination(path: StrPath, inputs: tuple[StrPath | None, ...], *, has_
         raise OutputError(
             f"{path}: end the name with .mln for rules, or with .json for the ground model."
             if has_rules
-            else f"{path}: only a model that was read from rules can be written as rules. End the name with .json."
+            else f"{path}: this model did not come from a rule file. End the name with .json."
         )
     if Path(path).is_dir():
         raise OutputError(f"{path} is a folder. Name a file for the output.")

@@ -11,15 +11,16 @@ from unswayed.certify import Certifier, Request, Verdict
 from unswayed.engine import Engine
 from unswayed.learn.drafts import Draft
 from unswayed.learn.learner import Learner
-from unswayed.learn.results import Metrics
+from unswayed.learn.results import Choice, Metrics
 from unswayed.learn.sample import Sample, Subject
 from unswayed.model import Model
 from unswayed.reasoner.exposure import SensorsAlone
 
 PENALTIES = (1000.0, 100.0, 10.0, 1.0, 0.1)
-_FOLDS, _ENOUGH_ROWS, _ENOUGH_LABELS = 5, 2000, 50_000
+_FOLDS, _ENOUGH_ROWS, _ENOUGH_LABELS = 5, 1000, 50_000
 _STEPS, _FINAL_STEPS = 25, (30, 100)
 _LEAST_PROBABILITY = float(np.finfo(float).eps)  # as in scikit-learn's log-loss
+_TIE_BREAK = 1e-9
 _WORK_OF_VERDICTS = 0.002  # a verdict that stays open counts as not certified
 
 
@@ -86,6 +87,10 @@ def _right(marginals: Floats, truth: Ints, subject: Subject) -> Bools:
     return np.asarray(((top if subject.is_class else marginals > 0.5) == truth) & ~np.isnan(marginals))
 
 
+def _log_losses(marginals: Floats, truth: Ints) -> Floats:
+    return np.asarray(-np.log(np.fmax(np.where(truth == 1, marginals, 1 - marginals), _LEAST_PROBABILITY)))
+
+
 def average_precision(truth: Bools, scores: Floats) -> float | None:
     """As scikit-learn defines it, which would take longer to import than most fits take to run."""
     order = np.argsort(-scores)
@@ -99,10 +104,9 @@ def metrics(answers: Answers, sample: Sample, subject: Subject) -> Metrics | Non
     marginals, truth = answers.marginals[subject.span], sample.truth[subject.span]
     if not (known := truth >= 0).any():
         return None
-    chances = np.fmax(np.where(truth == 1, marginals, 1 - marginals)[known], _LEAST_PROBABILITY)
     return Metrics(
         accuracy=float(_right(marginals, truth, subject)[known].mean()),
-        log_loss=float(-np.log(chances).mean()),
+        log_loss=float(_log_losses(marginals, truth)[known].mean()),
         average_precision=None
         if subject.is_class
         else average_precision(truth[known] == 1, np.nan_to_num(marginals[known])),
@@ -110,21 +114,29 @@ def metrics(answers: Answers, sample: Sample, subject: Subject) -> Metrics | Non
     )
 
 
-def badness(answers: Answers, sample: Sample, subjects: Sequence[Subject]) -> tuple[int, float]:
-    """What decides between models: the labels that are not certified, and then the log-loss."""
-    unproven, loss = 0, 0.0
+def badness(answers: Answers, sample: Sample, subjects: Sequence[Subject]) -> Floats:
+    """What decides between models, row by row: the log-loss, or under a threat the labels not certified."""
+    total = np.zeros(len(sample))
     for subject in subjects:
-        known = sample.truth[subject.span] >= 0
-        if found := metrics(answers, sample, subject):
-            unproven += int((known & ~answers.proven[subject.span]).sum())
-            loss += found.log_loss * int(known.sum())
-    return unproven, loss
+        truth = sample.truth[subject.span]
+        losses = _log_losses(answers.marginals[subject.span], truth)
+        if sample.attack:
+            losses = ~answers.proven[subject.span] + _TIE_BREAK * losses
+        total += losses.sum(axis=0, where=truth >= 0)
+    return total
+
+
+def about_as_good(losses: Floats, best: Floats) -> bool:
+    """Whether the totals are within one standard error, which pairing the rows keeps small."""
+    return bool((losses - best).sum() <= (losses - best).std() * math.sqrt(len(best)))
 
 
 @dataclass(frozen=True, eq=False)
 class Trial:
     """A way to fit, with its answers on the held-out rows."""
 
+    choice: Choice
+    cautious: bool  # it stays with the sensors, so another must beat it by more than chance
     penalty: float | None
     answers: Answers
     finish: Callable[[], Draft]  # the same way, on all rows
@@ -142,8 +154,9 @@ class Folds:
         self._splits = [(sample.rows(fold != number), sample.rows(rows)) for number, rows in enumerate(held)]
         self.held_out = sample.rows(np.concatenate(held))
 
-    def of_draft(self, model: Model, draft: Draft) -> Trial:
-        return Trial(None, answers_of(draft.applied(model), self.held_out), lambda: draft)
+    def of_draft(self, model: Model, draft: Draft, choice: Choice) -> Trial:
+        answers = answers_of(draft.applied(model), self.held_out)
+        return Trial(choice, choice is Choice.SENSORS_ALONE, None, answers, lambda: draft)
 
     def of_learner(
         self, model: Model, learner: Learner, penalties: Sequence[float], advance: Callable[[float], None]
@@ -163,9 +176,9 @@ class Folds:
             path[penalty] = moves, np.concatenate(losses)
             advance(1 / (len(penalties) + 1))
             best = min((losses for _, losses in path.values()), key=np.sum)
-            if penalty < penalties[0] and not _about_as_good(path[penalty][1], best):
+            if penalty < penalties[0] and not about_as_good(path[penalty][1], best):
                 break
-        penalty = next(penalty for penalty, (_, losses) in path.items() if _about_as_good(losses, best))
+        penalty = next(penalty for penalty, (_, losses) in path.items() if about_as_good(losses, best))
         moves = path[penalty][0]
 
         def finish() -> Draft:
@@ -178,8 +191,9 @@ class Folds:
             answers_of(learner.draft(found).applied(model), test)
             for (_, test), found in zip(self._splits, moves, strict=True)
         ]
-        return Trial(penalty, Answers.joined(answers), finish)
+        return Trial(Choice.FITTED, learner.imitates, penalty, Answers.joined(answers), finish)
 
-
-def _about_as_good(losses: Floats, best: Floats) -> bool:
-    return bool((losses - best).sum() <= (losses - best).std() * math.sqrt(len(best)))
+    def best(self, trials: Sequence[Trial]) -> Trial:
+        losses = {trial: badness(trial.answers, self.held_out, self.held_out.subjects) for trial in trials}
+        best = min(trials, key=lambda trial: losses[trial].sum())
+        return next((t for t in trials if t.cautious and about_as_good(losses[t], losses[best])), best)
