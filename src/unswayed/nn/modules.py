@@ -1,0 +1,147 @@
+"""The torch modules. A tensor is computed on as float64 on the CPU, and keeps its device and type."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch.autograd.function import once_differentiable
+
+from unswayed.arrays import Floats
+from unswayed.errors import DataError, OptionError
+from unswayed.files import StrPath
+from unswayed.model import Model
+from unswayed.names import listing
+from unswayed.nn.passes import Backward, Passes
+from unswayed.reasoner import Reasoner
+from unswayed.reasoner.core import Names
+from unswayed.reasoner.opening import open_model, sensor_columns
+
+
+def _lines(tensor: torch.Tensor) -> Floats:
+    rows = tensor.detach().cpu().reshape(-1, tensor.shape[-1])  # some devices have no float64
+    return np.ascontiguousarray(
+        (rows if rows.dtype is torch.float32 else rows.double()).numpy().T, np.float64
+    )
+
+
+def _tensor(lines: Floats, like: torch.Tensor) -> torch.Tensor:
+    rows = torch.from_numpy(lines.T)
+    return rows.to(like.dtype).reshape(*like.shape[:-1], len(lines)).to(like.device)
+
+
+class _Pass(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, values: torch.Tensor, run: Callable[[Floats], tuple[Floats, Backward]]
+    ) -> torch.Tensor:
+        lines = _lines(values)
+        # The backward pass reads the lines again, and they may be the caller's memory.
+        result, ctx.pull_back = run(lines if lines.flags.owndata else lines.copy())
+        return _tensor(result, values)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, weights: torch.Tensor) -> tuple[torch.Tensor, None]:
+        slopes, largest = ctx.pull_back(_lines(weights)), torch.finfo(weights.dtype).max
+        if weights.dtype is not torch.float64:
+            slopes.clip(-largest, largest, out=slopes)
+        return _tensor(slopes, weights), None
+
+
+def _check_shape(tensor: torch.Tensor, names: tuple[str, ...], what: str) -> None:
+    if tensor.shape[-1:] != (len(names),):
+        raise DataError(
+            f"The {what} have shape {tuple(tensor.shape)}. The last axis needs these {len(names)} columns, "
+            f"in order: {listing(names)}."
+        )
+
+
+class _Reasoning(torch.nn.Module):
+    def __init__(self, rules: StrPath | Model | Reasoner, inputs: Names, query: Names, logits: bool) -> None:
+        super().__init__()
+        self.reasoner = open_model(rules)[0]
+        self.inputs, given = sensor_columns(self.reasoner, inputs)
+        asked = self.reasoner.resolve(query)
+        self.outputs = asked.names
+        self._passes = Passes(asked.engine, given, asked.columns, logits, self.reasoner.threads)
+
+    def _through(
+        self, scores: torch.Tensor, run: Callable[[Floats], tuple[Floats, Backward]]
+    ) -> torch.Tensor:
+        _check_shape(scores, self.inputs, "scores")
+        scores = scores if scores.is_floating_point() else scores.to(torch.get_default_dtype())
+        return _Pass.apply(scores, run)  # type: ignore[no-any-return, no-untyped-call]
+
+    def extra_repr(self) -> str:
+        return f"inputs={len(self.inputs)}, outputs={len(self.outputs)}, logits={self._passes.logits}"
+
+
+class ReasoningLayer(_Reasoning):
+    """Exact marginals, with exact gradients: from shape (..., len(inputs)) to (..., len(outputs)).
+
+    Args:
+        rules: a path, the text of rules, a `Model` or a `Reasoner`.
+        inputs: the sensors along the last axis; by default, the reasoner's `sensors`.
+        query: the atoms or formulas to return; by default, every atom.
+        logits: the inputs are log-odds, or a state's log-likelihood. Prefer this to a sigmoid.
+
+    NaN is a sensor that says nothing. Scores of 0 and 1 have finite gradients. Where they break a hard rule,
+    the row is answered as if they lay 1e-12 inside, so that one saturated row cannot end a training run.
+
+    >>> layer = ReasoningLayer("dog => animal.")
+    >>> layer(torch.tensor([0.9, 0.4])).round(decimals=2)
+    tensor([0.7800, 0.8700])
+    """
+
+    def __init__(
+        self,
+        rules: StrPath | Model | Reasoner,
+        *,
+        inputs: Names = None,
+        query: Names = None,
+        logits: bool = False,
+    ) -> None:
+        super().__init__(rules, inputs, query, logits)
+
+    def forward(self, scores: torch.Tensor) -> torch.Tensor:
+        return self._through(scores, self._passes.marginals)
+
+
+class ReasoningLoss(_Reasoning):
+    """With targets, -log P(targets) under the rules. With none, the semantic loss: -log P(the rules hold).
+
+    Targets are 0, 1, or NaN for no label, and have a column for each of `outputs`. In the semantic loss a
+    broken soft rule costs its weight, and latent atoms add a constant. A probability within 1e-12 of 0 or 1
+    is read as lying that far inside. The other arguments are those of `ReasoningLayer`.
+    """
+
+    def __init__(
+        self,
+        rules: StrPath | Model | Reasoner,
+        *,
+        inputs: Names = None,
+        query: Names = None,
+        logits: bool = False,
+        reduction: Literal["mean", "sum", "none"] = "mean",
+    ) -> None:
+        if reduction not in ("mean", "sum", "none"):
+            raise OptionError(f"The reduction is {reduction!r}, but must be mean, sum or none.")
+        super().__init__(rules, inputs, query, logits)
+        self.reduction = reduction
+
+    def forward(self, scores: torch.Tensor, targets: torch.Tensor | None = None) -> torch.Tensor:
+        if targets is None:
+            losses = self._through(scores, self._passes.violation)
+        else:
+            _check_shape(targets, self.outputs, "targets")
+            if targets.shape[:-1] != scores.shape[:-1]:
+                raise DataError(
+                    f"The scores have shape {tuple(scores.shape)} and the targets {tuple(targets.shape)}. "
+                    "Give a row of targets for each row of scores."
+                )
+            losses = self._through(scores, lambda lines: self._passes.surprise(lines, _lines(targets)))
+        losses = losses.squeeze(-1)
+        return (
+            losses.mean() if self.reduction == "mean" else losses.sum() if self.reduction == "sum" else losses
+        )
