@@ -1,0 +1,42 @@
+"""Each example runs, prints its table, draws its plot, and shows what it says that it shows."""
+
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+@pytest.fixture
+def curves_of(tmp_path, monkeypatch, capsys):
+    def run(name, *arguments):
+        monkeypatch.syspath_prepend(EXAMPLES)
+        monkeypatch.setattr(sys, "argv", [name, "--out", str(tmp_path), *map(str, arguments)])
+        runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
+        assert (tmp_path / f"{name}.png").read_bytes().startswith(b"\x89PNG")
+        rows = [
+            line.strip("| ").split(" | ") for line in capsys.readouterr().out.splitlines() if line[:2] == "| "
+        ]
+        return {title: list(map(float, cells)) for title, *cells in rows[1:]}
+
+    return run
+
+
+@pytest.mark.parametrize(("name", "rows"), [("primatenet", 60), ("word50", 30), ("stock_news", 12)])
+def test_rules_help_simulated_sensors(curves_of, name, rows):
+    curves = curves_of(name, "--rows", rows)
+    assert curves["Rules as written"][0] > curves["Sensors alone"][0]
+    assert all(curve == sorted(curve, reverse=True) for curve in curves.values())
+
+
+def test_bayesian_network(curves_of):
+    for upper, marginal, lower in zip(*curves_of("bayesian_network", "--rows", 50).values(), strict=True):
+        assert lower <= marginal <= upper
+
+
+@pytest.mark.parametrize("name", ["road_signs", "guardrail"])
+def test_fitting_helps_real_sensors(curves_of, data, name):
+    curves = curves_of(name, "--data", data)
+    assert curves["Fitted"][1] > curves["Rules as written"][1] + 0.1
