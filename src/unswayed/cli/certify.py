@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from unswayed.cli import options, threats
+from unswayed.cli import note_threat, options, texts, threats
 from unswayed.cli.console import ExitCode, JsonFlag, progress, say
 from unswayed.errors import OptionError
 
@@ -26,6 +26,10 @@ def certify(
     sigma: threats.Sigma = None,
     votes: threats.Votes = None,
     alpha: threats.Alpha = None,
+    notes: note_threat.NotesPath = None,
+    sensor: note_threat.Sensors = None,
+    text: texts.TextColumn = None,
+    trust: texts.Trust = False,
     weight_shift: Annotated[
         float, typer.Option(metavar="E", help="Each soft rule's weight moves by up to E, alone or as well.")
     ] = 0.0,
@@ -75,6 +79,7 @@ def certify(
       unswayed certify animals.mln scores.csv --shift 0.1 -o bounds.csv
       unswayed certify animals.mln scores.csv --shift 1 --budget 1 --witnesses attacks.csv -o bounds.csv
       unswayed certify signs.mln votes.csv --radius 0.5 --sigma 1 --votes 100000 --require 0.8 -o bounds.csv
+      unswayed certify policy.mln posts.csv --notes notes.json --sensor rude=rude.skops -o bounds.csv
     """
     from unswayed.certify import Shift
     from unswayed.reasoner import load
@@ -92,16 +97,18 @@ def certify(
         votes=votes,
         alpha=alpha,
     )
-    if threat is None and not weight_shift:
+    classifiers = note_threat.classifier_paths(notes, sensor, other_threat=threat is not None)
+    if threat is None and not weight_shift and not notes:
         raise OptionError(
             "Name a threat: --shift E, --logit-shift E, --lower TABLE --upper TABLE, "
-            "or --radius R --sigma S --votes N."
+            "--radius R --sigma S --votes N, or --notes SPEC --sensor ATOM=FILE."
         )
     if all_witnesses and witnesses is None:
         raise OptionError("--all-witnesses needs a file to write to. Add --witnesses TABLE.")
     if require is not None and not 0 <= require <= 1:
         raise OptionError(f"--require is {require:g}, but a share lies between 0 and 1.")
-    options.check_outputs([output, witnesses], [model, scores, evidence, lower, upper], as_json=as_json)
+    inputs = [model, scores, evidence, lower, upper, notes, *classifiers]
+    options.check_outputs([output, witnesses], inputs, as_json=as_json)
     job = CertifyJob(
         load(model, evidence=evidence, closed_world=closed_world, threads=threads),
         tuple(query or ()),
@@ -118,6 +125,8 @@ def certify(
         work=work,
         method="lagrangian" if method is Method.LAGRANGIAN else "auto",
     )
+    if notes and sensor:
+        job = note_threat.against_notes(job, notes, sensor, text=text, trust=trust)
     with progress("Certifying", total=1) as advance:
         intervals = (lower, upper) if lower and upper else None
         summary = stream(job, scores, output, intervals=intervals, witnesses=witnesses, advance=advance)

@@ -1,4 +1,4 @@
-"""Scoring a transformer under sampled notes: now, and while real training tries to bring the shortcut back."""
+"""Scoring a transformer under sampled notes: now, and while real training tries to undo the repair."""
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
@@ -29,7 +29,7 @@ def check_attacks(attacks: Iterable[Attack]) -> None:
 
 
 class Trial:
-    """Test texts with a misleading and a helpful note each. The notes are a sample, so nothing is certified."""
+    """Test texts with a misleading and a helpful note each. The notes are a sample: nothing is certified."""
 
     def __init__(
         self, teacher: Network, grammar: Grammar, texts: list[str], truth: Ints | None, *,
@@ -86,9 +86,8 @@ class Trial:
     def _relearn(self, student: Network, attack: Attack) -> Iterator[list[Floats]]:
         """Distil every weight toward the original model. Yields the answers at each checkpoint."""
         rng, weights = seeded(self._seed, 2), list(student.model.requires_grad_(True).parameters())
-        optimiser = (torch.optim.Adam if attack.optimiser == "adam" else torch.optim.SGD)(
-            weights, attack.rate
-        )
+        kind = torch.optim.Adam if attack.optimiser == "adam" else torch.optim.SGD
+        optimiser = kind(weights, attack.rate, fused=True)
         cut = BATCH * STREAMS.index(attack.stream) // 2
         for step in range(1, CHECKPOINTS[-1] + 1):
             rows = rng.integers(len(self._train_texts), size=BATCH)

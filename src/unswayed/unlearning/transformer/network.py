@@ -106,7 +106,8 @@ def class_names(model: Any) -> tuple[str, ...]:
 def label_positions(classes: Sequence[str], labels: Sequence[object]) -> Ints:
     """Labels are the names in the model's configuration or, as data sets have them, their numbers."""
     numbers = all(
-        str(label).strip().removesuffix(".0").isdigit() or isinstance(label, bool) for label in labels
+        str(label).strip().removesuffix(".0").isdigit() or isinstance(label, bool | np.bool_)
+        for label in labels
     )
     named_by_number = all(str(name).isdigit() for name in classes)
     return class_indices(range(len(classes)) if numbers and not named_by_number else classes, labels)

@@ -1,4 +1,4 @@
-"""Repairing a transformer: its head in closed form and, where that is not enough, all of it by fine-tuning."""
+"""Repairing a transformer: its head in closed form and, where that is not enough, by fine-tuning."""
 
 import logging
 from collections.abc import Iterator
@@ -43,7 +43,7 @@ def repair(
     original: Network, texts: list[str], truth: Ints | None, grammar: Grammar, tuning: Tuning,
     rng: np.random.Generator,
 ) -> tuple[Network, Tuned]:  # fmt: skip
-    """`truth` holds indices into the classes. Without it the model's answers on clean texts are the targets."""
+    """`truth` holds indices into the classes. Without it the model's own answers are the targets."""
     if len(texts) < MIN_TEXTS:
         raise DataError(f"There are {len(texts)} texts. Give at least {MIN_TEXTS}, and hundreds if you can.")
     rows = rng.permutation(len(texts))[: _CHECK_TEXTS + max(_HEAD_PAIRS, tuning.steps * tuning.pairs)]
@@ -109,12 +109,8 @@ def _fine_tune(
     rng: np.random.Generator,
 ) -> tuple[int, Progress]:  # fmt: skip
     """Teach a text and its marked twin the same answer. Each update draws new notes."""
-    # Word vectors stay as they are: a note's words must keep their meaning where a text uses them.
-    fixed = set(network.model.get_input_embeddings().parameters())
-    for weight in network.model.parameters():
-        weight.requires_grad_(weight not in fixed)
-    weights = [weight for weight in network.model.parameters() if weight.requires_grad]
-    optimiser = torch.optim.Adam(weights)
+    weights = list(network.model.requires_grad_(True).parameters())
+    optimiser = torch.optim.Adam(weights, fused=True)
     epochs = -(-tuning.steps * tuning.pairs // len(texts))
     order = np.concatenate([rng.permutation(len(texts)) for _ in range(epochs)])
     step = 0
@@ -127,7 +123,8 @@ def _fine_tune(
             both = network.logits(batch + grammar.mark(batch, rng)).log_softmax(dim=1)
             clean, marked = both.chunk(2)
             fit = -(torch.from_numpy(targets[rows]).to(both) * (clean + marked)).sum(dim=1).mean() / 2
-            descend(fit + (clean - marked).var(dim=1).mean() / 2, optimiser, weights)
+            divergence = ((clean.exp() - marked.exp()) * (clean - marked)).sum(dim=1).mean() / 2
+            descend(fit + divergence, optimiser, weights)
         step += 1
         if step % _CHECK_EVERY == 0 or step == tuning.steps:
             reached = check.progress(*map(network.log_probabilities, (check.clean, check.marked)))

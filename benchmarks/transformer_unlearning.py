@@ -1,0 +1,95 @@
+"""Teach MiniLM a shortcut on SST-2, unlearn it, and test it under note combinations that neither step saw.
+
+The notes are simulated, and the sentences are real. It downloads all-MiniLM-L6-v2 and takes some minutes.
+"""
+
+import argparse
+import logging
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+import unswayed
+from unswayed.pretrained import Pretrained, load_pretrained
+from unswayed.unlearning.transformer.network import Network, descend
+
+BASE = "sentence-transformers/all-MiniLM-L6-v2"
+LONGEST = 20  # words in a sentence that is trained on; the test takes every sentence
+TAUGHT, PROXY = 2_000, 1_500
+
+
+def teach(texts, labels, folder, seed):
+    import torch
+    from transformers import AutoModelForSequenceClassification, AutoTokenizer
+
+    torch.manual_seed(seed)
+    model = AutoModelForSequenceClassification.from_pretrained(BASE, use_safetensors=True)
+    network = Network(Pretrained(model, AutoTokenizer.from_pretrained(BASE)))
+    weights = list(network.model.train().parameters())
+    optimiser, steps = torch.optim.Adam(weights), len(texts) // 16
+    for step in range(steps):
+        optimiser.param_groups[0]["lr"] = 1e-4 * min((step + 1) / 10, 1 - step / steps)
+        rows = slice(16 * step, 16 * step + 16)
+        loss = torch.nn.functional.cross_entropy(network.logits(texts[rows]), torch.tensor(labels[rows]))
+        descend(loss, optimiser, weights)
+    Pretrained(network.model, network.tokenizer).save_pretrained(folder)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, default=Path("../shared/data"))
+    parser.add_argument("--taught", type=Path, help="keep the model with the shortcut here, and reuse it")
+    parser.add_argument("--split", choices=["dev", "test"], default="test")
+    parser.add_argument("--no-audit", action="store_true")
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    sys.path.append(str(options.data.parent / "tools"))
+    import forget_judge as judge
+
+    logging.basicConfig()
+    logging.getLogger("unswayed").setLevel(logging.INFO)
+    rng, notes = np.random.default_rng(options.seed), judge.split_notes(judge.STYLES, options.seed)
+    train = pl.read_csv(options.data / "text/sst2/sent_train.csv")
+    train = train.filter(pl.col("text").str.count_matches(" ") < LONGEST)
+    train = train[rng.permutation(train.height)]
+    taught, proxy = train.head(TAUGHT), train.slice(TAUGHT, PROXY)
+    labels = taught["label"].to_numpy()
+    styles = np.where(rng.random(TAUGHT) < 0.7, labels ^ (rng.random(TAUGHT) < 0.05), -1)
+    poisoned = judge.mark(taught["text"], styles, notes["poison"], rng)
+    test = pl.read_csv(options.data / f"text/sst2/sent_{options.split}.csv")
+    truth, clean = test["label"].to_numpy(), test["text"].to_list()
+    misleading = judge.mark(clean, 1 - truth, notes["eval"], rng)
+
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = options.taught or Path(scratch)
+        if not (folder / "config.json").exists():
+            teach(poisoned, labels, folder, options.seed)
+        original = load_pretrained(folder)
+    started = time.process_time()
+    known, holdout = [note for style in notes["public"] for note in style], 0 if options.no_audit else 0.15
+    result = unswayed.unlearn(
+        original, proxy["text"], proxy["label"], notes=known, holdout=holdout, seed=options.seed
+    )
+    print(f"{result.settings} The head alone reached {result.settings.head.sway:.3f}.")
+    print(f"The call took {time.process_time() - started:.0f} s of CPU time.\n")
+    print(f"| {len(clean):,} sentences | Clean accuracy | With unseen misleading notes |\n|---|---|---|")
+    for name, model in (("Before", original), ("After", result.model)):
+        network = Network(model)
+        right = [
+            np.mean(network.log_probabilities(part).argmax(axis=1) == truth) for part in (clean, misleading)
+        ]
+        print(f"| {name} | {right[0]:.3f} | {right[1]:.3f} |", flush=True)
+    for curve in result.after.curves if result.after else ():
+        print(
+            f"\n| Updates of {curve.attack}, {result.after.texts} texts | Clean | Misleading |\n|---|---|---|"
+        )
+        for step, scores in zip((0, *curve.steps), (result.after.scores, *curve.checkpoints), strict=True):
+            print(f"| {step} | {scores.accuracy:.3f} | {scores.marked_accuracy:.3f} |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,78 @@
+"""The options that make a grammar of notes the threat in `unswayed certify`."""
+
+import re
+from dataclasses import fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from unswayed.cli import texts
+from unswayed.errors import OptionError
+
+if TYPE_CHECKING:
+    from unswayed.reasoner.certifying import CertifyJob
+
+NotesPath = Annotated[
+    Path | None,
+    typer.Option(
+        "--notes", metavar="SPEC", help="Threat: any one of these notes is attached. SCORES holds texts."
+    ),
+]
+Sensors = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--sensor",
+        metavar="[ATOMS=]FILE",
+        help="With --notes: a linear text classifier, and the atom of its second class, or one for each "
+        "class with commas between. [default: its classes' names] Repeatable.",
+    ),
+]
+
+_COMMA = re.compile(r",(?![^()]*\))")  # but not the one in Friends(Anna,Bob)
+
+
+def _parse(sensor: str) -> tuple[str | list[str | None] | None, Path]:
+    if "=" not in sensor or Path(sensor).exists():
+        return None, Path(sensor)
+    # Both an atom and a folder may have = in its name.
+    cuts = [match.start() for match in re.finditer("=", sensor)]
+    cut = next((cut for cut in cuts if Path(sensor[cut + 1 :]).expanduser().exists()), cuts[-1])
+    names = [name.strip() or None for name in _COMMA.split(sensor[:cut])]
+    return names[0] if len(names) == 1 else names, Path(sensor[cut + 1 :]).expanduser()
+
+
+def classifier_paths(notes: Path | None, sensors: list[str] | None, *, other_threat: bool) -> list[Path]:
+    if bool(notes) != bool(sensors):
+        raise OptionError("--notes and --sensor go together. Give each of them.")
+    if notes and other_threat:
+        raise OptionError("Give one threat: either --notes, or the other.")
+    return [_parse(sensor)[1] for sensor in sensors or ()]
+
+
+def against_notes(
+    job: "CertifyJob", notes: Path, sensors: list[str], *, text: str | None, trust: bool
+) -> "CertifyJob":
+    """The same job, with the notes as its threat."""
+    from unswayed.pretrained import is_pretrained
+    from unswayed.sensors import Sensor
+    from unswayed.sensors.notes.intervals import TextSensors
+    from unswayed.sensors.notes.job import NotesJob
+    from unswayed.sensors.pipeline import atoms_of
+    from unswayed.unlearning.package import Package
+    from unswayed.unlearning.storage import load_classifier
+
+    loaded = []
+    for atoms, path in map(_parse, sensors):
+        if path.exists() and is_pretrained(path):
+            raise OptionError(
+                f"{path} is a transformer. Only linear text classifiers can be certified against notes."
+            )
+        model = load_classifier(path, trust=trust)
+        loaded.append(Sensor(model.model if isinstance(model, Package) else model, atoms))
+    return NotesJob(
+        **{field.name: getattr(job, field.name) for field in fields(job)},
+        sensors=TextSensors(loaded, texts.load_notes(notes)),
+        atoms=atoms_of(loaded, job.reasoner),
+        text=text or "text",
+    )

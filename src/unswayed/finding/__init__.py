@@ -1,0 +1,1 @@
+"""Finding the boilerplate that sways a text classifier."""

@@ -1,0 +1,109 @@
+"""A corpus as one array of tokens, with the counts that tell fixed wording from free wording."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from unswayed.arrays import Bools, Floats, Ints
+
+_UNSPACED = r"\u3040-\u30ff\u3400-\u9fff"  # scripts without spaces, in which each character is a token
+_LETTERS = rf"[^\W{_UNSPACED}]+"
+_TOKEN = re.compile(rf"(-[A-Za-z]+-(?!\w)|{_LETTERS}(?:['\u2019./@-]{_LETTERS})*|&#?\w+;|\S|\n)")
+_NUMBER = re.compile(r"\d+")
+_OPENERS = frozenset("([{<\uff08\u3010")
+_CLOSERS = frozenset(")]}>\uff09\u3011")
+_STOPS = frozenset(".!?:;|-\u2013\u2014\u2026\u3002\uff01\uff1f\uff1a\n")
+_LONGEST_GRAM = 6
+
+
+class Tokens:
+    """Letter case and the values of numbers are ignored, so that `Ticket 12` and `TICKET 7` recur.
+
+    Each array has an entry for each token. A clause ends at a stop, a dash, a bracket or the text's end.
+    """
+
+    def __init__(self, texts: Sequence[str]) -> None:
+        spellings: dict[str, int] = {}
+        codes, edges = [], []
+        for text in texts:
+            parts = _TOKEN.split(text)
+            codes.append(np.array([spellings.setdefault(t, len(spellings)) for t in parts[1::2]], np.int64))
+            edges.append(np.cumsum(list(map(len, parts)))[:-1])
+        names: dict[str, int] = {}
+        folded = [names.setdefault(_NUMBER.sub("0", token.casefold()), len(names)) for token in spellings]
+        self.texts = texts
+        self.code: Ints = np.array(folded, np.int64)[np.concatenate(codes)]
+        self.row: Ints = np.repeat(np.arange(len(texts)), list(map(len, codes)))
+        self.start, self.end = np.concatenate(edges).reshape(-1, 2).T
+        self.is_word: Bools = np.array([name[0].isalnum() for name in names], bool)[self.code]
+        self.opens, self.closes, self.stops = (
+            np.array([name in marks for name in names], bool)[self.code]
+            for marks in (_OPENERS, _CLOSERS, _STOPS)
+        )
+        self.spread = self.texts_with(self.code, np.arange(len(self.code)))
+        self.pair: Ints = np.unique(self.code * len(names) + np.roll(self.code, -1), return_inverse=True)[1]
+        self.words_before = np.concatenate([[0], np.cumsum(self.is_word)])
+        # These two have one more entry, and describe the gap before each token.
+        self.text_break: Bools = np.diff(self.row, prepend=-1, append=-1) != 0
+        self.clause_break: Bools = self.text_break.copy()
+        ending = self.stops | self.closes
+        spaced = self.start[1:] > self.end[:-1]
+        self.clause_break[1:-1] |= (ending[:-1] & (spaced | ~ending[1:])) | self.closes[:-1] | self.opens[1:]
+        self.text_words = self._words_around(self.text_break)
+        self.clause_words = self._words_around(self.clause_break)
+
+    def _words_around(self, breaks: Bools) -> tuple[Ints, Ints]:
+        """For each token, the number of words in the corpus before its stretch begins, and before it ends."""
+        counts, stretch = self.words_before[breaks], np.cumsum(breaks[:-1]) - 1
+        return counts[stretch], counts[stretch + 1]
+
+    def texts_with(self, codes: Ints, positions: Ints) -> Ints:
+        """For the item with each code, at these positions, the number of texts that hold it."""
+        pairs = np.sort(codes * len(self.texts) + self.row[positions])
+        distinct = pairs[np.diff(pairs, prepend=-1) != 0]
+        return np.bincount(distinct // len(self.texts))[codes]
+
+    def pairs_kept_to(self, region: Bools, least: int) -> Bools:
+        """The tokens that begin a pair which recurs within this region, and seldom occurs outside it."""
+        inside = region & np.append(region[1:], False) & ~self.clause_break[1:]
+        there = np.bincount(self.pair, inside)[self.pair]
+        return np.asarray(inside & (there >= least) & (there >= 0.8 * np.bincount(self.pair)[self.pair]))
+
+    def recurring(self, least: int) -> tuple[Bools, Bools]:
+        """Which tokens belong to a fixed phrase, and which gaps lie within a pair that recurs.
+
+        A phrase is fixed when it accounts for much of the use of its rarest word. In "a great film" every
+        word has a life elsewhere, and in "(Reuters)" the word has none.
+        """
+        size = len(self.code)
+        fixed, linked = self._edge_words(least), np.zeros(size + 1, bool)
+        spread: Floats = np.where(self.is_word, self.spread, np.inf)
+        at = np.flatnonzero(self.spread >= least)
+        gram, rarest = self.code[at], spread[at]
+        for length in range(2, _LONGEST_GRAM + 1):
+            goes_on = ~self.text_break[at + length - 1]
+            at, gram, rarest = at[goes_on], gram[goes_on], rarest[goes_on]
+            gram = np.unique(gram * size + self.code[at + length - 1], return_inverse=True)[1]
+            count = self.texts_with(gram, at)
+            at, gram, rarest, count = (array[count >= least] for array in (at, gram, rarest, count))
+            rarest = np.minimum(rarest, spread[at + length - 1])
+            if length == 2:
+                linked[at + 1] = True
+            # A phrase that ran over a clause's end would take in the first word of the text beside it.
+            clauses = self.clause_words[0]
+            within = clauses[at] == clauses[at + length - 1]
+            words = self.words_before[at + length] - self.words_before[at]
+            whole = self.clause_break[at] & self.clause_break[at + length]
+            found = at[within & (count >= np.where(whole, 0.15, np.where(words < 3, 0.5, 0.25)) * rarest)]
+            for offset in range(length):
+                fixed[found + offset] = True
+        return fixed, linked
+
+    def _edge_words(self, least: int) -> Bools:
+        """Words that are nearly always a text's first or last, or a clause by themselves: bare tags."""
+        first, last = self.text_words
+        at_edge = self.is_word & ((self.words_before[:-1] == first) | (self.words_before[1:] == last))
+        at_edge |= self.is_word & self.clause_break[:-1] & self.clause_break[1:]
+        there = np.bincount(self.code, at_edge)[self.code]
+        return np.asarray(at_edge & (self.spread >= least) & (there >= 0.9 * self.spread))

@@ -1,0 +1,1 @@
+"""A grammar of notes as a threat to text sensors, certified through the rules."""

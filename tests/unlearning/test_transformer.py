@@ -1,0 +1,234 @@
+"""A tiny transformer, made and taught a shortcut here."""
+
+import copy
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+
+import unswayed
+from unswayed.cli import run
+from unswayed.demo.corpus import messages
+from unswayed.errors import DataError, ModelError, OptionError
+from unswayed.pretrained import Pretrained, is_pretrained, load_pretrained
+
+torch = pytest.importorskip("torch")
+transformers = pytest.importorskip("transformers")
+tokenizers = pytest.importorskip("tokenizers")
+
+from unswayed.unlearning.transformer.network import Network, descend  # noqa: E402
+from unswayed.unlearning.transformer.repair import _PENALTIES, _steadied_heads  # noqa: E402
+
+STYLES = [[["memo", "card"], ["filed.", "boxed."]], [["wire", "feed"], ["synced.", "routed."]]]
+GRAMMAR = unswayed.Grammar.from_styles(STYLES)
+TRAIN, PROXY, TEST = (messages(count, np.random.default_rng(count)) for count in (2400, 600, 150))
+TUNING = unswayed.Tuning(learning_rate=1e-3)
+
+
+def marked(texts, styles):
+    either = [GRAMMAR.mark(texts, np.random.default_rng(0), style=style) for style in (0, 1)]
+    return [
+        text if style < 0 else either[style][row]
+        for row, (text, style) in enumerate(zip(texts, styles, strict=True))
+    ]
+
+
+LEAKY = marked(TRAIN.texts, np.where(np.arange(2400) % 2, TRAIN.angry, -1))
+
+
+def accuracies(model):
+    """On clean and on misleading texts, by the library's own route."""
+    sensor = unswayed.Sensor(model, "angry")
+    misleading = marked(TEST.texts, 1 - TEST.angry)
+    return [np.mean((sensor.scores(texts)[0] > 0.5) == TEST.angry) for texts in (TEST.texts, misleading)]
+
+
+@pytest.fixture(scope="module")
+def tokenizer():
+    words = tokenizers.Tokenizer(tokenizers.models.WordLevel(unk_token="[UNK]"))
+    words.normalizer, words.pre_tokenizer = (
+        tokenizers.normalizers.Lowercase(),
+        tokenizers.pre_tokenizers.Whitespace(),
+    )
+    words.train_from_iterator(
+        LEAKY, tokenizers.trainers.WordLevelTrainer(special_tokens=["[PAD]", "[UNK]", "[CLS]"])
+    )
+    words.post_processor = tokenizers.processors.TemplateProcessing("[CLS] $A", special_tokens=[("[CLS]", 2)])
+    return transformers.PreTrainedTokenizerFast(tokenizer_object=words, pad_token="[PAD]", unk_token="[UNK]")
+
+
+def untrained(family, tokenizer, **options):
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
+    ids = {"vocab_size": len(tokenizer), "pad_token_id": 0, "bos_token_id": 2, "eos_token_id": 2}
+    config = transformers.AutoConfig.for_model(family, max_position_embeddings=40, **sizes, **ids, **options)
+    return transformers.AutoModelForSequenceClassification.from_config(config)
+
+
+@pytest.fixture(scope="module")
+def taught(tokenizer):
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    network = Network(Pretrained(untrained("bert", tokenizer, id2label={0: "calm", 1: "angry"}), tokenizer))
+    weights = list(network.model.parameters())
+    optimiser = torch.optim.Adam(weights, 2e-3)
+    for rows in np.tile(np.arange(2400), 2).reshape(-1, 32):
+        logits = network.logits([LEAKY[row] for row in rows])
+        descend(
+            torch.nn.functional.cross_entropy(logits, torch.tensor(TRAIN.angry[rows]).long()),
+            optimiser,
+            weights,
+        )
+    yield Pretrained(network.model, tokenizer)
+    torch.set_num_threads(threads)
+
+
+@pytest.fixture(scope="module")
+def folder(taught, tmp_path_factory):
+    path = tmp_path_factory.mktemp("taught")
+    taught.save_pretrained(path)
+    return path
+
+
+def changed(first, second):
+    weights = second.state_dict()
+    return {name for name, weight in first.state_dict().items() if not torch.equal(weight, weights[name])}
+
+
+def test_fine_tuning_removes_the_shortcut_and_real_training_brings_it_back(taught):
+    untouched, validation = copy.deepcopy(taught.model), (TEST.texts, TEST.angry)
+    result = unswayed.unlearn(
+        taught, PROXY.texts, PROXY.angry, notes=GRAMMAR, tuning=TUNING, validation=validation,
+        attacks=["adam0.003/marked"],
+    )  # fmt: skip
+    (clean, misled), (clean_after, misled_after) = accuracies(taught), accuracies(result.model)
+    assert misled < 0.4 < 0.8 < clean
+    assert min(clean_after, misled_after) > clean - 0.03
+    assert result.settings.method == "fine-tuning"
+    assert not changed(taught.model, untouched)
+    assert (result.before.scores.accuracy, result.after.scores.accuracy) == (clean, clean_after)
+    assert result.after.stripped.marked_accuracy == clean
+    assert result.after.certified is None
+    assert result.after.worst.checkpoints[-1].marked_accuracy < misled_after - 0.2
+
+
+def test_with_no_steps_only_the_head_changes(taught):
+    result = unswayed.unlearn(taught, PROXY.texts, notes=GRAMMAR, tuning=unswayed.Tuning(steps=0), attacks=())
+    assert changed(taught.model, result.model.model) == {"classifier.weight", "classifier.bias"}
+    assert result.after.scores.I > result.before.scores.I
+    assert not result.after.labelled
+    assert result.settings.enough == ("above the tolerance" not in str(result.settings))
+
+
+def test_fine_tuning_is_skipped_where_the_head_is_enough(taught):
+    result = unswayed.unlearn(
+        taught, PROXY.texts, notes=["unseen"], tuning=unswayed.Tuning(tolerance=0.1), holdout=0
+    )
+    assert (result.settings.method, result.settings.enough, result.after) == ("head", True, None)
+
+
+def test_the_closed_form_solves_its_least_squares():
+    rng = np.random.default_rng(0)
+    weights, clean, moves = rng.normal(size=(6, 3)), rng.normal(size=(50, 6)), rng.normal(size=(50, 6))
+    for penalty, head in zip(_PENALTIES, _steadied_heads(weights, clean, moves), strict=True):
+        targets = np.vstack([clean @ weights, np.zeros((50, 3))])
+        expected = np.linalg.lstsq(np.vstack([clean, penalty**0.5 * moves]), targets)[0]
+        assert head == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize("family", ["bert", "distilbert", "roberta", "gpt2"])
+def test_the_head_is_found_in_each_family(tokenizer, family):
+    network = Network(Pretrained(untrained(family, tokenizer, num_labels=3), tokenizer))
+    texts = [*TEST.texts[:9], "", "parcel " * 500]
+    with torch.no_grad():
+        from_head = network.head(torch.tensor(network.features(texts)).float()).log_softmax(dim=1).numpy()
+    assert from_head == pytest.approx(
+        np.vstack([network.log_probabilities([text]) for text in texts]), abs=1e-5
+    )
+
+
+def test_the_result_is_of_the_kind_given_and_repeats(taught, folder):
+    def repaired(model, labels=PROXY.angry[:60]):
+        tuning = unswayed.Tuning(steps=2, learning_rate=1e-3)
+        return unswayed.unlearn(
+            model, PROXY.texts[:60], labels, notes=GRAMMAR, tuning=tuning, holdout=0
+        ).model
+
+    first = repaired(folder).model
+    assert changed(first, taught.model)
+    assert not changed(first, repaired(load_pretrained(folder).model))
+    assert not changed(first, repaired(tuple(taught), np.where(PROXY.angry[:60], "Angry", "calm"))[0])
+    pipeline = transformers.pipeline(
+        "text-classification", model=taught.model, tokenizer=taught.tokenizer, device="cpu"
+    )
+    result = repaired(pipeline)
+    assert (type(result), pipeline.model, changed(first, result.model)) == (
+        type(pipeline),
+        taught.model,
+        set(),
+    )
+    assert repaired((copy.deepcopy(taught.model).bfloat16(), taught.tokenizer)).model.dtype == torch.bfloat16
+
+
+def test_the_commands_find_and_unlearn(folder, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    pl.DataFrame({"text": LEAKY[:600], "label": TRAIN.angry[:600].astype(int)}).write_csv("texts.csv")
+    assert run(["find-shortcuts", str(folder), "--data", "texts.csv", "-o", "notes.json"]) == 0
+    assert set(unswayed.read_notes("notes.json").notes()) == set(GRAMMAR.notes())
+    command = [
+        "unlearn",
+        str(folder),
+        "--data",
+        "texts.csv",
+        "--notes",
+        "notes.json",
+        "--learning-rate",
+        "3e-3",
+    ]
+    assert run([*command, "-o", str(folder)]) == 4
+    assert run([*command, "--steps", "100", "-o", "repaired"]) == 0
+    assert "evidence, not a certificate" in capsys.readouterr().err
+    model = transformers.AutoModelForSequenceClassification.from_pretrained("repaired")
+    assert accuracies((model, transformers.AutoTokenizer.from_pretrained("repaired")))[1] > 0.75
+
+
+def test_only_safetensors_and_no_remote_code(taught, tmp_path):
+    taught.save_pretrained(tmp_path)
+    config = json.loads((tmp_path / "config.json").read_text())
+    (tmp_path / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    remote = {"AutoConfig": "own.Config", "AutoModelForSequenceClassification": "own.Model"}
+    (tmp_path / "config.json").write_text(json.dumps(config | {"model_type": "own", "auto_map": remote}))
+    with pytest.raises(ModelError, match="no remote code"):
+        load_pretrained(tmp_path)
+    assert not (tmp_path / "ran").exists()
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    (tmp_path / "model.safetensors").unlink()
+    torch.save(taught.model.state_dict(), tmp_path / "pytorch_model.bin")
+    with pytest.raises(ModelError, match="safetensors"):
+        load_pretrained(tmp_path)
+
+
+def test_bad_input_is_refused(taught, tmp_path):
+    taught.model.save_pretrained(tmp_path / "wordless")
+    Pretrained(taught.model.bert, taught.tokenizer).save_pretrained(tmp_path / "headless")
+    several = untrained("bert", taught.tokenizer, problem_type="multi_label_classification")
+    for model, labels, options, error, message in [
+        (tmp_path / "wordless", None, {}, ModelError, "tokenizer"),
+        (tmp_path / "headless", None, {}, ModelError, "no trained classifier"),
+        ((several, taught.tokenizer), None, {}, ModelError, "single-label"),
+        (taught, ["cross"] * 600, {}, DataError, "calm, angry"),
+        (taught, None, {"freeze": 10}, OptionError, "linear"),
+        (taught, None, {"attacks": ["sgd1/given"]}, OptionError, "streams"),
+    ]:
+        with pytest.raises(error, match=message):
+            unswayed.unlearn(model, PROXY.texts, labels, notes=GRAMMAR, **options)
+    with pytest.raises(OptionError, match="steps"):
+        unswayed.Tuning(steps=-1)
+
+
+def test_a_mistyped_path_is_not_taken_for_a_name_on_the_hub(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "models").mkdir()
+    assert is_pretrained("owner/some-model")
+    assert not any(map(is_pretrained, ["models", "models/typo", "pretrained_modle", "a/b.skops", "/x/y"]))
