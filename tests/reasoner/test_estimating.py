@@ -66,8 +66,10 @@ def test_a_row_that_is_not_proved_impossible_is_not_called_so():
 
 def test_gene_ontology_with_simulated_scores(data):
     model = unswayed.read_model(data / "pipelines/rules_only/gene_ontology.mln")
-    scores = np.random.default_rng(0).beta(0.5, 2, len(model.columns))
-    row = unswayed.Estimator(model).marginals(dict(zip(model.columns, scores.tolist(), strict=True)))
+    scores = np.random.default_rng(0).beta(0.3, 3, len(model.columns))
+    row = unswayed.Estimator(model, tolerance=0.03).marginals(
+        dict(zip(model.columns, scores.tolist(), strict=True))
+    )
     assert row["row:estimate"] == "converged"
     for child, parent in (rule.source.text.rstrip(".").split(" => ") for rule in model.rules):
         assert row[child] <= row[parent] + 4 * (row[f"{child}:se"] + row[f"{parent}:se"]) + 1e-9

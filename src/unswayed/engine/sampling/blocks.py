@@ -3,6 +3,7 @@
 Hard factors tie sites into clusters, and the possible worlds are a product over those clusters. So if each
 cluster lies whole in some block, a sweep can reach every possible world. A cluster that is too wide for
 that is covered by overlapping blocks instead, and only the convergence check speaks for it.
+Where that check fails, it points at the sites that must move together, and they get a block of their own.
 """
 
 import heapq
@@ -19,58 +20,110 @@ from unswayed.engine.factors import FactorGraph
 Block: TypeAlias = list[int]  # in order of elimination
 _Links: TypeAlias = Sequence[set[int]]
 
-_COVERS = 2  # independent ways of cutting the graph, so that no seam stays in one place
-_CLUSTER_TABLE = 2048  # a cluster is worth far larger tables than an ordinary block
+_CLUSTER_TABLE = 2048  # sites that must move together are worth far larger tables than an ordinary block's
 _CLUSTER_ENTRIES = 1 << 15
+_RESCUE_ENTRIES = 1 << 17
 _LARGEST_NEIGHBOURHOOD = 512
 
 
-def choose_blocks(graph: FactorGraph, table_size: int) -> list[Block]:
-    """Blocks that hold every site. A table has `table_size` entries at most, apart from its longest axis."""
-    rng = random.Random(0)
-    sizes = [site.size for site in graph.sites]
-    near, tied, driven = _links(graph)
-    everything = range(len(sizes))
-    blocks: list[Block] = []
-    for _ in range(_COVERS):
-        missed = set(everything)
-        while missed:
-            blocks.append(_carve(everything, near, sizes, missed, table_size, rng)[0])
-            missed.difference_update(blocks[-1])
-        if len(blocks) == 1:
-            return blocks
-    covers = [set(block) for block in blocks]
+class Blocker:
+    """An ordinary table has `table_size` entries at most, apart from its longest axis."""
 
-    def add(sites: Collection[int], *, whole: bool) -> bool:
-        if any(cover.issuperset(sites) for cover in covers):
+    def __init__(self, graph: FactorGraph, table_size: int) -> None:
+        self._sizes, self._table_size = [site.size for site in graph.sites], table_size
+        self._near, tied, driven = _links(graph)
+        rng = random.Random(0)
+        self.blocks: list[Block] = []
+        missed = set(everything := range(len(self._sizes)))
+        while missed:
+            self.blocks.append(self._carve(everything, missed, table_size, rng)[0])
+            missed.difference_update(self.blocks[-1])
+        self._covers = [set(block) for block in self.blocks]
+        for cluster in _clusters(tied):
+            if not self._add(cluster, rng, whole=True):
+                for sites in dict.fromkeys(_neighbourhood(site, tied, driven) for site in sorted(cluster)):
+                    self._add(sites, rng, whole=False)
+        self.exact = self._uncut()
+
+    def rescue(self, stuck: set[int], seed: int) -> Block:
+        """A further block, which moves as many of these sites together as it can afford to."""
+        rng, sites = random.Random(seed), np.flatnonzero(~self.exact).tolist()
+        limit = _CLUSTER_TABLE
+        while True:
+            block, entries = self._carve(sites, stuck, limit, rng)
+            if limit <= self._table_size or entries <= _RESCUE_ENTRIES + 16 * len(sites):
+                return block
+            limit //= 4
+
+    def _add(self, sites: Collection[int], rng: random.Random, *, whole: bool) -> bool:
+        if any(cover.issuperset(sites) for cover in self._covers):
             return True
-        block, entries = _carve(sites, near, sizes, set(), _CLUSTER_TABLE, rng)
-        if entries > whole * _CLUSTER_ENTRIES + 16 * sum(sizes[site] for site in sites) + _CLUSTER_TABLE:
-            block, _ = _carve(sites, near, sizes, set(), table_size, rng)
+        block, entries = self._carve(sites, sites, _CLUSTER_TABLE, rng)
+        if entries > (_CLUSTER_ENTRIES if whole else _CLUSTER_TABLE) + 16 * sum(
+            self._sizes[it] for it in sites
+        ):
+            block, _ = self._carve(sites, sites, self._table_size, rng)
         if whole and len(block) < len(sites):
             return False
-        blocks.append(block)
+        self.blocks.append(block)
         return True
 
-    for cluster in _clusters(tied):
-        if not add(cluster, whole=True):
-            neighbourhoods = (_neighbourhood(site, tied, driven) for site in sorted(cluster))
-            for neighbourhood in dict.fromkeys(neighbourhoods):
-                add(neighbourhood, whole=False)
-    return blocks
+    def _uncut(self) -> Bools:
+        """The sites of each connected part that no block cuts. Their marginals have no sampling error."""
+        uncut, part_of = np.ones(len(self._sizes), bool), np.arange(len(self._sizes))
+        for part in _clusters(self._near):
+            part_of[list(part)] = min(part)
+        sizes = np.bincount(part_of)
+        for block in self.blocks:
+            parts, counts = np.unique(part_of[block], return_counts=True)
+            uncut[parts[counts < sizes[parts]]] = False
+        return uncut[part_of]
 
+    def _carve(
+        self, sites: Collection[int], favoured: Collection[int], limit: int, rng: random.Random
+    ) -> tuple[Block, int]:
+        """Sum out the site with the smallest table; when all are too large, hold a much-linked one still.
 
-def exact_sites(graph: FactorGraph, blocks: Sequence[Block]) -> Bools:
-    """The sites of each connected part that no block cuts. Their marginals have no sampling error."""
-    exact = np.ones(len(graph.sites), bool)
-    part_of = np.arange(len(graph.sites))
-    for part in _clusters(_links(graph)[0]):
-        part_of[list(part)] = min(part)
-    sizes = np.bincount(part_of)
-    for block in blocks:
-        parts, counts = np.unique(part_of[block], return_counts=True)
-        exact[parts[counts < sizes[parts]]] = False
-    return exact[part_of]
+        Favoured sites are held last, and a table of theirs alone may grow to `limit`. Returns the block,
+        and a bound on the entries in its tables.
+        """
+        sizes, members = self._sizes, set(sites)
+        near = {site: self._near[site] & members for site in sorted(members)}
+        luck = {site: rng.random() for site in near}
+        most = max(limit, self._table_size)
+
+        def cost(site: int) -> tuple[int, float, int]:
+            if len(near[site]) >= most.bit_length():
+                return most + len(near[site]), luck[site], site
+            axes = [sizes[site], *(sizes[other] for other in near[site])]
+            return math.prod(axes) // max(axes), luck[site], site
+
+        def dispensability(site: int) -> tuple[bool, float]:
+            return site not in favoured, len(near[site]) * (1 + luck[site])
+
+        costs = {site: cost(site) for site in near}
+        heap = sorted(costs.values())
+        block, entries = [], 0
+        while costs:
+            if costs.get(site := heap[0][2]) != heap[0]:
+                heapq.heappop(heap)
+                continue
+            if not (fits := costs[site][0] <= self._table_size):
+                held = max((site, *near[site]), key=dispensability)
+                fits = held in favoured and costs[site][0] <= limit
+                site = site if fits else held
+            if fits:
+                block.append(site)
+                entries += sizes[site] * math.prod(sizes[other] for other in near[site])
+            del costs[site]
+            for other in (neighbours := near.pop(site)):
+                if fits:
+                    near[other] |= neighbours
+                near[other] -= {site, other}
+                if (fresh := cost(other)) != costs[other]:
+                    costs[other] = fresh
+                    heapq.heappush(heap, fresh)
+        return block, entries
 
 
 def _links(graph: FactorGraph) -> tuple[_Links, _Links, _Links]:
@@ -114,51 +167,3 @@ def _clusters(tied: _Links) -> Iterator[set[int]]:
 def _neighbourhood(site: int, tied: _Links, driven: _Links) -> frozenset[int]:
     """The sites that may have to move for this one to move."""
     return frozenset(_reach(site, driven, _LARGEST_NEIGHBOURHOOD) | tied[site])
-
-
-def _carve(
-    sites: Collection[int],
-    links: _Links,
-    sizes: list[int],
-    favoured: set[int],
-    limit: int,
-    rng: random.Random,
-) -> tuple[Block, int]:
-    """Sum out the site with the smallest table; when all are too large, hold a much-linked one still.
-
-    Returns the block, and a bound on the entries in its tables.
-    """
-    members = set(sites)
-    near = {site: links[site] & members for site in sorted(members)}
-    luck = {site: rng.random() for site in near}
-
-    def cost(site: int) -> tuple[int, float, int]:
-        if len(near[site]) >= limit.bit_length():
-            return limit + len(near[site]), luck[site], site
-        axes = [sizes[site], *(sizes[other] for other in near[site])]
-        return math.prod(axes) // max(axes), luck[site], site
-
-    costs = {site: cost(site) for site in near}
-    heap = sorted(costs.values())
-    block, entries = [], 0
-    while costs:
-        if costs.get(site := heap[0][2]) != heap[0]:
-            heapq.heappop(heap)
-            continue
-        fits = costs[site][0] <= limit
-        if fits:
-            block.append(site)
-            entries += sizes[site] * math.prod(sizes[other] for other in near[site])
-        else:
-            site = max(
-                (site, *near[site]), key=lambda it: (it not in favoured, len(near[it]) * (1 + luck[it]))
-            )
-        del costs[site]
-        for other in (neighbours := near.pop(site)):
-            if fits:
-                near[other] |= neighbours
-            near[other] -= {site, other}
-            if (fresh := cost(other)) != costs[other]:
-                costs[other] = fresh
-                heapq.heappush(heap, fresh)
-    return block, entries

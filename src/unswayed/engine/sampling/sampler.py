@@ -8,15 +8,15 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from unswayed.arrays import Floats, Ints
+from unswayed.arrays import Bools, Floats, Ints
 from unswayed.engine.execution import Status, spread_rows
 from unswayed.engine.factors import ContradictionError, Kind, lower
 from unswayed.engine.groups import exclusive_groups
 from unswayed.engine.planning import MAX_ENTRIES, make_plan
-from unswayed.engine.sampling.blocks import choose_blocks, exact_sites
+from unswayed.engine.sampling.blocks import Blocker
 from unswayed.engine.sampling.chains import FIRST_SWEEPS, Chains
 from unswayed.engine.sampling.kernels import CHAINS
-from unswayed.engine.sampling.schedule import flat_values, lay_out
+from unswayed.engine.sampling.schedule import Schedule, flat_values, lay_out
 from unswayed.engine.trust import TrustTable
 from unswayed.errors import OptionError
 from unswayed.model import Model, Rule
@@ -75,11 +75,11 @@ class Sampler:
         except ContradictionError:
             make_plan(model, MAX_ENTRIES)  # which meets the same contradiction, and names its rules
             raise
-        blocks = choose_blocks(graph, table_size)
-        self._plan = lay_out(graph, blocks)
+        self._graph, self._blocker = graph, Blocker(graph, table_size)
+        self._plan = lay_out(graph, self._blocker.blocks)
         self._values, self._unary = flat_values(graph), np.concatenate(graph.unary)
         self._site_of = np.repeat(np.arange(len(graph.sites)), np.diff(self._plan.slots))
-        self._exact = exact_sites(graph, blocks)[self._site_of]
+        self._exact = self._blocker.exact[self._site_of]
         self._slot_of = np.empty(len(model.columns), np.int64)
         for site, first in zip(graph.sites, self._plan.slots, strict=False):
             self._slot_of[list(site.columns)] = (
@@ -100,21 +100,25 @@ class Sampler:
         outside = (scores < 0) | (scores > 1)
         odds = self._trust.apply(self._trust.raw_odds(np.where(outside, np.nan, scores), given), given)
 
+        slots = self._slot_of[query]
+
         def work(first: int, start: int, end: int) -> None:
             for row in range(first + start, first + end):
                 found = Status.INVALID if outside[:, row].any() else self._start(odds[:, row], given)
                 if isinstance(found, int):
                     estimate.status[row] = found
                     continue
-                means, errors, estimate.r_hat[row] = found.settle(
-                    self._slot_of, self.sampling.tolerance, self.sampling.max_sweeps
-                )
-                estimate.marginals[:, row], estimate.errors[:, row] = means[query], errors[query]
+                run = found.settle(self.sampling.tolerance, self.sampling.max_sweeps, self._rescue)
+                estimate.marginals[:, row], estimate.errors[:, row] = run.means[slots], run.errors[slots]
+                estimate.r_hat[row] = run.r_hat.max()
 
         for first in range(0, rows, step := self.rows_at_once(threads)):
             count = min(step, rows - first)
             spread_rows(partial(work, first), count, count, threads)
         return estimate
+
+    def _rescue(self, slow: Bools, seed: int) -> Schedule:
+        return lay_out(self._graph, [self._blocker.rescue(set(self._site_of[slow].tolist()), seed)])
 
     def _log_likelihoods(self, odds: Floats, given: Ints) -> Floats:
         """Each state's own log-weight. A certain score rules out the other states of its site."""
