@@ -206,3 +206,11 @@ def test_a_forked_worker_answers_after_the_parent_used_its_cores():
 def test_columns_with_no_values_say_nothing(make):
     summary = WEATHER.evaluate(make({"sky": [None, None], "wet": [None, None], "label": [None, None]}))
     assert (summary.rows, summary.empty_cells, summary.accuracies) == (2, 2, ())
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_cells_that_hold_lists(make):
+    assert WEATHER.evaluate(make({"wet": [0.5], "label": [["sun", "rain"]]})).accuracies == ()
+    for name in ("sky", "wet"):
+        with pytest.raises(DataError, match=f"column '{name}'"):
+            WEATHER.marginals(make({name: [[0.5, 0.5]]}))

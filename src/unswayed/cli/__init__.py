@@ -6,6 +6,7 @@ stays quick, and it reports a user's mistake by raising an error from `unswayed.
 
 import gc
 import importlib
+import logging
 import signal
 import sys
 from collections.abc import Sequence
@@ -106,13 +107,18 @@ def run(arguments: Sequence[str]) -> int:
     return ExitCode.OK
 
 
-def main() -> None:
-    import logging
+class _Notices(logging.Handler):
+    """Looks up standard error each time, since a progress bar takes it over while it shows."""
 
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
+def main() -> None:
     # Unwinding, where the default is to die at once, lets a terminated job remove its scratch files.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     notices = logging.getLogger("unswayed")
-    notices.addHandler(logging.StreamHandler())
+    notices.addHandler(_Notices())
     notices.setLevel(logging.INFO)
     # Imports and parsing make many objects and no garbage: searching them, now or at exit, only costs time.
     gc.set_threshold(200_000)

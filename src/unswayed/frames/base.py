@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unswayed.arrays import Bools, Floats, Ints
-from unswayed.errors import Place
+from unswayed.errors import DataError, Place
 
 if TYPE_CHECKING:
     import polars as pl
@@ -118,10 +118,16 @@ class Frame(ABC):
             values[index] = column
         return values
 
+    def not_words(self, position: int) -> DataError:
+        return DataError(f"The column {self.names[position]!r} must hold one number or name in each cell.")
+
     def words(self, position: int) -> Words:
         import polars as pl
 
-        text = self.column(position).cast(pl.String)
+        column = self.column(position)
+        if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary, pl.Duration):
+            raise self.not_words(position)
+        text = column.cast(pl.String)
         distinct = text.drop_nulls().unique(maintain_order=True)
         codes = text.cast(pl.Enum(distinct)).to_physical().cast(pl.Int64).fill_null(-1)
         return Words(self.names[position], codes.to_numpy(), distinct.to_list())

@@ -78,7 +78,10 @@ class PandasFrame(Frame):
         return column.to_numpy(dtype=np.float64, na_value=np.nan) if column.dtype.kind in "fiub" else None
 
     def words(self, position: int) -> Words:
-        codes, distinct = pd.factorize(self._native.iloc[:, position])
+        try:
+            codes, distinct = pd.factorize(self._native.iloc[:, position])
+        except (TypeError, NotImplementedError):
+            raise self.not_words(position) from None
         return Words(self.names[position], codes, [str(word) for word in distinct])
 
     def column(self, position: int) -> "pl.Series":

@@ -1,5 +1,6 @@
 """The truth that a table carries: `label:dog` for an atom, or one column that names the true class."""
 
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -62,7 +63,9 @@ class LabelReader:
                 classes = vocabulary.classes[span]
                 labels.classes[classes] = match_words(frame.words(position), classes.words)
             elif name == chosen and frame.height:
-                self._read_class_column(batch, position, labels)
+                # A column that only happens to be called `label` may hold anything.
+                with suppress(DataError) if self._label is None else nullcontext():
+                    self._read_class_column(batch, position, labels)
         unread = sum(
             np.count_nonzero(codes == -2) for codes in (*labels.atoms.values(), *labels.classes.values())
         )
