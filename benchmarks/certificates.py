@@ -41,7 +41,7 @@ def load(data, name):
 
 
 def simulate(reasoner, rows, kind="noisy"):
-    """Noisy: log-odds of +-2 around a world that obeys the rules, with noise of s.d. 1.5. Uniform: no signal."""
+    """Noisy: log-odds of +-2 by a world that obeys the rules, plus noise of s.d. 1.5. Uniform: no signal."""
     rng, names = np.random.default_rng(SEED), list(reasoner.sensors)
     shape = rows, len(names)
     if kind == "uniform":

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unswayed.arrays import Floats, Ints
+from unswayed.arrays import Bools, Floats, Ints
 from unswayed.certify.region import HIGH, LOW, NOMINAL, REST_HIGH, REST_LOW, Region
 from unswayed.engine import Engine
 from unswayed.jit import kernel
@@ -103,6 +103,7 @@ def choose_corners(
     probes: Floats,
     wanted: Floats,
     unwanted: Floats,
+    raising: Bools,
     corners: Ints,
     sway: Floats,
 ) -> None:
@@ -120,8 +121,13 @@ def choose_corners(
                 boxes[box, column],
                 (probes[column, box], wanted[column, box], unwanted[column, box]),
             )
-            # A column that makes no difference goes its likely way, since the other end may be impossible.
-            side = 1 if slopes[1] > slopes[2] or slopes[1] == slopes[2] > 0.5 else 0
+            side = 1 if slopes[1] > slopes[2] else 0
+            if slopes[1] == slopes[2]:
+                # If both only round to 0 or 1, it is the goal's own atom that truly fixes this column, so
+                # lowering that atom takes the unlikely way: unless its end is a certainty, maybe impossible.
+                likely = slopes[1] > 0.5
+                safe = ends[column, LOW] > 0 if likely else ends[column, HIGH] < math.inf
+                side = 1 if likely != (safe and not raising[box]) else 0
             corners[box, column], sway[box, column] = code if code < RESTING else side, 0.0
             if ends[column, LOW] < ends[column, HIGH]:
                 best = _gain(ends[column, LOW + side], *slopes)

@@ -31,7 +31,8 @@ def ascend(engine: Engine, space: Space, goals: Goals, boxes: Ints, steps: int) 
             place_probes(space, some.row, boxes[active], corners, probes)
             wanted, unwanted, hopeless = conditionals(engine, space.sensor, probes, some)
             corners, sway = np.empty_like(before), np.empty(before.shape)
-            choose_corners(space, some.row, boxes[active], probes, wanted, unwanted, corners, sway)
+            raising = some.rival != LOWER
+            choose_corners(space, some.row, boxes[active], probes, wanted, unwanted, raising, corners, sway)
             if step == 0:
                 found.corners[active], found.sway[active], found.hopeless[active] = corners, sway, hopeless
             changed = (corners != before).any(axis=1)
