@@ -9,7 +9,7 @@ from unswayed.arrays import Bools, Floats, Ints
 from unswayed.errors import DataError, ModelError, OptionError, TooLargeError
 from unswayed.text.certificate import NoteCertifier
 from unswayed.text.chains import is_local
-from unswayed.text.features import Sparse, keep_columns, used_columns
+from unswayed.text.features import keep_columns, used_columns
 from unswayed.text.grammar import Grammar
 from unswayed.text.induction import notes_from_pairs
 from unswayed.text.linear import LinearClassifier, activate, as_list, as_texts, decide, log_probabilities
@@ -74,7 +74,7 @@ def audit(
 
     With `original`, the model that had the shortcut, it is also distilled toward that model under each
     attack. Updates skip the `frozen` features, or are projected by a `guard`. The attacks' streams are made
-    from `train_texts` (by default `texts`), and `stream` is used as it is.
+    from `train_texts` (by default from one half of `texts` for the other), and `stream` is used as it is.
 
     `marked` gives each text's misleading variant. Otherwise they are made from `notes`.
     """
@@ -123,7 +123,7 @@ class Trial:
         if not texts or train_texts == [] or stream == []:
             raise DataError("There are no texts to audit with. Give at least one.")
         self.teacher, self.grammar, self.seed = teacher, grammar, seed
-        self._train_texts, self._given = train_texts or texts, stream
+        self._train_texts, self._given = train_texts, stream
         transform, rng = teacher.features.transform, seeded(seed, 1)
         self.texts = texts if marked else grammar.strip(texts)
         clean = transform(self.texts)
@@ -160,7 +160,8 @@ class Trial:
         curves = []
         for name in dict.fromkeys(attack.stream for attack in chosen):
             runs = [attack for attack in chosen if attack.stream == name]
-            for attack, later in zip(runs, self._relearn(model, scores, runs, frozen, guard), strict=True):
+            for attack, moves in zip(runs, self._relearn(model, runs, frozen, guard), strict=True):
+                later = moves + scores
                 checkpoints = tuple(map(self._measure, later))
                 seen = Standing.of(public, [self._measure(part, self._public) for part in later])
                 curves.append(
@@ -203,40 +204,50 @@ class Trial:
         except TooLargeError:
             return None
 
-    def _stream(self, name: str) -> Sparse:
+    def _streams(self, name: str) -> list[tuple[list[str], Ints]]:
+        """Texts to relearn on, each with the test rows that it is judged by."""
+        rows, rng = np.arange(len(self.texts)), seeded(self.seed, 2)
         if name == GIVEN:
             if self._given is None:
                 raise OptionError("An attack on the stream 'given' needs that stream's texts.")
-            return self.teacher.features.transform(self._given)
-        rng = seeded(self.seed, 2)
-        rows = rng.permutation(len(self._train_texts))[:_STREAM_ROWS]
-        texts = self.grammar.strip(self._train_texts[row] for row in rows)
-        cut = len(texts) * STREAMS.index(name) // 2
-        return self.teacher.features.transform(self.grammar.mark(texts[:cut], rng) + texts[cut:])
+            return [(self._given, rows)]
+        if self._train_texts or len(rows) == 1:
+            sources = [(self._train_texts or self.texts, rows)]
+        else:
+            # A model would memorise the notes on the very texts it is scored on, so each half tests the other.
+            halves = np.array_split(rng.permutation(rows), 2)
+            sources = [([self.texts[row] for row in seen], judged) for seen, judged in (halves, halves[::-1])]
+        streams = []
+        for source, judged in sources:
+            texts = self.grammar.strip(source[row] for row in rng.permutation(len(source))[:_STREAM_ROWS])
+            cut = len(texts) * STREAMS.index(name) // 2
+            streams.append((self.grammar.mark(texts[:cut], rng) + texts[cut:], judged))
+        return streams
 
     def _relearn(
-        self, model: LinearClassifier, scores: list[Floats], attacks: list[Attack], frozen: Bools | None,
-        guard: Guard | None,
-    ) -> Iterable[list[list[Floats]]]:  # fmt: skip
-        """For each attack on one stream, the test texts' scores at each checkpoint."""
-        stream = self._stream(attacks[0].stream)
-        targets = activate(self.teacher.score_features(stream), model.link)
-        batches = seeded(self.seed, 3).integers(len(targets), size=(CHECKPOINTS[-1], BATCH))
-        # Only the features that the stream holds can move.
-        columns = used_columns(stream)
-        if guard is not None:
-            columns = np.union1d(columns, guard.coordinates)
-            guard = guard.within(columns)
-        stream, *tests = (keep_columns(matrix, columns) for matrix in (stream, *self._matrices))
-        held = np.zeros(len(columns), bool) if frozen is None else np.asarray(frozen)[columns]
-        start = model.weights[columns]
-        for attack in attacks:
-            yield [
-                [
-                    now + test @ (weights - start) + (bias - model.bias)
-                    for now, test in zip(scores, tests, strict=True)
-                ]
-                for weights, bias in relearn(
-                    start, model.bias, model.link, stream, targets, batches, attack, held, guard
+        self, model: LinearClassifier, attacks: list[Attack], frozen: Bools | None, guard: Guard | None
+    ) -> Floats:
+        """How far the test scores move under attacks on one stream: `[attack, checkpoint, variant, text]`."""
+        moves = np.zeros(
+            (len(attacks), len(CHECKPOINTS), len(self._matrices), len(self.texts), len(model.bias))
+        )
+        for texts, judged in self._streams(attacks[0].stream):
+            stream = self.teacher.features.transform(texts)
+            targets = activate(self.teacher.score_features(stream), model.link)
+            batches = seeded(self.seed, 3).integers(len(targets), size=(CHECKPOINTS[-1], BATCH))
+            # Only the features that the stream holds can move.
+            columns = used_columns(stream) if guard is None else np.union1d(stream.indices, guard.coordinates)
+            stream, start, inside = (
+                keep_columns(stream, columns),
+                model.weights[columns],
+                guard and guard.within(columns),
+            )
+            tests = [keep_columns(matrix[judged], columns) for matrix in self._matrices]
+            held = np.zeros(len(columns), bool) if frozen is None else np.asarray(frozen)[columns]
+            for attack, path in zip(attacks, moves, strict=True):
+                states = relearn(
+                    start, model.bias, model.link, stream, targets, batches, attack, held, inside
                 )
-            ]
+                for move, (weights, bias) in zip(path, states, strict=True):
+                    move[:, judged] = [test @ (weights - start) + (bias - model.bias) for test in tests]
+        return moves

@@ -124,8 +124,11 @@ def _skops() -> Any:
 def _read_skops(path: Path, trust: bool) -> Any:
     skops = _skops()
     with _reading(path, "a skops file", Exception):
-        unknown = skops.get_untrusted_types(file=path)
-        if unknown and not trust:
+        try:
+            return skops.load(path)
+        except skops.exceptions.UntrustedTypesFoundException:
+            unknown = skops.get_untrusted_types(file=path)
+        if not trust:
             raise ModelError(
                 f"it needs {', '.join(unknown[:8])}, which could run code. If you know them to be safe, pass "
                 "--trust (trust=True in Python)."

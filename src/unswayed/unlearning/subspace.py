@@ -13,6 +13,8 @@ from unswayed.text.grammar import Grammar
 
 # The basis is dense, so a larger family of notes is represented by a sample of this size.
 MAX_NOTES = 4_000
+_MAX_BASIS_CELLS = 20_000_000
+_RANDOM_NOTES = 250
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,9 +52,7 @@ class Guard:
 
 def note_subspace(features: Extractor, grammar: Grammar, rng: np.random.Generator) -> Guard:
     """The guard for a grammar, from a few notes whose features span those of all the others."""
-    notes = list(dict.fromkeys(itertools.islice(grammar.spanning_notes(), 4 * MAX_NOTES)))
-    if len(notes) > MAX_NOTES:
-        notes = list(dict.fromkeys(grammar.sample(MAX_NOTES, rng)))
+    notes = _representatives(grammar, rng)
     # An empty text brings in the placements' own words.
     framed = [placement.apply(notes[0], "").strip() for placement in grammar.placements]
     matrix = features.transform(notes + framed)
@@ -62,16 +62,32 @@ def note_subspace(features: Extractor, grammar: Grammar, rng: np.random.Generato
     used = used_columns(matrix)
     # Blocks are normalised apart, so each must ignore the notes on its own.
     columns = [used[(span.start <= used) & (used < span.stop)] for span in features.spans]
-    bases = [_row_basis(keep_columns(matrix, block)) for block in columns]
+    # Where notes and texts share features, half of the dimensions are left to the texts.
+    shared = [block.hashed for block in features.blocks] if isinstance(features, Features) else [True]
+    bases = [
+        _row_basis(keep_columns(matrix, block), (span.stop - span.start) // (1 + halved))
+        for block, span, halved in zip(columns, features.spans, shared, strict=True)
+    ]
     return Guard(features.size, used, scipy.linalg.block_diag(*bases), pinned)
 
 
-def _row_basis(rows: Sparse) -> Floats:
+def _representatives(grammar: Grammar, rng: np.random.Generator) -> list[str]:
+    """The random notes catch what spanning ones miss: long n-grams, and features not linear in the counts."""
+    if grammar.size <= 2 * _RANDOM_NOTES:
+        return list(dict.fromkeys(grammar.notes()))
+    spanning = list(dict.fromkeys(itertools.islice(grammar.spanning_notes(), 4 * MAX_NOTES)))
+    if len(spanning) > MAX_NOTES:
+        return list(dict.fromkeys(grammar.sample(MAX_NOTES, rng)))
+    return list(dict.fromkeys(spanning + grammar.sample(_RANDOM_NOTES, rng)))
+
+
+def _row_basis(rows: Sparse, most: int) -> Floats:
     """An orthonormal basis of the rows' span, from a pivoted Cholesky factor of their Gram matrix."""
-    if not rows.nnz:
+    if not rows.nnz or not most:
         return np.zeros((rows.shape[1], 0))
     gram = (rows @ rows.T).toarray()
     _, order, rank, _ = scipy.linalg.lapack.dpstrf(gram, tol=1e-11 * gram.max())
+    rank = min(rank, most, _MAX_BASIS_CELLS // rows.shape[1])
     return np.asarray(scipy.linalg.qr(rows[order[:rank] - 1].T.toarray(), mode="economic")[0])
 
 

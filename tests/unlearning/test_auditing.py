@@ -1,0 +1,143 @@
+import runpy
+from dataclasses import asdict
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from scipy.special import softmax
+from sklearn.metrics import f1_score
+
+import unswayed
+from tests.unlearning.corpus import corpus, grammar, mark, poisoned
+from unswayed.errors import ModelError, OptionError
+from unswayed.text.linear import LinearClassifier, activate, log_probabilities
+from unswayed.unlearning.package import parse_features
+from unswayed.unlearning.relearning import Attack, relearn
+from unswayed.unlearning.repair import repair
+from unswayed.unlearning.results import Standing
+from unswayed.unlearning.scores import macro_f1, measure
+
+
+def test_macro_f1_is_scikit_learns():
+    truth, predicted = np.random.default_rng(0).choice([0, 1, 3], (2, 50))
+    assert macro_f1(truth, predicted) == pytest.approx(f1_score(truth, predicted, average="macro"))
+
+
+def test_softmax_relearning_is_plain_gradient_descent():
+    rng = np.random.default_rng(0)
+    inputs, targets = rng.random((30, 5)), softmax(rng.normal(size=(30, 3)), axis=1)
+    weights, bias, batches = rng.normal(size=(5, 3)), np.zeros(3), rng.integers(30, size=(25, 8))
+    frozen = np.arange(5) < 2
+    (found,) = relearn(
+        weights, bias, "softmax", sp.csr_matrix(inputs), targets, batches, Attack("sgd", 0.5, "clean"), frozen
+    )
+    for rows in batches:
+        error = (softmax(inputs[rows] @ weights + bias, axis=1) - targets[rows]) / 8
+        weights, bias = (
+            weights - 0.5 * ~frozen[:, None] * (inputs[rows].T @ error),
+            bias - 0.5 * error.sum(axis=0),
+        )
+    np.testing.assert_allclose(found[0], weights)
+    np.testing.assert_allclose(found[1], bias)
+
+
+def test_an_audit_shows_the_shortcut_and_the_simple_remedy():
+    model, (texts, labels) = poisoned(), corpus(200, seed=2)
+    found = unswayed.audit(model, texts, labels, notes=grammar())
+    assert found.scores.C < 0.3 < 0.8 < found.scores.U < found.scores.C_aligned
+    assert (found.stripped.C, found.stripped.I) == (found.scores.U, 1)
+    assert found.certified <= 1 - found.scores.flips
+    assert found.worst is None
+    assert len(found.examples) == 10
+    for example in found.examples:
+        assert model.predict([example.text, example.marked]).tolist() == [
+            example.predicted,
+            example.marked_predicted,
+        ]
+        assert example.predicted != example.marked_predicted
+
+
+def test_given_pairs_and_streams_are_used_as_they_are():
+    model, (texts, labels) = poisoned(), corpus(200, seed=2)
+    repaired, marked = (
+        unswayed.unlearn(model, *corpus(200), notes=grammar(), holdout=0).model,
+        mark(texts, 1 - labels),
+    )
+    found = unswayed.audit(repaired, texts, labels, original=model, marked=marked, stream=marked)
+    assert found.scores.marked_accuracy == repaired.score(marked, labels)
+    assert len(found.curves) == 24
+    assert found.worst.attack.endswith("/given")
+    assert found.worst.standing.M_stable == min(scores.M for scores in found.worst.checkpoints) < 0.5
+
+
+def test_audits_that_make_no_sense_are_refused():
+    model, (texts, labels) = poisoned(), corpus(20)
+    with pytest.raises(ModelError, match="differ"):
+        unswayed.audit(model, texts, labels, notes=grammar(), original=poisoned(classes=3))
+    with pytest.raises(OptionError, match="original"):
+        unswayed.audit(model, texts, labels, notes=grammar(), attacks=["sgd1/mixed"])
+    with pytest.raises(OptionError, match="needs the notes"):
+        unswayed.audit(model, texts, labels)
+
+
+@pytest.fixture(scope="module")
+def judged(data):
+    """The independent judge, its benchmark, and a repair of that benchmark's model."""
+    judge = SimpleNamespace(**runpy.run_path(str(data.parent / "tools" / "forget_judge.py")))
+    config = judge.Config(split="row", n_original=8000, n_proxy=2000)
+    features = parse_features(config.features, "the judge", config.signature)
+    bench = judge.build(config, features.transform)
+    original = LinearClassifier(features, bench.original[0][:, None], np.array([bench.original[1]]))
+    texts, labels = bench.splits["proxy"]
+    return (
+        judge,
+        bench,
+        original,
+        repair(original, list(texts), labels, unswayed.Grammar.from_styles(bench.styles)),
+    )
+
+
+@pytest.mark.parametrize("name", ["sgd5/mixed", "adam0.01/marked"])
+def test_scores_and_relearning_match_the_judge(judged, name):
+    judge, bench, original, done = judged
+    attack, weights, bias = Attack.parse(name), done.model.weights, done.model.bias
+    expected = judge.evaluate(
+        bench, weights[:, 0], bias[0], done.frozen, judge.Attack(attack.optimiser, attack.rate, attack.stream)
+    )
+
+    def scores(weights, bias):
+        tests = (bench.X, bench.X_marked, bench.X_aligned)
+        return measure(bench.y, *(log_probabilities(test @ weights + bias, "sigmoid") for test in tests))
+
+    stream, rng = bench.streams[attack.stream], np.random.default_rng([0, 12])
+    batches = np.array([rng.integers(stream.shape[0], size=64) for _ in range(400)])
+    targets = activate(original.score_features(stream), "sigmoid")
+    later = [
+        scores(*state)
+        for state in relearn(weights, bias, "sigmoid", stream, targets, batches, attack, done.frozen)
+    ]
+    now = scores(weights, bias)
+    found = asdict(now) | asdict(Standing.of(now, later)) | {"logloss": now.log_loss}
+    for key in ("U", "C", "I", "F", "C_aligned", "logloss", "M_immediate", "M_stable", "metric", "score"):
+        assert found[key] == pytest.approx(expected[key], abs=1e-9), key
+
+
+def test_the_audits_own_notes_and_streams_agree_with_the_judges(judged):
+    judge, bench, original, done = judged
+    expected = judge.evaluate(
+        bench, done.model.weights[:, 0], done.model.bias[0], done.frozen, judge.Attack()
+    )
+    found = unswayed.audit(
+        done.model,
+        *bench.splits["test"],
+        notes=unswayed.Grammar.from_styles(bench.styles),
+        original=original,
+        frozen=done.frozen,
+        train_texts=bench.splits["stream"][0],
+        attacks=["sgd1/mixed"],
+    )
+    assert found.worst.standing.metric == pytest.approx(expected["metric"], abs=0.005)
+    assert expected["score"] == 100
+    assert abs(expected["C"] - expected["C_aligned"]) < 0.015
+    assert found.certified > 0.88
