@@ -222,7 +222,7 @@ def two_cores(data, klay):
 
 
 def command(*arguments, **environment):
-    """Wall-clock seconds and peak megabytes. A small process starts it: a child inherits its parent's peak."""
+    """Seconds and peak megabytes. A small process starts it: a child inherits its parent's peak."""
     launcher = (
         "import resource, subprocess, sys, time; start = time.perf_counter();"
         "subprocess.run(sys.argv[1:], check=True, capture_output=True);"

@@ -23,7 +23,9 @@ def read_text(path: StrPath, *, error: type[UnswayedError] = DataError) -> str:
 
 def is_stream(path: StrPath) -> bool:
     """Whether this is `-`, a pipe or a device, which can be neither read twice nor replaced."""
-    return str(path) == "-" or (os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path))
+    if str(path) in ("-", "/dev/stdin", "/dev/stdout"):
+        return True
+    return os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)
 
 
 def refuse_overwriting(output: StrPath, inputs: Iterable[StrPath | None]) -> None:

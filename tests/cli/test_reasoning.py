@@ -197,7 +197,33 @@ def test_a_late_bad_cell_names_its_row_and_spares_the_old_output(command):
 
 def start(line):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    return subprocess.Popen([sys.executable, "-m", "unswayed", *line.split()], text=True, **pipes)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a child would inherit "ignore"
+    try:
+        return subprocess.Popen([sys.executable, "-m", "unswayed", *line.split()], text=True, **pipes)
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
+SWALLOWED = """
+import signal, time
+from unswayed.cli.interrupts import interruptible
+with interruptible():
+    try:
+        signal.raise_signal(signal.SIGTERM)
+    except KeyboardInterrupt:
+        pass
+    try:
+        for _ in range(3000):
+            time.sleep(0.01)
+    except KeyboardInterrupt:
+        time.sleep(0.7)
+        print("cleaned up")
+"""
+
+
+@posix_only
+def test_a_swallowed_interrupt_comes_again_and_spares_the_clean_up():
+    assert subprocess.check_output([sys.executable, "-c", SWALLOWED], text=True) == "cleaned up\n"
 
 
 @posix_only

@@ -7,7 +7,6 @@ stays quick, and it reports a user's mistake by raising an error from `unswayed.
 import gc
 import importlib
 import logging
-import signal
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -15,6 +14,7 @@ from typing import Annotated
 import typer
 
 from unswayed.cli.console import ExitCode, say
+from unswayed.cli.interrupts import interruptible
 from unswayed.errors import MissingExtraError, OutputError, TooLargeError, UnswayedError
 
 # In the order of `--help`. The command `name` is the function `name` in the module `unswayed.cli.name`.
@@ -115,13 +115,12 @@ class _Notices(logging.Handler):
 
 
 def main() -> None:
-    # Unwinding, where the default is to die at once, lets a terminated job remove its scratch files.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     notices = logging.getLogger("unswayed")
     notices.addHandler(_Notices())
     notices.setLevel(logging.INFO)
     # Imports and parsing make many objects and no garbage: searching them, now or at exit, only costs time.
     gc.set_threshold(200_000)
-    status = run(sys.argv[1:])
+    with interruptible():
+        status = run(sys.argv[1:])
     gc.freeze()
     sys.exit(status)

@@ -103,7 +103,7 @@ def _text_writer(file: IO[bytes], kind: Format) -> Write:
 
 @contextmanager
 def _sink(path: StrPath) -> Iterator[IO[bytes]]:
-    if str(path) == "-":
+    if str(path) in ("-", "/dev/stdout"):
         try:
             yield sys.stdout.buffer
             sys.stdout.buffer.flush()
