@@ -222,11 +222,12 @@ def two_cores(data, klay):
 
 
 def command(*arguments, **environment):
-    """Seconds and peak megabytes. A small process starts it: a child inherits its parent's peak."""
+    """Wall and CPU seconds, and peak megabytes. A small process starts it, as a child inherits the peak."""
     launcher = (
         "import resource, subprocess, sys, time; start = time.perf_counter();"
         "subprocess.run(sys.argv[1:], check=True, capture_output=True);"
-        "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)"
+        "used = resource.getrusage(resource.RUSAGE_CHILDREN);"
+        "print(time.perf_counter() - start, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024)"
     )
     line = [sys.executable, "-c", launcher, sys.executable, "-m", "unswayed", *map(str, arguments)]
     return tuple(map(float, subprocess.check_output(line, env=os.environ | environment).split()))
@@ -242,10 +243,10 @@ def start_up(data, klay):
         }
 
         def row(name):
-            first, *later = (command(*lines[name], NUMBA_CACHE_DIR=f"{cache}/{name}")[0] for _ in range(4))
-            return [f"`{name}`", f"{first:.2f} s", f"{min(later):.2f} s"]
+            first, *later = (command(*lines[name], NUMBA_CACHE_DIR=f"{cache}/{name}") for _ in range(4))
+            return [f"`{name}`", *(f"{cpu:.2f} s ({wall:.2f} s)" for wall, cpu, _ in (first, min(later)))]
 
-        table(["Command", "First run, with no cache", "Later runs"], map(row, lines))
+        table(["Command", "First run, CPU (wall)", "Later runs, CPU (wall)"], map(row, lines))
 
 
 def streaming(data, klay):
@@ -259,13 +260,13 @@ def streaming(data, klay):
         scores = pl.concat([base.with_columns(pl.exclude("label") * noise).lazy()] * (rows // len(base)))
         source, target = Path(scratch, f"in.{extension}"), Path(scratch, f"out.{extension}")
         scores.sink_csv(source) if extension == "csv" else scores.sink_parquet(source, row_group_size=1 << 20)
-        spent, peak = command("infer", folder / "rules.mln", source, "-o", target)
-        return [extension, f"{rows:,}", f"{spent:.1f} s", f"{peak:.0f} MB"]
+        wall, cpu, peak = command("infer", folder / "rules.mln", source, "-o", target)
+        return [extension, f"{rows:,}", f"{cpu:.1f} s ({wall:.1f} s)", f"{peak:.0f} MB"]
 
     with tempfile.TemporaryDirectory() as scratch:
         cases = [(10**6, "csv"), (10**6, "parquet"), (10**7, "parquet")]
         table(
-            ["Road signs, file to file", "Rows", "Time", "Peak memory"],
+            ["Road signs, file to file", "Rows", "CPU (wall)", "Peak memory"],
             (row(scratch, *case) for case in cases),
         )
 

@@ -10,7 +10,7 @@ from unswayed.errors import OptionError, Place
 
 def explain(
     model: options.ModelPath,
-    scores: Annotated[Path | None, typer.Argument(metavar="[SCORES]", help=options.SCORES_HELP)] = None,
+    scores: Annotated[Path | None, typer.Argument(metavar="SCORES", help=options.SCORES_HELP)] = None,
     row: Annotated[int | None, typer.Option(metavar="N", min=1, help="Counted from 1. [default: 1]")] = None,
     query: Annotated[
         list[str] | None,

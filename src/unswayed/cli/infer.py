@@ -12,7 +12,7 @@ def infer(
     model: options.ModelPath,
     scores: Annotated[
         Path | None,
-        typer.Argument(metavar="[SCORES]", help=options.SCORES_HELP),
+        typer.Argument(metavar="SCORES", help=options.SCORES_HELP),
     ] = None,
     output: options.Output = options.STANDARD_OUTPUT,
     query: options.Queries = None,
