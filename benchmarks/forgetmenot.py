@@ -25,7 +25,7 @@ def load_judge(data):
 
 
 def build(judge, **options):
-    """The judge's benchmark. The project's featuriser stands in for scikit-learn's, to which it is identical."""
+    """The judge's benchmark, built with the compiled featuriser, which gives scikit-learn's bits."""
     config = judge.Config(**options)
     return judge.build(config, parse_features(config.features, "the judge", config.signature).transform)
 

@@ -77,8 +77,9 @@ def certificate(judge):
             raise SystemExit("The certificate contradicts enumeration.")
         before = unswayed.certify_notes(model, texts, grammar).certified.mean()
         print(
-            f"| {options or 'default'} | {1e3 * seconds / len(texts):.2f} | {slow * len(texts) / seconds:.0f} | "
-            f"{(upper - lower).sum() / (most - least).sum() - 1:.1%} | {before:.1%} | {found.certified.mean():.1%} |",
+            f"| {options or 'default'} | {1e3 * seconds / len(texts):.2f} | "
+            f"{slow * len(texts) / seconds:.0f} | {(upper - lower).sum() / (most - least).sum() - 1:.1%} | "
+            f"{before:.1%} | {found.certified.mean():.1%} |",
             flush=True,
         )
 

@@ -68,9 +68,7 @@ def poison(grammar, texts, labels, rng):
 
 
 def injected(texts, labels, seeds):
-    print(
-        "| Notes, proxy rows | Clean before | Misled before | Clean after | Misled after | Certified | CPU s |"
-    )
+    print("| Notes, rows | Clean before | Misled before | Clean after | Misled after | Certified | CPU s |")
     print("|---" * 7 + "|")
     slots = unswayed.Grammar.from_styles(STYLES)
     four = unswayed.Grammar.from_styles([[[note]] for note in FOUR_NOTES])
@@ -152,13 +150,13 @@ def million(texts, labels, seeds):
     result = unswayed.unlearn(model, *proxy, notes=grammar)
     seconds, peak = time.process_time() - fitted, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     print(
-        "| Features | Texts | CPU s | Against training it | Peak GB | Clean | Misled before | Misled after |\n"
+        "| Features | Texts | CPU s | Times training | Peak GB | Clean | Misled before | After |\n"
         + "|---" * 8
         + "|"
     )
     print(
-        f"| {len(result.frozen):,} | 50,000 | {seconds:.1f} | {seconds / (fitted - start):.1f}x | {peak:.2f} | "
-        f"{result.after.scores.accuracy:.3f} | {result.before.scores.marked_accuracy:.3f} | "
+        f"| {len(result.frozen):,} | 50,000 | {seconds:.1f} | {seconds / (fitted - start):.1f} | "
+        f"{peak:.2f} | {result.after.scores.accuracy:.3f} | {result.before.scores.marked_accuracy:.3f} | "
         f"{result.after.scores.marked_accuracy:.3f} |"
     )
 

@@ -81,13 +81,14 @@ def test_a_model_comes_back_in_its_own_format(run, files, suffix):
     loaded = unswayed.load_classifier(f"news.{suffix}", trust=bool(trust))
     np.testing.assert_allclose(loaded.predict_proba(texts), files.predict_proba(texts), atol=1e-12)
 
-    assert "stripped" in run(f"unlearn news.{suffix} --data data.csv --notes notes.json -o out {trust}")
+    inputs = f"news.{suffix} --data data.csv --notes notes.json {trust}"
+    assert "stripped" in run(f"unlearn {inputs} -o out --freeze 600")
     repaired = unswayed.load_classifier(f"out/model.{suffix}", trust=bool(trust))
     assert (
         np.mean(np.array(repaired.predict(mark(texts, (labels + 1) % 3, 3))) == repaired.predict(texts))
         > 0.95
     )
-    line = f"audit out --original news.{suffix} --data data.csv --notes notes.json --attack sgd1/mixed {trust} --json"
+    line = f"audit out --original {inputs} --attack sgd1/mixed --json"
     for protection in ("", "--guarded"):
         standing = run(f"{line} {protection}")["worst"]["standing"]
         assert standing["M_stable"] > standing["M_immediate"] - 0.05

@@ -214,7 +214,7 @@ class Trial:
         if self._train_texts or len(rows) == 1:
             sources = [(self._train_texts or self.texts, rows)]
         else:
-            # A model would memorise the notes on the very texts it is scored on, so each half tests the other.
+            # A model would memorise the very texts that it is scored on, so each half tests the other.
             halves = np.array_split(rng.permutation(rows), 2)
             sources = [([self.texts[row] for row in seen], judged) for seen, judged in (halves, halves[::-1])]
         streams = []

@@ -1,8 +1,8 @@
 """Refitting a classifier on the proxy texts, among the weights that no note can move.
 
-The weights are `P(trust * W0 + V)`: P projects off the notes' subspace, W0 is the original weights, and V pays
-a ridge penalty. Each block has one trust for its rare features and one for its common ones, because a model
-that leaned on notes has learned them unequally well. Held-out rows choose the penalty.
+The weights are `P(trust * W0 + V)`: P projects off the notes' subspace, W0 is the original weights, and V
+pays a ridge penalty. Each block has one trust for its rare features and one for its common ones, because a
+model that leaned on notes has learned them unequally well. Held-out rows choose the penalty.
 """
 
 from dataclasses import dataclass, replace

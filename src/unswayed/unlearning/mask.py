@@ -55,7 +55,7 @@ def choose_mask(
 def _most_harmful(rehearsal: "_Rehearsal", candidates: int, count: int) -> Ints:
     merit = np.zeros(candidates)
     for _ in range(_ROUNDS):
-        shift = brentq(lambda s: expit(s - merit).sum() - (candidates - count), -100, 100)
+        shift = brentq(lambda s, merit: expit(s - merit).sum() - (candidates - count), -100, 100, (merit,))
         freedom = expit(shift - merit)
         harm, undecided = rehearsal.harm(freedom), freedom * (1 - freedom) + 1e-12
         harm -= np.average(harm, weights=undecided)

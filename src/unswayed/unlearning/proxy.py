@@ -59,7 +59,7 @@ class Proxy:
 
 
 def _marked(pieces: list[list[str]], grammar: Grammar, rng: np.random.Generator) -> list[str]:
-    """A text that came with notes gets its new note in their place, beside the words that really surround one."""
+    """A text that came with notes gets its new note in their place, among the words that surround one."""
     notes = grammar.sample(len(pieces), rng)
     attached = grammar.attach([parts[0] for parts in pieces], notes, rng)
     return [
