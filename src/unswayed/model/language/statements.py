@@ -233,7 +233,8 @@ def _rule(line: Line, text: Text) -> Written:
         raise text.error(line.start, "functions are not supported. Use a predicate with a `!` argument.")
     if re.match(r",[0-9]", code[length : length + 2]):
         raise text.error(line.start + length, "a weight has a decimal point, not a comma. Replace it.")
-    node = parse_node(code[length : len(code) - hard], text, line.start + length)
+    at = len(code) - len(code[length:].lstrip())
+    node = parse_node(code[at : len(code) - hard], text, line.start + at)
     if not length and not hard:
         message = (
             "this rule has neither a weight nor a full stop. "
@@ -242,7 +243,7 @@ def _rule(line: Line, text: Text) -> Written:
         raise text.error(line.start + len(code), message)
     weight = weight_value(code[:length], text, line.start) if length else math.inf
     span = length if math.isfinite(weight) and "\n" not in code[:length] else 0
-    return Written(node, weight, _source(line, text, span), line.start + length)
+    return Written(node, weight, _source(line, text, span), line.start + at)
 
 
 def statements(text: Text) -> Iterator[Statement]:
