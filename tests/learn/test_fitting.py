@@ -2,7 +2,6 @@ import json
 import pickle
 
 import numpy as np
-import pandas as pd
 import polars as pl
 import pytest
 from scipy.special import expit
@@ -39,10 +38,12 @@ def signs(rows, seed=0):
     return table | {"octagon": octagon, "green": green, "label": label}
 
 
-def assert_text_is_the_model(result, table, **options):
-    again = Reasoner(parse_rules(result.rules, **options))
-    ours, theirs = (pd.DataFrame(r.marginals(table))[list(again.columns)] for r in (result.reasoner, again))
-    np.testing.assert_allclose(ours, theirs, rtol=1e-12)
+def assert_text_holds_the_fit(result):
+    model = result.model  # which was read from the text
+    weights = {rule.source: rule.weight for rule in model.rules if rule.weight is not None}
+    written = sorted((source.text.split(" ", 1)[1], weight) for source, weight in weights.items())
+    assert written == sorted((weight.formula, weight.after) for weight in result.summary.weights)
+    assert dict(model.trust) == result.summary.trust
 
 
 def test_true_weights_are_recovered_from_partial_labels():
@@ -63,7 +64,7 @@ def test_the_file_keeps_comments_and_a_second_fit_adds_nothing():
     first = fit(PETS, table)
     for kept in ("// Pets, by the vet.\nlatent pet\n", " dog => pet  // usually\n/* less sure */ "):
         assert kept in first.rules
-    assert_text_is_the_model(first, table)
+    assert_text_holds_the_fit(first)
     second = fit(first.rules, pets(300, 1, (0.0, 3.0, -1.0)))
     assert second.summary.choice is Choice.FITTED
     assert second.rules.count("\n") == first.rules.count("\n")
@@ -81,7 +82,21 @@ def test_groundings_share_their_weight_and_their_bias(variable):
     table |= {f"label:Ill({n})": rng.random(2000) < true.probability(f"Ill({n})", table) for n in people[:2]}
     result = fit(f"{head}0 {rule}", table, keep="trust")
     np.testing.assert_allclose([w.after for w in result.summary.weights], [2, -1.5], atol=0.2)
-    assert_text_is_the_model(result, table)
+    assert_text_holds_the_fit(result)
+
+
+def test_evidence_files_and_latent_states(tmp_path):
+    (tmp_path / "facts.db").write_text("Near(Ann)\n!Near(Bo)\n")
+    rules = 'Near(who)\nHeard(who)\nlatent mood = {v, "so-so"}\n1 Near(x) ^ Heard(x) => mood="v"\n'
+    heard = np.arange(400) % 2
+    table = {
+        "Heard(Ann)": heard * 1.0,
+        "label:mood": np.where(heard | (np.arange(400) % 8 == 0), "v", "so-so"),
+    }
+    result = fit(rules, table, evidence=tmp_path / "facts.db", keep="trust")
+    assert_text_holds_the_fit(result)
+    answers = [result.reasoner.probability("mood=v", {"Heard(Ann)": value}) for value in (0, 1)]
+    np.testing.assert_allclose(answers, [0.25, 1], atol=0.05)
 
 
 def test_a_useless_sensor_loses_its_trust_and_a_good_one_helps():
@@ -143,7 +158,7 @@ def test_a_hierarchy_gains_soft_rules_unless_told_not_to():
     rules, test = 'dog => pet.\ncat => pet.\n"v" => "wild/feral".', hierarchy(4000, 1)
     result = fit(rules, hierarchy(400, 0))
     assert "pet => dog v cat" in result.rules
-    assert_text_is_the_model(result, test)
+    assert_text_holds_the_fit(result)
     plain = fit(rules, hierarchy(400, 0), new_rules=False)
     assert not plain.summary.weights
     answers, names = [r.reasoner.marginals(test) for r in (result, plain)], result.reasoner.columns
@@ -228,7 +243,7 @@ def test_suggestions_are_new_irredundant_and_not_chance():
     found = {suggestion.rule for suggestion in result.summary.suggestions}
     assert found == {"puppy => dog.", "cat => animal.", "at_most_one(dog, cat)."}
     assert "\n// puppy => dog.\n" in result.rules
-    assert_text_is_the_model(result, table)
+    assert_text_holds_the_fit(result)
 
 
 def test_average_precision_is_scikit_learns():

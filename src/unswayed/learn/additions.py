@@ -15,6 +15,7 @@ from unswayed.model.language.syntax import quote
 from unswayed.model.text import STRING, Text
 
 ADDED = "<fit>"
+_KEYWORDS = ("v", "exist", "exists", "forall")
 
 
 class Kind(Enum):
@@ -57,11 +58,11 @@ class Spelling:
     def ground(self, atom: Atom) -> str:
         variable = self._model.variables[atom.variable]
         if variable.states is not None:
-            return f"{quote(variable.name)}={quote(variable.states[atom.state])}"
+            return f"{_name(variable.name)}={_name(variable.states[atom.state])}"
         if predicate := self.predicate(atom):
             constants = variable.name[len(predicate) + 1 : -1].split(",")
             return f"{predicate}({', '.join(map(_quoted, constants))})"
-        return _quoted(variable.name) if variable.name == "v" else quote(variable.name)
+        return _name(variable.name)
 
     def general(self, atom: Atom) -> str:
         """With a variable for each argument, so that a rule is shared by all of the predicate's atoms."""
@@ -73,6 +74,11 @@ class Spelling:
 
 def _quoted(name: str) -> str:
     return f'"{name}"' if quote(name) == name else quote(name)
+
+
+def _name(name: str) -> str:
+    """In quotes if it could be taken for a number or a keyword."""
+    return name if name.isidentifier() and name.lower() not in _KEYWORDS else _quoted(name)
 
 
 def _unit(formula: Formula) -> Atom | None:

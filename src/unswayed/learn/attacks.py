@@ -55,7 +55,8 @@ def _other_sizes(attack: Attack) -> list[float]:
 
 
 def _regions(attack: Attack, sample: Sample) -> Iterator[tuple[Region, float]]:
-    shares = dict.fromkeys(_other_sizes(attack), _SHARE_OF_OTHER_SIZES) | {attack.threat.size: 1.0}
+    others = [] if sample.is_wide else _other_sizes(attack)
+    shares = dict.fromkeys(others, _SHARE_OF_OTHER_SIZES) | {attack.threat.size: 1.0}
     for size, share in shares.items():
         yield attack.region(sample.values, sample.scores, np.array([size])), share
 

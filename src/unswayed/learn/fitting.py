@@ -190,7 +190,7 @@ def fit(
         rows=len(labelled),
         rows_used=len(sample),
         rows_held_out=len(held_out),
-        threat=job and job.threat_in_words,
+        threat=job.threat_in_words if job else None,
         choice=best.choice,
         penalty=best.penalty,
         loses_to_sensors=not about_as_good(ours, theirs * (1 + _ROUNDING_OF_LOSS)),
@@ -202,4 +202,9 @@ def fit(
     )
     rules = None if text is None else _with_suggestions(draft.written_into(text, written), summary)
     inputs = tuple(path for path in named if isinstance(path, str | os.PathLike) and path is not text)
-    return FitResult(Reasoner(draft.applied(written), threads=reasoner.threads), rules, summary, inputs)
+    if rules is None:
+        return FitResult(Reasoner(draft.applied(written), threads=reasoner.threads), None, summary, inputs)
+    # Reading the new text shows that it loads, and makes the result just what its file will be.
+    return FitResult(
+        open_model(rules, evidence=evidence, closed_world=closed_world)[0], rules, summary, inputs
+    )

@@ -10,7 +10,7 @@ from unswayed.learn.parameters import Parameters
 
 LABEL_NOISE = 1e-9
 _CELLS_IN_CACHE = 1 << 16
-_FEWEST_ROWS_AT_ONCE = 64
+_FEWEST_ROWS_AT_ONCE = 160
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,6 +15,8 @@ from unswayed.reasoner.exposure import Intervals, attacked_lines, check_votes, o
 from unswayed.reasoner.labels import LabelReader, Labels
 from unswayed.reasoner.summaries import subject_of
 
+_MOST_NARROW_LINES = 128
+
 
 @dataclass(frozen=True, eq=False)
 class Subject:
@@ -41,6 +43,11 @@ class Sample:
 
     def __len__(self) -> int:
         return int(self.truth.shape[1])
+
+    @property
+    def is_wide(self) -> bool:
+        """Each step is then dear, and refinements that gain little are left out."""
+        return len(self.given) > _MOST_NARROW_LINES
 
     def rows(self, rows: Ints | Bools) -> "Sample":
         values, scores, truth = (array[:, rows] for array in (self.values, self.scores, self.truth))

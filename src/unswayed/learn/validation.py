@@ -18,6 +18,7 @@ from unswayed.reasoner.exposure import SensorsAlone
 
 PENALTIES = (1000.0, 100.0, 10.0, 1.0, 0.1)
 _FOLDS, _ENOUGH_ROWS, _ENOUGH_LABELS = 5, 1000, 50_000
+_COST_OF_THREAT = 5  # about how many times each row is then looked at
 _STEPS, _FINAL_STEPS = 25, (30, 100)
 _LEAST_PROBABILITY = float(np.finfo(float).eps)  # as in scikit-learn's log-loss
 _TIE_BREAK = 1e-9
@@ -148,7 +149,8 @@ class Folds:
     def __init__(self, sample: Sample, rng: np.random.Generator) -> None:
         count = min(_FOLDS, len(sample))
         fold = sample.folds(count, rng)
-        enough = min(_ENOUGH_ROWS / len(sample), _ENOUGH_LABELS / np.count_nonzero(sample.truth >= 0))
+        labels = np.count_nonzero(sample.truth >= 0) * (_COST_OF_THREAT if sample.attack else 1)
+        enough = min(_ENOUGH_ROWS / len(sample), _ENOUGH_LABELS / labels)
         held = [np.flatnonzero(fold == number) for number in range(min(count, math.ceil(count * enough)))]
         self._sample = sample
         self._splits = [(sample.rows(fold != number), sample.rows(rows)) for number, rows in enumerate(held)]
@@ -183,7 +185,8 @@ class Folds:
 
         def finish() -> Draft:
             found = moves[0]
-            for steps in _FINAL_STEPS if penalty < math.inf else ():
+            rounds = _FINAL_STEPS[:1] if self._sample.is_wide else _FINAL_STEPS
+            for steps in rounds if penalty < math.inf else ():
                 found = learner.descended(self._sample, penalty, found, steps)
             return learner.draft(found)
 
