@@ -2,10 +2,11 @@ import sys
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from sklearn.feature_extraction.text import HashingVectorizer
 
 from unswayed.text.features import Block
-from unswayed.text.hashing import hashed_counts, supports
+from unswayed.text.hashing import hashed_counts, side_by_side, supports
 
 PIECES = [
     *"abcXYZ_09 .,'-",
@@ -72,6 +73,11 @@ def test_normalised_features_have_the_same_bits(norm):
     options = {"analyzer": "char_wb", "ngram_range": (3, 5), "n_features": 64}
     block = Block(HashingVectorizer(norm=None, **options), norm=norm)
     assert_identical(block.transform(texts), HashingVectorizer(norm=norm, **options).transform(texts))
+
+
+def test_blocks_are_joined_as_scipy_joins_them():
+    parts = [sp.random(30, width, 0.3, "csr", random_state=width) for width in (5, 1, 9)]
+    assert_identical(side_by_side(parts), sp.hstack(parts, "csr"))
 
 
 def test_other_options_and_lone_surrogates_go_to_scikit_learn():

@@ -43,6 +43,12 @@ def used_columns(*matrices: Sparse) -> Ints:
     return np.flatnonzero(used)
 
 
+def _worth_compiling(texts: Sequence[str]) -> bool:
+    # A contest entry ships without the compiled featuriser.
+    long_enough = sum(map(len, texts[:_WORTH_COMPILING])) >= _WORTH_COMPILING
+    return long_enough and find_spec("unswayed.text.hashing") is not None
+
+
 def _normalise(matrix: Sparse, norm: Norm) -> Sparse:
     from sklearn.utils import sparsefuncs_fast
 
@@ -93,8 +99,7 @@ class Block:
     def counts(self, texts: Sequence[str]) -> Sparse:
         if not len(texts):
             return sp.csr_matrix((0, self.size))
-        # A contest entry ships without the compiled featuriser.
-        if self.hashed and sum(map(len, texts)) >= _WORTH_COMPILING and find_spec("unswayed.text.hashing"):
+        if self.hashed and _worth_compiling(texts):
             from unswayed.text.hashing import hashed_counts
 
             return hashed_counts(self.counter, texts)
@@ -147,7 +152,13 @@ class Features:
 
     def transform(self, texts: Sequence[str]) -> Sparse:
         parts = [block.transform(texts) for block in self.blocks]
-        return _normalise(parts[0] if len(parts) == 1 else sp.hstack(parts, format="csr"), self.norm)
+        if len(parts) == 1:
+            return _normalise(parts[0], self.norm)
+        if any(block.hashed for block in self.blocks) and _worth_compiling(texts):
+            from unswayed.text.hashing import side_by_side
+
+            return _normalise(side_by_side(parts), self.norm)
+        return _normalise(sp.hstack(parts, format="csr"), self.norm)
 
 
 @dataclass(frozen=True, eq=False)

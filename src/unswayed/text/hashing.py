@@ -15,6 +15,7 @@ from numba import types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+from unswayed.arrays import Floats, Ints
 from unswayed.jit import kernel
 
 Bytes = NDArray[np.uint8]
@@ -22,7 +23,7 @@ Positions = NDArray[np.int64]
 
 _ANALYZERS = ("word", "char", "char_wb")
 _WORD, _CHAR, _CHAR_WB = range(3)
-_OTHER, _LETTER, _SPACE = range(3)
+_OTHER, _LETTER, _SPACE, _WIDE = range(4)
 _TOKEN_PATTERN = r"(?u)\b\w\w+\b"
 _MAX_FEATURES = 1 << 24
 _BATCH = 1 << 18  # characters at a time, so that scratch space stays in cache
@@ -32,7 +33,8 @@ def _kind(character: str) -> int:
     return _LETTER if re.match(r"\w", character) else _SPACE if character.isspace() else _OTHER
 
 
-_ASCII_KINDS = np.array([_kind(chr(code)) for code in range(128)], np.uint8)
+_KIND_OF_BYTE = bytes(_kind(chr(code)) if code < 128 else _WIDE for code in range(256))
+_CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
 
 
 def supports(vectorizer: Any) -> bool:
@@ -75,14 +77,13 @@ def hashed_counts(vectorizer: Any, texts: Sequence[str]) -> Any:
     first = 0
     while first < len(texts):
         last = max(first + 1, int(np.searchsorted(offsets, offsets[first] + _BATCH, "right")) - 1)
-        joined = "".join(prepared[first:last])
         try:
-            encoded = np.frombuffer(joined.encode(), np.uint8)
+            encoded = "".join(prepared[first:last]).encode()
         except UnicodeEncodeError:  # A lone surrogate: scikit-learn fails only if it lands in an n-gram.
             return sp.csr_matrix(vectorizer.transform(texts), dtype=np.float64)
         _count_rows(
-            encoded, _kinds(joined, encoded), lengths[first:last], analyzer, shortest, longest,
-            bool(vectorizer.alternate_sign), totals, indptr[first : last + 1], indices, values,
+            np.frombuffer(encoded, np.uint8), _kinds(encoded), lengths[first:last], analyzer, shortest,
+            longest, bool(vectorizer.alternate_sign), totals, indptr[first : last + 1], indices, values,
         )  # fmt: skip
         first = last
     indices.resize(indptr[-1], refcheck=False)
@@ -90,14 +91,39 @@ def hashed_counts(vectorizer: Any, texts: Sequence[str]) -> Any:
     return sp.csr_matrix((values, indices, indptr), (len(texts), size))
 
 
-def _kinds(text: str, encoded: Bytes) -> Bytes:
+def side_by_side(parts: Sequence[Any]) -> Any:
+    """`scipy.sparse.hstack` with one copy, not two. Copying is a large share of what remains to be done."""
+    indptr = np.sum([part.indptr for part in parts], axis=0, dtype=np.int64)
+    width = sum(part.shape[1] for part in parts)
+    indices, values = np.empty(indptr[-1], np.int32 if width < 2**31 else np.int64), np.empty(indptr[-1])
+    cursors, offset = indptr[:-1].copy(), 0
+    for part in parts:
+        _append_rows(part.indptr, part.indices, part.data, offset, cursors, indices, values)
+        offset += part.shape[1]
+    return sp.csr_matrix((values, indices, indptr), (len(cursors), width))
+
+
+@kernel
+def _append_rows(
+    indptr: Ints, columns: Ints, data: Floats, offset: int, cursors: Positions, indices: Ints, values: Floats
+) -> None:
+    for row in range(len(cursors)):
+        source, target, count = indptr[row], cursors[row], indptr[row + 1] - indptr[row]
+        for i in range(count):
+            indices[np.uint64(target + i)] = columns[np.uint64(source + i)] + offset
+            values[np.uint64(target + i)] = data[np.uint64(source + i)]
+        cursors[row] += count
+
+
+def _kinds(encoded: bytes) -> Bytes:
     """Whether each character is a letter, a space or neither, by this interpreter's own Unicode tables."""
-    if len(encoded) == len(text):
-        return _ASCII_KINDS.take(encoded)
-    codes = np.frombuffer(text.encode("utf-32-le"), np.uint32)
-    kinds = _ASCII_KINDS.take(codes, mode="clip")
-    wide = np.flatnonzero(codes > 127)
-    distinct, inverse = np.unique(codes[wide], return_inverse=True)
+    # One byte is left for each character: its kind, or a mark for those beyond ASCII.
+    kinds = np.frombuffer(bytearray(encoded).translate(_KIND_OF_BYTE, _CONTINUATION_BYTES), np.uint8)
+    wide = np.flatnonzero(kinds == _WIDE)
+    characters = encoded.translate(None, bytes(range(128))).decode()
+    distinct, inverse = np.unique(
+        np.frombuffer(characters.encode("utf-32-le"), np.uint32), return_inverse=True
+    )
     kinds[wide] = np.array([_kind(chr(code)) for code in distinct.tolist()], np.uint8)[inverse]
     return kinds
 
