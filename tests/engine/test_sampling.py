@@ -108,7 +108,7 @@ def test_a_deep_hierarchy_that_no_block_holds(monkeypatch):
     rng = np.random.default_rng(3)
     arcs = {(child, int(rng.integers(max(child - 12, 0), child))) for child in [*range(1, 150)] * 2}
     model = Model(booleans(150), tuple(Rule(implies(*arc)) for arc in sorted(arcs)))
-    scores = rng.uniform(0.3, 0.8, (150, 3))
+    scores = rng.uniform(0.3, 0.8, (150, 5))
     scores[60, 0], scores[70, 1] = 1, 0
     assert_sampled_well(*compare(model, scores, table_size=2))
 
