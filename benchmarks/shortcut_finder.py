@@ -33,7 +33,7 @@ def search(texts, labels):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=Path("../shared/data"))
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--seed", type=int, default=3)
     options = parser.parse_args()
     sys.path.append(str(options.data.parent / "tools"))
     import forget_judge as judge

@@ -74,5 +74,5 @@ def against_notes(
         **{field.name: getattr(job, field.name) for field in fields(job)},
         sensors=TextSensors(loaded, texts.load_notes(notes)),
         atoms=atoms_of(loaded, job.reasoner),
-        text=text or "text",
+        text=text,
     )

@@ -13,7 +13,7 @@ from unswayed.arrays import Bools, Ints
 from unswayed.finding.tokens import Tokens
 from unswayed.text.grammar import MAX_OPTION_LENGTH, PREFIX, SUFFIX, join_options
 
-_LONGEST_GAP = 4  # tokens of common wording that a note may hold between its fixed phrases
+_LONGEST_GAP = 6  # tokens of common wording that a note may hold between its fixed phrases
 _LONG_NOTE = 7  # words, from which fixed wording is a note even in the middle of a sentence
 _MOSTLY = 0.8
 
@@ -58,7 +58,8 @@ def find_boilerplate(texts: Sequence[str], least: int) -> list[Boilerplate]:
     if not tokens.is_word.any():
         return []
     runs = _Runs(tokens, *_fixed_runs(tokens, least))
-    by_wording, wording = defaultdict(list), np.zeros(len(runs.first), np.int64)
+    by_wording: dict[bytes, list[int]] = defaultdict(list)
+    wording = np.zeros(len(runs.first), np.int64)
     for run in np.flatnonzero(runs.leaves_text).tolist():
         alike = by_wording[tokens.code[runs.first[run] : runs.last[run]].tobytes()]
         alike.append(run)
@@ -101,7 +102,9 @@ def _fixed_runs(tokens: Tokens, least: int) -> tuple[Ints, Ints]:
     # Neighbouring clauses make one note, as in "Note: filed late.", if each is seldom seen alone.
     touches = (last[:-1] == first[1:]) & ~tokens.text_break[first[1:]]
     joined = (np.append(touches, False) | np.append(False, touches))[: len(first)]
-    kept = np.append(0, np.cumsum(tokens.pairs_kept_to(_cover(size, first[joined], last[joined]), least)))
+    kept = np.append(
+        0, np.cumsum(tokens.pairs_kept_to(_cover(size, first[joined], last[joined]), least // 2))
+    )
     alone = (kept[last] == kept[first]) & (last - first > 1)
     cuts = tokens.text_break.copy()
     cuts[first[alone]] = cuts[last[alone]] = True

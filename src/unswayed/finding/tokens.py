@@ -77,7 +77,11 @@ class Tokens:
         word has a life elsewhere, and in "(Reuters)" the word has none.
         """
         size = len(self.code)
-        fixed, linked = self._edge_words(least), np.zeros(size + 1, bool)
+        # A rare option of a slot recurs less than its note does, so a link needs half as many uses.
+        fixed, linked = (
+            self._edge_words(least),
+            np.append(False, np.bincount(self.pair)[self.pair] >= least // 2),
+        )
         spread: Floats = np.where(self.is_word, self.spread, np.inf)
         at = np.flatnonzero(self.spread >= least)
         gram, rarest = self.code[at], spread[at]
@@ -86,10 +90,9 @@ class Tokens:
             at, gram, rarest = at[goes_on], gram[goes_on], rarest[goes_on]
             gram = np.unique(gram * size + self.code[at + length - 1], return_inverse=True)[1]
             count = self.texts_with(gram, at)
-            at, gram, rarest, count = (array[count >= least] for array in (at, gram, rarest, count))
+            recurs = count >= least
+            at, gram, rarest, count = at[recurs], gram[recurs], rarest[recurs], count[recurs]
             rarest = np.minimum(rarest, spread[at + length - 1])
-            if length == 2:
-                linked[at + 1] = True
             # A phrase that ran over a clause's end would take in the first word of the text beside it.
             clauses = self.clause_words[0]
             within = clauses[at] == clauses[at + length - 1]

@@ -49,7 +49,7 @@ class NotesJob(CertifyJob):
 
     sensors: TextSensors
     atoms: tuple[str, ...]  # theirs, as the model spells them
-    text: str = "text"
+    text: str | None = None  # by default, text or sentence
     threat: Threat | Intervals = field(default_factory=lambda: Shift(0))
 
     def __post_init__(self) -> None:
@@ -77,8 +77,9 @@ class NotesJob(CertifyJob):
     def _texts(self, table: Any, source: str) -> tuple[str, list[str]]:
         names = list(table if isinstance(table, dict) else table.columns)
         index = NameIndex(names)
-        if (name := index.find(self.text)) is None:
-            raise DataError(f"{source} has no column {self.text!r} of texts. {suggestion(self.text, names)}")
+        wanted = self.text or "text"
+        if (name := index.find(wanted) or index.find(self.text or "sentence")) is None:
+            raise DataError(f"{source} has no column {wanted!r} of texts. {suggestion(wanted, names)}")
         for taken in filter(None, map(index.find, self.atoms)):
             raise DataError(
                 f"{source} has a column {taken!r}, which a text sensor scores too. If it holds the truth, "
@@ -92,11 +93,12 @@ class NotesJob(CertifyJob):
         own, low, high = (
             dict(zip(self.atoms, a, strict=True)) for a in (self.sensors.scores(texts), lower, upper)
         )
+        table = scores | own if isinstance(scores, dict) else scores.with_columns(**own)
         boxed = CertifyJob(
             self.reasoner, self.query, self.label, (*self.carry, name), threat=Intervals(low, high),
             attacked=self.atoms, threshold=self.threshold, verdicts_only=self.verdicts_only, work=self.work,
             method=self.method,
-        ).certify(scores | own if isinstance(scores, dict) else scores.with_columns(**own), place)  # fmt: skip
+        ).certify(table, place)  # fmt: skip
         search = self._search(boxed, texts, worst)
         fields = (boxed.batch, boxed.threat, boxed.attacked, _settled(boxed.found, search), boxed.impossible)
         return NotesCertified(self, *fields, None, search.flips)
