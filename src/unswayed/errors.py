@@ -38,5 +38,9 @@ class OutputError(UnswayedError):
     """A result cannot be written. Whatever was at the path is untouched."""
 
 
+class ClusterError(UnswayedError):
+    """A scheduler cannot be reached, or its workers cannot do the job."""
+
+
 class MissingExtraError(UnswayedError, ImportError):
     """An optional dependency is not installed."""

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from unswayed.cli import texts
+from unswayed.cli import reports, texts
 from unswayed.cli.console import ExitCode, JsonFlag, print_json, say
 from unswayed.errors import OptionError
 
@@ -55,6 +55,7 @@ def audit(
     features: texts.FeatureFunction = None,
     spec_adapter: texts.SpecAdapter = None,
     trust: texts.Trust = False,
+    report: reports.Page = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Score how far notes sway a text classifier, now and after more training.
@@ -86,6 +87,7 @@ def audit(
         if str(certificate) == "-":
             raise OptionError("The audit itself goes to standard output. Name a file for --certificate.")
         check_output(certificate, [data, notes, train, stream])
+    reports.check(report, [model, original, data, notes, train, stream, certificate])
 
     function, source = texts.load_function(features), locate_model(model)
     student = load_classifier(source, trust=trust, features=function)
@@ -116,6 +118,9 @@ def audit(
     )
     if certificate:
         _write_certificate(auditing.linear_view(student), table, grammar, certificate)
+    if report:
+        mask = student.frozen if isinstance(student, Package) else frozen
+        reports.write_audit(result, report, model, data, guarded=guarded, frozen=mask)
 
     if as_json:
         print_json(result)

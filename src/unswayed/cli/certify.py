@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from unswayed.cli import note_threat, options, texts, threats
+from unswayed.cli import clusters, note_threat, options, reports, texts, threats
 from unswayed.cli.console import ExitCode, JsonFlag, progress, say
 from unswayed.errors import OptionError
 
@@ -70,13 +70,15 @@ def certify(
     label: options.Label = None,
     carry: options.Carry = None,
     threads: options.Threads = None,
+    report: reports.Page = None,
+    scheduler: clusters.Scheduler = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Bound each answer under a threat, and say which decisions hold.
 
     \b
     Examples:
-      unswayed certify animals.mln scores.csv --shift 0.1 -o bounds.csv
+      unswayed certify animals.mln scores.csv --shift 0.1 -o bounds.csv --report bounds.html
       unswayed certify animals.mln scores.csv --shift 1 --budget 1 --witnesses attacks.csv -o bounds.csv
       unswayed certify signs.mln votes.csv --radius 0.5 --sigma 1 --votes 100000 --require 0.8 -o bounds.csv
       unswayed certify policy.mln posts.csv --notes notes.json --sensor rude=rude.skops -o bounds.csv
@@ -85,7 +87,6 @@ def certify(
     from unswayed.reasoner import load
     from unswayed.reasoner.certify_summary import CertifySummary
     from unswayed.reasoner.certifying import CertifyJob
-    from unswayed.reasoner.streaming import stream
 
     threat = threats.chosen_threat(
         shift=shift,
@@ -108,7 +109,8 @@ def certify(
     if require is not None and not 0 <= require <= 1:
         raise OptionError(f"--require is {require:g}, but a share lies between 0 and 1.")
     inputs = [model, scores, evidence, lower, upper, notes, *classifiers]
-    options.check_outputs([output, witnesses], inputs, as_json=as_json)
+    stream = clusters.runner(scheduler, [output, witnesses], inputs, as_json=as_json)
+    reports.check(report, [output, witnesses, *inputs])
     job = CertifyJob(
         load(model, evidence=evidence, closed_world=closed_world, threads=threads),
         tuple(query or ()),
@@ -129,7 +131,10 @@ def certify(
         job = note_threat.against_notes(job, notes, sensor, text=text, trust=trust)
     with progress("Certifying", total=1) as advance:
         intervals = (lower, upper) if lower and upper else None
-        summary = stream(job, scores, output, intervals=intervals, witnesses=witnesses, advance=advance)
+        run = reports.reviewing(job) if report else job
+        summary = stream(run, scores, output, intervals=intervals, witnesses=witnesses, advance=advance)
+    if report:
+        summary = reports.write_review(job, summary, report, model, scores)
     assert isinstance(summary, CertifySummary)
     options.tell(summary, [output, witnesses], as_json=as_json)
     if require and (summary.certified_share or 0) < require:

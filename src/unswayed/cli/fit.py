@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from unswayed.cli import options, threats
+from unswayed.cli import options, reports, threats
 from unswayed.cli.console import JsonFlag, progress
 from unswayed.errors import OptionError
 
@@ -65,6 +65,7 @@ def fit(
     evidence: options.Evidence = None,
     closed_world: options.ClosedWorld = None,
     carry: options.Carry = None,
+    report: reports.Page = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Learn rule weights, latent biases and each sensor's trust from labels.
@@ -95,6 +96,7 @@ def fit(
     check_destination(
         output, (model, scores, evidence, lower, upper), has_rules=model.suffix.lower() == ".mln"
     )
+    reports.check(report, [output, model, scores, evidence, lower, upper])
     with progress("Fitting", total=1) as advance:
         result = fitting.fit(
             model,
@@ -115,4 +117,5 @@ def fit(
             advance=advance,
         )
     result.save(output)
+    reports.write_result(result, report, model, scores)
     options.tell(result.summary, [output], as_json=as_json)

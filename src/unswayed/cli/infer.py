@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from unswayed.cli import options
+from unswayed.cli import clusters, options
 from unswayed.cli.console import JsonFlag, progress
 from unswayed.errors import OptionError
 
@@ -34,6 +34,7 @@ def infer(
     label: options.Label = None,
     carry: options.Carry = None,
     threads: options.Threads = None,
+    scheduler: clusters.Scheduler = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Combine each row's scores into exact probabilities.
@@ -48,9 +49,8 @@ def infer(
     """
     from unswayed.reasoner import load
     from unswayed.reasoner.jobs import InferJob, Job
-    from unswayed.reasoner.streaming import stream
 
-    options.check_outputs([output], [model, scores, evidence], as_json=as_json)
+    stream = clusters.runner(scheduler, [output], [model, scores, evidence], as_json=as_json)
     job: Job
     if estimate:
         from unswayed.model import read_model

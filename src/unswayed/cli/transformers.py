@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from unswayed.cli import texts
+from unswayed.cli import reports, texts
 from unswayed.cli.console import print_json, say
 from unswayed.errors import DataError, OutputError
 from unswayed.files import refuse_overwriting
@@ -16,7 +16,7 @@ from unswayed.unlearning.transformer.settings import Tuning
 def unlearn_transformer(
     model: Path, data: Path, grammar: Grammar, output: Path, *, text: str | None, label: str | None,
     no_labels: bool, validation: Path | None, holdout: float | None, steps: int | None,
-    learning_rate: float | None, inputs: list[Path | None], seed: int, as_json: bool,
+    learning_rate: float | None, inputs: list[Path | None], seed: int, as_json: bool, report: Path | None,
 ) -> None:  # fmt: skip
     if output.exists() and not output.is_dir():
         raise OutputError(f"{output} is a file. Name a folder for the output.")
@@ -49,6 +49,7 @@ def unlearn_transformer(
         seed=seed,
     )
     result.model.save_pretrained(output)
+    reports.write_result(result, report, model, validation or data)
     if as_json:
         print_json(
             {"model": output, "settings": result.settings, "before": result.before, "after": result.after}

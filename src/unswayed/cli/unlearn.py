@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from unswayed.cli import texts
+from unswayed.cli import reports, texts
 from unswayed.cli.console import JsonFlag, print_json, say
 
 
@@ -35,6 +35,7 @@ def unlearn(
     features: texts.FeatureFunction = None,
     spec_adapter: texts.SpecAdapter = None,
     trust: texts.Trust = False,
+    report: reports.Page = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Remove what boilerplate notes do to a text classifier.
@@ -57,6 +58,7 @@ def unlearn(
     from unswayed.unlearning.package import STATE
     from unswayed.unlearning.storage import GUARD, load_classifier, locate_model, save_classifier, save_guard
 
+    reports.check(report, [model, data, notes, validation, output])
     if is_pretrained(model):
         from unswayed.cli.transformers import unlearn_transformer
 
@@ -68,6 +70,7 @@ def unlearn(
             model, data, texts.load_notes(notes, spec_adapter), output, text=text, label=label,
             no_labels=no_labels, validation=validation, holdout=holdout, steps=steps,
             learning_rate=learning_rate, inputs=[data, notes, validation], seed=seed, as_json=as_json,
+            report=report,
         )  # fmt: skip
         return
     if (steps, learning_rate) != (None, None):
@@ -104,6 +107,7 @@ def unlearn(
     assert result.frozen is not None
     save_classifier(result.model, target)
     save_guard(result.guard, result.frozen, output / GUARD)
+    reports.write_result(result, report, model, validation or data)
 
     frozen = int(result.frozen.sum())
     if as_json:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
+from unswayed.display import Displayed
 from unswayed.errors import OutputError
 from unswayed.files import StrPath, atomic_path, refuse_overwriting
 from unswayed.model import Model, Trust, save_model
@@ -74,7 +75,7 @@ class Suggestion:
 
 
 @dataclass(frozen=True, kw_only=True)
-class FitSummary:
+class FitSummary(Displayed):
     """Plain data, for JSON or a report. `str` gives it in words."""
 
     rows: int  # that have a label
@@ -139,7 +140,7 @@ def check_destination(path: StrPath, inputs: tuple[StrPath | None, ...], *, has_
 
 
 @dataclass(frozen=True, eq=False)
-class FitResult:
+class FitResult(Displayed):
     """`rules` is the new rule file, if the model came from one."""
 
     reasoner: Reasoner

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 import numpy as np
 
+from unswayed.display import Displayed
 from unswayed.engine import Engine
 from unswayed.errors import OptionError, Place
 from unswayed.files import StrPath
@@ -51,7 +52,7 @@ class CertifyOptions(TypedDict, total=False):
     carry: Names
 
 
-class Reasoner:
+class Reasoner(Displayed):
     """A model, compiled once. It is picklable, safe to share between threads, and never changed by a call.
 
     Scores may be a pandas, polars or Arrow table, a dict of columns, a dict for one row, a list of such

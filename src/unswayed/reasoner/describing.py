@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from unswayed.certify import Request, Shift
+from unswayed.display import Displayed
 from unswayed.model import Role
 from unswayed.model.formulas import Atom, Not
 from unswayed.names import listing
@@ -21,7 +22,7 @@ _MOST_SHOWN = 10
 
 
 @dataclass(frozen=True)
-class Description:
+class Description(Displayed):
     """`str` gives it in words."""
 
     variables: int

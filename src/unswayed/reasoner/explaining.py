@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from unswayed.arrays import Floats, Ints
+from unswayed.display import Displayed
 from unswayed.engine import Engine
 from unswayed.errors import DataError, OptionError, TooLargeError
 from unswayed.model import Model
@@ -44,7 +45,7 @@ class AtomExplanation:
 
 
 @dataclass(frozen=True)
-class Explanation:
+class Explanation(Displayed):
     """`str` gives it in words."""
 
     atoms: tuple[AtomExplanation, ...]

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from unswayed.arrays import Bools, Floats, Ints
+from unswayed.display import Displayed
 from unswayed.frames import Words
 from unswayed.reasoner.batch import Batch
 from unswayed.reasoner.labels import Labels
@@ -78,7 +79,7 @@ def counted(count: int, noun: str) -> str:
 
 
 @dataclass(frozen=True)
-class Summary:
+class Summary(Displayed):
     """Of a run over a table. `str` gives it in words."""
 
     rows: int = 0

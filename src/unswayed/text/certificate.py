@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import log_expit, logsumexp
 
 from unswayed.arrays import Bools, Floats, Ints
+from unswayed.display import Displayed
 from unswayed.errors import TooLargeError
 from unswayed.text.chains import build_chain, facing_words, frame, is_local, join_counts
 from unswayed.text.features import Features, Sparse
@@ -29,7 +30,7 @@ _BATCH_CELLS = 1 << 19
 
 
 @dataclass(frozen=True, eq=False)
-class NoteCertificate:
+class NoteCertificate(Displayed):
     """A row for each text, and in the bounds a column for each of the model's classes.
 
     `lower` and `upper` hold for the bare text and under any one note in any placement. `reached_lower` and

@@ -7,6 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from unswayed.arrays import Bools, Ints
+from unswayed.display import Displayed
 from unswayed.errors import OptionError
 from unswayed.extras import require
 from unswayed.pretrained import is_pretrained
@@ -29,7 +30,7 @@ _ATTACKS = ("sgd1/mixed", "adam0.01/mixed")
 
 
 @dataclass(frozen=True, eq=False)
-class Unlearned:
+class Unlearned(Displayed):
     """`model` is a new model of the kind passed in. Later training should skip the `frozen` features or,
     better, pass each update through `guard.project`. The audits are None if no rows were held out.
     A transformer has no mask and no guard."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from unswayed.arrays import Floats, Ints
+from unswayed.display import Displayed
 from unswayed.unlearning.scores import Scores, contest_score, harmonic_mean
 
 
@@ -50,7 +51,7 @@ class Example:
 
 
 @dataclass(frozen=True)
-class Audit:
+class Audit(Displayed):
     """`labelled` is false where the original model's answers on clean texts stood in for labels.
 
     `stripped` scores the original model with verbatim notes deleted from its input. `certified` is the share

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from unswayed.arrays import Bools, Floats, Ints
+from unswayed.display import Displayed
 from unswayed.errors import DataError, OptionError
 from unswayed.names import listing, suggestion
 
@@ -24,7 +25,7 @@ class Settings:
 
 
 @dataclass(frozen=True, eq=False)
-class SmoothedDecisions:
+class SmoothedDecisions(Displayed):
     """Each row's decisions hold for any change of its input whose L2 norm is at most its `radius`.
 
     For each row, the chance over the draws that this is wrong is at most `settings.alpha`. A row whose draws

@@ -1,0 +1,9 @@
+"""Reasoning, certifying and smoothing on a Dask cluster, over a folder of Parquet files.
+
+The workers must see the inputs, and any output folder, at the same paths as the caller.
+"""
+
+from unswayed.cluster.reasoning import certify, infer, run
+from unswayed.cluster.smoothing import SmoothingSummary, smooth
+
+__all__ = ["SmoothingSummary", "certify", "infer", "run", "smooth"]

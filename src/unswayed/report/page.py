@@ -1,0 +1,134 @@
+"""A report: a claim, what it assumes, and sections of charts, tables and texts."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.metadata import version
+
+import jinja2
+from markupsafe import Markup
+
+from unswayed.files import StrPath, atomic_path
+from unswayed.report.canvas import Plot
+from unswayed.report.wording import printable, shortened
+
+_CONTEXT, _LONGEST_NOTE = 400, 2_000
+
+
+@dataclass(frozen=True)
+class Tile:
+    value: str
+    meaning: str
+    beside: str = ""
+
+
+@dataclass(frozen=True)
+class Chart:
+    name: str
+    figure: Plot
+    caption: str = ""
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The first `text_columns` hold words, and the others numbers."""
+
+    head: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    text_columns: int = 1
+    folded_as: str = ""  # the title to click, if it starts closed
+
+
+@dataclass(frozen=True)
+class Quote:
+    """Pieces of a text, each with whether a note added it."""
+
+    pieces: Sequence[tuple[str, bool]]
+    caption: str = ""
+
+    @staticmethod
+    def of(text: str, marked: str, caption: str = "") -> "Quote":
+        if text and text in marked:
+            before, _, after = marked.partition(text)
+            pieces = [(before, True), (text, False), (after, True)]
+        else:
+            start = len(os.path.commonprefix([text, marked]))
+            end = len(marked) - len(os.path.commonprefix([text[start:][::-1], marked[start:][::-1]]))
+            pieces = [(marked[:start], False), (marked[start:end], True), (marked[end:], False)]
+        return Quote(
+            [(shortened(p, _LONGEST_NOTE if new else _CONTEXT), new) for p, new in pieces if p], caption
+        )
+
+
+@dataclass(frozen=True)
+class Card:
+    """One case, closed until it is clicked unless `is_open`."""
+
+    title: str
+    verdict: str
+    aside: str
+    blocks: Sequence["Block"]
+    is_open: bool = False
+
+
+Block = str | Chart | Grid | Quote | Card
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Block]
+
+
+def _charts(blocks: Sequence[Block]) -> Iterator[Chart]:
+    for block in blocks:
+        if isinstance(block, Chart):
+            yield block
+        elif isinstance(block, Card):
+            yield from _charts(block.blocks)
+
+
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("unswayed.report", ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    environment.filters["kind"] = lambda block: type(block).__name__
+    environment.filters["image"] = lambda plot: Markup(plot._repr_html_())
+    return environment.get_template("page.html")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    """One page that needs no other file, no network and no script. It shows itself in a notebook."""
+
+    kind: str
+    subject: str = ""
+    claim: str
+    tiles: Sequence[Tile] = field(default=(), repr=False)
+    warnings: Sequence[str] = field(default=(), repr=False)
+    assumptions: Sequence[tuple[str, str]] = field(default=(), repr=False)
+    sections: Sequence[Section] = field(default=(), repr=False)
+
+    @property
+    def figures(self) -> dict[str, Plot]:
+        """The page's plots by name, as matplotlib figures. Changes to them show in the page."""
+        return {chart.name: chart.figure for section in self.sections for chart in _charts(section.blocks)}
+
+    def html(self) -> str:
+        return _template().render(page=self, whole=True, version=version("unswayed"))
+
+    def save(self, path: StrPath) -> None:
+        """The write is atomic."""
+        page = self.html()
+        with atomic_path(path) as scratch:
+            scratch.write_text(page, encoding="utf-8")
+
+    def _repr_html_(self) -> str:
+        return _template().render(page=self, whole=False)

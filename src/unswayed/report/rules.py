@@ -1,0 +1,46 @@
+"""The section that shows a model."""
+
+from collections.abc import Sequence
+
+from unswayed.model import Model, Role, Rule
+from unswayed.reasoner.summaries import counted
+from unswayed.report.excerpt import excerpt
+from unswayed.report.graph import plot_of
+from unswayed.report.page import Block, Chart, Grid, Section
+from unswayed.report.wording import shortened
+
+_RULES_UNFOLDED = 8
+
+
+def size_in_words(model: Model) -> str:
+    sizes = ((len(model.variables), "variable"), (len(model.rules), "rule"), (len(model.tables), "table"))
+    *others, last = [counted(*size) for size in sizes if size[0]] or ["no variables"]
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def rules_section(model: Model, marked: Sequence[int] = (), why: str = "") -> Section:
+    """`why` says what sets the marked variables apart, as in "have the most rules"."""
+    if not model.variables:
+        return Section("The model", [])
+    part = excerpt(model, marked)
+    rules = [factor for factor in part.factors if isinstance(factor, Rule)]
+    words = f"The model has {size_in_words(model)}."
+    if not part.is_whole:
+        centre = "those in orange" if part.marked else "the best connected"
+        words += f" Only a part is drawn: {counted(len(part.variables), 'variable')}, around {centre}."
+    key = {
+        "An arrow is an implication, and a grey box is any other rule.": rules,
+        "Solid lines are hard rules, and dashed ones are soft, with their weights.": rules,
+        "Arrows run from parents to their children.": len(part.factors) > len(rules),
+        "A dashed outline has no sensor.": any(
+            model.variables[v].role is Role.LATENT for v in part.variables
+        ),
+        f"Variables in orange {why}.": part.marked,
+    }
+    caption = " ".join(sentence for sentence, applies in key.items() if applies)
+    blocks: list[Block] = [words, Chart("rules", plot_of(part), caption)]
+    sources = dict.fromkeys(rule.source for rule in rules if rule.source)
+    if rows := [(str(source.line), shortened(source.text, 400)) for source in sources]:
+        folded_as = f"{counted(len(rows), 'rule')} as written" if len(rows) > _RULES_UNFOLDED else ""
+        blocks.append(Grid(("Line", "Rule as written"), rows, 2, folded_as))
+    return Section("The model", blocks)

@@ -1,0 +1,44 @@
+"""The page for a smoothed pipeline's decisions."""
+
+import numpy as np
+
+from unswayed.reasoner.summaries import counted, share
+from unswayed.report import plots
+from unswayed.report.canvas import BLUE
+from unswayed.report.certificates import chance_in_words
+from unswayed.report.page import Chart, Report, Section, Tile
+from unswayed.report.wording import percent
+from unswayed.sensors.smoothing.results import SmoothedDecisions
+
+_STEPS = 200
+
+
+def smoothing_report(found: SmoothedDecisions) -> Report:
+    settings, rows, certified = found.settings, len(found.radius), int(found.certified.sum())
+    radii = np.sort(found.radius[~found.abstained])
+    reach = max(radii[np.isfinite(radii)].max(initial=0), found.asked_radius) or settings.sigma
+    sizes = np.linspace(0, 1.05 * reach, _STEPS)
+    shares = (len(radii) - radii.searchsorted(sizes)) / max(rows, 1)
+    series = [plots.Series("smoothed pipeline", BLUE, shares.tolist())]
+    figure = plots.curves(sizes.tolist(), series, "L2 radius", "rows certified", claimed=found.asked_radius)
+    held = (
+        f"hold within L2 radius {found.asked_radius:g}" if found.asked_radius else "have a certified radius"
+    )
+    few = f"Even a unanimous vote needs {found.draws_needed:,} draws at this radius, not {settings.draws:,}."
+    return Report(
+        kind="Certificate",
+        claim=f"The decisions of {certified:,} of {counted(rows, 'row')} {held}. Each of these claims may fail "
+        f"with probability up to {settings.alpha:g}.",
+        tiles=[
+            Tile(percent(share(certified, rows)), "of rows certified"),
+            Tile(f"{rows - len(radii):,}", "rows abstained"),
+            Tile(f"{found.draws.sum() / max(rows, 1):,.0f}", "draws a row", f"of at most {settings.draws:,}"),
+        ],
+        warnings=[few] if found.draws_needed > settings.draws else [],
+        assumptions=[
+            ("The noise", f"Sigma {settings.sigma:g} on {settings.space}, {settings.route} the rules."),
+            ("Chance of error", chance_in_words(settings.alpha, rows)),
+            ("Certified", "No change within the row's radius alters its decisions. They can still be wrong."),
+        ],
+        sections=[Section("How far the decisions hold", [Chart("curve", figure)])],
+    )

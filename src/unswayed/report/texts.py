@@ -1,0 +1,225 @@
+"""The pages about a text classifier: an audit, a repair, and a certificate against notes."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from unswayed.arrays import Bools
+from unswayed.reasoner.summaries import counted
+from unswayed.report import plots
+from unswayed.report.canvas import BLUE, GREY, ORANGE
+from unswayed.report.page import Block, Chart, Grid, Quote, Report, Section, Tile
+from unswayed.report.wording import number, percent, shortened
+from unswayed.text.certificate import NoteCertificate
+from unswayed.text.linear import log_probabilities
+from unswayed.unlearning.api import Unlearned
+from unswayed.unlearning.auditing import linear_view
+from unswayed.unlearning.results import Audit, Example
+
+_EXAMPLES_SHOWN, _TEXTS_SHOWN = 3, 8
+_SCORES = {
+    "U": "U: macro-F1 on clean texts",
+    "C": "C: macro-F1 under misleading notes",
+    "C_aligned": "Macro-F1 under helpful notes",
+    "I": "I: one minus the mean change in probability",
+    "F": "F: harmonic mean of C and I",
+    "M": "M: harmonic mean of U and F",
+    "log_loss": "Log-loss on clean texts",
+    "flips": "Share of decisions that the note flipped",
+}
+_COVERED = "It covers one note at a time, spelt and placed as specified, and says nothing of other edits."
+
+
+def held_to(frozen: Bools | None) -> str:
+    if frozen is None or not frozen.any():
+        return "Every weight was free to move."
+    return (
+        f"Updates skipped the {int(frozen.sum()):,} frozen features of {len(frozen):,}; training that "
+        "ignores that mask is not covered."
+    )
+
+
+def _assumptions(audit: Audit, training: str) -> Iterator[tuple[str, str]]:
+    truth = (
+        "their labels" if audit.labelled else "the original model's answers on the clean texts, not labels"
+    )
+    yield (
+        "The texts",
+        f"{counted(audit.texts, 'text')}, judged against {truth}. Other texts may behave otherwise.",
+    )
+    yield (
+        "Sampled notes",
+        "Each text was tried with one misleading note, drawn at random or given with it. Scores under those "
+        "notes are evidence, not a certificate: a chosen note may do more.",
+    )
+    yield (
+        "Proof",
+        "None was attempted for this model and these notes. Nothing on this page is a certificate."
+        if audit.certified is None
+        else f"For {percent(audit.certified)} of the texts, it is proved that no note changes the decision. "
+        f"{_COVERED} A steady decision can still be wrong.",
+    )
+    yield (
+        "Later training",
+        f"Tried in {counted(len(audit.curves), 'run')}, each pulling the model toward the original. {training} "
+        "Other or longer training may do more."
+        if audit.curves
+        else "Not tested.",
+    )
+
+
+def _tiles(audit: Audit, before: Audit | None) -> Iterator[Tile]:
+    def was(value: float | None) -> str:
+        return "" if value is None else f"before: {percent(value)}"
+
+    old = before.scores if before else None
+    noun = "accuracy" if audit.labelled else "agreement"
+    yield Tile(
+        percent(audit.scores.marked_accuracy),
+        f"{noun} under notes",
+        was(old.marked_accuracy if old else None),
+    )
+    yield Tile(percent(audit.scores.accuracy), f"{noun} on clean texts", was(old.accuracy if old else None))
+    if audit.certified is not None:
+        yield Tile(
+            percent(audit.certified), "proved safe from notes", was(before.certified if before else None)
+        )
+    if audit.worst:
+        standing = audit.worst.standing
+        yield Tile(
+            number(standing.M_stable), "least M in later training", f"now: {number(standing.M_immediate)}"
+        )
+
+
+def _scores(audit: Audit, before: Audit | None) -> Section:
+    models = [("before the repair", ORANGE, before.scores)] if before else []
+    models += [("after the repair" if before else "this model", BLUE, audit.scores)]
+    models += [("original, notes deleted", GREY, audit.stripped)]
+    series = [plots.Series(name, colour, [s.accuracy, s.marked_accuracy]) for name, colour, s in models]
+    figure = plots.bars("Accuracy without notes and with them", ["clean texts", "misleading notes"], series)
+    caption = (
+        "Accuracy. Grey is the simple remedy: the original model, with verbatim notes deleted from its input."
+    )
+    rows = [(words, *(number(getattr(s, key)) for _, _, s in models)) for key, words in _SCORES.items()]
+    head = ("", *(name.capitalize() for name, _, _ in models))
+    return Section("What notes do", [Chart("accuracy", figure, caption), Grid(head, rows)])
+
+
+def _relearning(audit: Audit, before: Audit | None) -> Section:
+    if audit.worst is None:
+        return Section("Relearning", [])
+    paths = {curve.attack: [audit.scores.M, *(s.M for s in curve.checkpoints)] for curve in audit.curves}
+    figure = plots.relearning(
+        (0, *audit.worst.steps), paths, audit.worst.attack, before.scores.M if before else None
+    )
+    caption = (
+        "A run is named for its optimiser, its rate and its stream. In the streams clean, mixed and marked, none, "
+        "half and all of the texts carry a note."
+    )
+    rows = [
+        (curve.attack, number(curve.standing.M_stable), number(curve.standing.metric))
+        for curve in sorted(audit.curves, key=lambda curve: curve.standing.metric)
+    ]
+    grid = Grid(("Run", "Least M", "Harmonic mean with M now"), rows, 1, "Every run" if len(rows) > 4 else "")
+    return Section("Does the shortcut come back?", [Chart("relearning", figure, caption), grid])
+
+
+def _quotes(examples: Sequence[Example], afterwards: Sequence[str] = ()) -> list[Block]:
+    quotes: list[Block] = []
+    for at, example in enumerate(examples[:_EXAMPLES_SHOWN]):
+        old, new = (f"“{shortened(str(name), 60)}”" for name in (example.predicted, example.marked_predicted))
+        caption = (
+            f"The note turns {old} into {new}: the probability of {old} falls from {example.probability:.3f} to "
+            f"{example.marked_probability:.3f}. {afterwards[at] if afterwards else ''}"
+        )
+        quotes.append(Quote.of(example.text, example.marked, caption.strip()))
+    return quotes
+
+
+def _worst(title: str, audit: Audit, afterwards: Sequence[str] = ()) -> Section:
+    if not audit.examples:
+        return Section(title, ["None of the notes tried changed a decision."])
+    lead = "Of the notes tried, these flipped a decision most strongly. Each is highlighted in its text."
+    return Section(title, [lead, *_quotes(audit.examples, afterwards)])
+
+
+def _flipped(audit: Audit) -> str:
+    return f"{round(audit.scores.flips * audit.texts):,}"
+
+
+def audit_report(audit: Audit, training: str = "") -> Report:
+    """`training` is a sentence on what later training was held to."""
+    claim = f"A misleading note changed {_flipped(audit)} of {counted(audit.texts, 'decision')}."
+    if audit.certified is not None:
+        claim += f" For {percent(audit.certified)}, it is proved that no note can."
+    return Report(
+        kind="Audit",
+        claim=claim,
+        tiles=list(_tiles(audit, None)),
+        assumptions=list(_assumptions(audit, training or "Any mask or guard given to the audit was obeyed.")),
+        sections=[_scores(audit, None), _worst("The worst notes", audit), _relearning(audit, None)],
+    )
+
+
+def _after_repair(result: Unlearned, examples: Sequence[Example]) -> list[str]:
+    if result.frozen is None:
+        return []
+    model, words = linear_view(result.model), []
+    for example in examples[:_EXAMPLES_SHOWN]:
+        logs = log_probabilities(model.scores([example.text, example.marked]), model.link)
+        bare, marked = np.exp(logs[:, list(model.classes).index(example.predicted)])
+        words.append(f"After the repair it is {bare:.3f} without the note, and {marked:.3f} with it.")
+    return words
+
+
+def repair_report(result: Unlearned) -> Report:
+    before, after = result.before, result.after
+    if before is None or after is None:
+        return Report(
+            kind="Repair",
+            claim="The model was repaired, but not audited, so nothing is claimed.",
+            warnings=["No texts were held out. Hold some out, give validation texts, or run unswayed audit."],
+        )
+    return Report(
+        kind="Repair",
+        claim=f"After the repair, a misleading note changed {_flipped(after)} of "
+        f"{counted(after.texts, 'held-out decision')}. Before it, {_flipped(before)}.",
+        tiles=list(_tiles(after, before)),
+        assumptions=list(_assumptions(after, held_to(result.frozen))),
+        sections=[
+            _scores(after, before),
+            _worst("The worst notes before the repair", before, _after_repair(result, before.examples)),
+            _worst("The worst notes after it", after),
+            _relearning(after, before),
+        ],
+    )
+
+
+def notes_report(found: NoteCertificate) -> Report:
+    texts, certified, flipped = len(found.predicted), int(found.certified.sum()), int(found.flipped.sum())
+    own = np.arange(texts), found.predicted
+    verdicts = np.select([found.certified, found.flipped], ["certified", "refuted"], "undecided")
+    order = np.lexsort((found.lower[own], ~found.flipped, found.certified))[:_TEXTS_SHOWN]
+    columns = [array[own] for array in (found.probabilities, found.lower, found.upper)]
+    spans, quotes = [], list[Block]()
+    for row in order:
+        value, lower, upper = (float(column[row]) for column in columns)
+        spans.append(plots.Span(f"text {row + 1:,}", value, lower, upper, str(verdicts[row])))
+        marked = found.worst_texts[row]
+        bare = marked.replace(found.worst_notes[row], "", 1)
+        quotes.append(
+            Quote.of(bare, marked, f"Text {row + 1:,}, {verdicts[row]}, with its worst note found.")
+        )
+    caption = "The probability of each text's predicted class, under any note."
+    chart = [Chart("intervals", plots.intervals(spans, None), caption)] if spans else []
+    return Report(
+        kind="Certificate",
+        claim=f"On {certified:,} of {counted(texts, 'text')}, none of the notes changes the decision.",
+        tiles=[
+            Tile(f"{certified:,}", "certified", "no note changes them"),
+            Tile(f"{flipped:,}", "refuted", "a real note changes them"),
+            Tile(f"{texts - certified - flipped:,}", "undecided", "neither proved nor refuted"),
+        ],
+        assumptions=[("Proof", f"{_COVERED} A steady decision can still be wrong.")],
+        sections=[Section("The weakest texts", [*chart, *quotes[:_EXAMPLES_SHOWN]])],
+    )
