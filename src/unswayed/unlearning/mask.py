@@ -21,7 +21,7 @@ _REHEARSED_FEATURES = 8_192
 _ROUNDS, _STEPS, _BATCH = 18, 200, 64
 # Against training that wins whatever is frozen, all masks look alike. So the rehearsal's learning rate
 # falls from this value until it costs about this much accuracy.
-_TOP_RATE, _ERROR_RESISTED = 0.028, 0.18
+_TOP_RATE, _ERROR_RESISTED = 0.05, 0.18
 
 
 def choose_mask(
@@ -85,7 +85,9 @@ class _Rehearsal:
         truth = proxy.targets[: self._texts]
         self._truth = np.hstack([1 - truth, truth]) if truth.shape[1] == 1 else truth
         chances = np.exp(log_probabilities(teacher, self._link)).reshape(3, self._texts, -1)
-        self._misleading = (chances[:2] * self._truth).sum(axis=2).argmin(axis=0)
+        right = (chances * self._truth).sum(axis=2)
+        self._misleading, self._kindest = right[:2].argmin(axis=0), right.argmax(axis=0)
+        self._sway = right.max(axis=0) - right[:2].min(axis=0)
 
         uses = np.bincount(variants.indices, minlength=len(frozen)) * ~frozen
         common = np.argsort(-uses, kind="stable")[:_REHEARSED_FEATURES]
@@ -138,5 +140,9 @@ class _Rehearsal:
         before = np.exp(log_probabilities(self._scores[rows], self._link))
         lost = float(((before - chances) * truth).sum(axis=1).mean())
         self._rate = min(_TOP_RATE, self._rate * min(max(_ERROR_RESISTED / max(lost, 1e-3), 0.7), 1.4))
-        # A text's own features, diluted by about half, add only noise to what the note does.
-        return np.asarray((marked - 0.5 * self._variants[texts + 2 * self._texts]).T @ slopes)
+        # Less its kindest variant, a text's own features cancel, and with them most of the noise.
+        kind = self._variants[texts + self._texts * self._kindest[texts]]
+        overlap = np.ravel(marked.multiply(kind).sum(axis=1) / np.maximum(kind.power(2).sum(axis=1), 1e-12))
+        dilution = np.where(self._kindest[texts] == 2, overlap, 1.0)[:, None]
+        slopes *= self._sway[texts, None]
+        return np.asarray(marked.T @ slopes - kind.T @ (dilution * slopes))

@@ -22,14 +22,14 @@ def log_losses(scores: Floats, targets: Floats, link: Link) -> Floats:
 
 
 class Loss:
-    """Log-loss on traffic in which half of the texts carry a note, plus the disagreement between notes."""
+    """Log-loss, averaged over each text and its two marked copies, plus those copies' disagreement."""
 
     def __init__(self, proxy: Proxy, link: Link) -> None:
         self.link = link
         self.matrix = sp.vstack([proxy.clean, proxy.first, proxy.second], "csr")
         clean, marked = len(proxy.targets), proxy.marked_rows
         self._targets = np.vstack([proxy.targets, proxy.targets[:marked], proxy.targets[:marked]])
-        self._shares = np.repeat([0.5, 1.0, 0.25], [marked, clean - marked, 2 * marked])[:, None]
+        self._shares = np.repeat([1 / 3, 1.0, 1 / 3], [marked, clean - marked, 2 * marked])[:, None]
         self._first, self._second = slice(clean, clean + marked), slice(clean + marked, None)
 
     def _disagreement(self, scores: Floats) -> Floats:
