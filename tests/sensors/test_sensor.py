@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import LinearSVC
 
-from unswayed import Reasoner, parse_rules
+from unswayed import Reasoner, Shift, parse_rules
 from unswayed.errors import DataError, ModelError, OptionError
 from unswayed.sensors import Pipeline, Sensor
 
@@ -62,6 +62,8 @@ def test_one_pass_in_batches_feeds_many_atoms():
     expected = Reasoner(rules).marginals({"dog": expit(X[:, 0]), "animal": expit(X[:, 2])})
     np.testing.assert_allclose(result["animal"], expected["animal"])
     assert sizes == [32, 8]
+    bounds = Pipeline(rules, sensor).certify(pd.DataFrame(X), Shift(0.1), query="animal")
+    assert (bounds["animal:lower"] < expected["animal"]).all()
     assert sensor.scores(X[:0]).shape == (2, 0)
 
 
@@ -71,6 +73,7 @@ def test_one_pass_in_batches_feeds_many_atoms():
         (lambda c: Sensor(c, {"a": "dgo"}), OptionError, "Did you mean 'dog'"),
         (lambda c: Sensor(c, ["dog", "cat", "bird"]), OptionError, "stands where"),
         (lambda c: Sensor(c, "pet"), OptionError, "3 outputs"),
+        (lambda c: Sensor(LogisticRegression().fit(X, ["bad", "good"] * 20), "rude"), OptionError, "'bad'"),
         (lambda c: Sensor(LogisticRegression()), ModelError, "fit first"),
         (lambda c: Sensor(LinearSVC().fit(X, KINDS)), ModelError, "no probabilities"),
         (lambda c: Sensor(abs), OptionError, "does not name"),

@@ -1,16 +1,18 @@
 """Sensors joined to a reasoner: from raw inputs to marginals."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
 from unswayed.arrays import Floats, Ints
+from unswayed.certify import Smoothing, Threat
 from unswayed.errors import OptionError, Place
 from unswayed.files import StrPath
 from unswayed.model import Model
 from unswayed.reasoner import Reasoner, load
-from unswayed.reasoner.core import Names, as_names
+from unswayed.reasoner.core import CertifyOptions, Names, as_names
+from unswayed.reasoner.exposure import Intervals
 from unswayed.sensors.sensor import Sensor
 
 if TYPE_CHECKING:
@@ -55,6 +57,12 @@ class Pipeline:
     def marginals(self, inputs: Any, *, query: Names = None) -> Any:
         """The exact probability of each queried atom, state or formula."""
         return self.reasoner.marginals(self.scores(inputs), query=query)
+
+    def certify(self, inputs: Any, threat: Threat | Intervals, **options: Unpack[CertifyOptions]) -> Any:
+        """As `Reasoner.certify`, under a threat on the scores. For one on the inputs, see `Smoothed`."""
+        if isinstance(threat, Smoothing):
+            raise OptionError("Smoothing is a threat on counted votes. Use Smoothed(pipeline, sigma=...).")
+        return self.reasoner.certify(self.scores(inputs), threat, **options)
 
     def most_probable(self, inputs: Any, *, query: Names = None) -> Any:
         """Each row's single most probable world."""

@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 
 from unswayed.arrays import Bools, Floats
 from unswayed.errors import DataError, OptionError
-from unswayed.names import NameIndex, listing, suggestion
+from unswayed.names import NameIndex, folded, listing, suggestion
 from unswayed.sensors.adapters import Activation, Outputs, adapt
 
 Output = str | int
 Atoms = str | Sequence[str | None] | Mapping[str, Output | Sequence[Output]] | None
+_YES = ("1", "1.0", "true", "yes", "label 1")  # with other labels, either class may be the one meant
 _ROUNDING = 1e-6  # how far outside 0 to 1 a probability in single precision may stray
 
 
@@ -40,9 +41,9 @@ class Sensor:
     model and tokenizer.
 
     `atoms` says what the outputs mean. Left out, the model's own labels are the atoms. One name is the only
-    output, or the second of two classes. A list picks outputs by label if the model has those labels, and
-    otherwise names them all in order, with None to skip one. A dict gives each atom a label, a position, or
-    a list of exclusive classes to add up.
+    output, or the second of the classes 0 and 1. A list picks outputs by label if the model has those labels,
+    and otherwise names them all in order, with None to skip one. A dict gives each atom a label, a position,
+    or a list of exclusive classes to add up.
 
     `activation` turns logits into probabilities. `exclusive` says that the outputs are the classes of one
     choice, so that a vote goes to the top class and not to each output above one half. Both are read from
@@ -119,7 +120,8 @@ class Sensor:
         known = [index.find(atom) or index.find(atom.partition("=")[2]) for atom in self.atoms]
         if all(known):
             return [[str(label)] for label in known]
-        if isinstance(asked, str) and (width == 1 or (width == 2 and self.exclusive)):
+        no_then_yes = width == 2 and self.exclusive and (not labels or folded(labels[1]) in _YES)
+        if isinstance(asked, str) and (width == 1 or no_then_yes):
             return [[width - 1]]
         if isinstance(asked, str) or len(asked) != width:
             raise OptionError(
