@@ -31,6 +31,12 @@ def test_rules_help_simulated_sensors(curves_of, name, rows):
     assert all(curve == sorted(curve, reverse=True) for curve in curves.values())
 
 
+def test_digits(curves_of):
+    curves = curves_of("digits", "--images", 20, "--passes", 8, "--draws", 200, "--attacks", 1)
+    assert curves["With attributes, around the pipeline"][1] > 0.7
+    assert all(curve == sorted(curve, reverse=True) for curve in curves.values())
+
+
 def test_bayesian_network(curves_of):
     for upper, marginal, lower in zip(*curves_of("bayesian_network", "--rows", 50).values(), strict=True):
         assert lower <= marginal <= upper
