@@ -93,7 +93,7 @@ def hashed_counts(vectorizer: Any, texts: Sequence[str]) -> Any:
 
 def side_by_side(parts: Sequence[Any]) -> Any:
     """`scipy.sparse.hstack` with one copy, not two. Copying is a large share of what remains to be done."""
-    indptr = np.sum([part.indptr for part in parts], axis=0, dtype=np.int64)
+    indptr = np.asarray(np.sum([part.indptr for part in parts], axis=0, dtype=np.int64))
     width = sum(part.shape[1] for part in parts)
     indices, values = np.empty(indptr[-1], np.int32 if width < 2**31 else np.int64), np.empty(indptr[-1])
     cursors, offset = indptr[:-1].copy(), 0

@@ -217,7 +217,7 @@ class Trial:
             # A model would memorise the very texts that it is scored on, so each half tests the other.
             halves = np.array_split(rng.permutation(rows), 2)
             sources = [([self.texts[row] for row in seen], judged) for seen, judged in (halves, halves[::-1])]
-        streams = []
+        streams: list[tuple[list[str], Ints]] = []
         for source, judged in sources:
             texts = self.grammar.strip(source[row] for row in rng.permutation(len(source))[:_STREAM_ROWS])
             cut = len(texts) * STREAMS.index(name) // 2

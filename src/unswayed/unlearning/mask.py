@@ -126,7 +126,7 @@ class _Rehearsal:
         for batch, transposed, outputs, gradient in reversed(tape):
             harm -= adjoint[self._candidates] * gradient
             adjoint -= transposed @ through_link(outputs, batch @ (rates * adjoint), self._link)
-        return np.nan_to_num((harm * self._rates[self._candidates]).sum(axis=1))
+        return np.asarray(np.nan_to_num((harm * self._rates[self._candidates]).sum(axis=1)))
 
     def _error_slope(self, texts: Ints, change: Floats) -> Floats:
         """The error is the chance of a wrong answer under the more misleading of a text's two notes.

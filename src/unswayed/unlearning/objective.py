@@ -33,14 +33,14 @@ class Loss:
         self._first, self._second = slice(clean, clean + marked), slice(clean + marked, None)
 
     def _disagreement(self, scores: Floats) -> Floats:
-        gaps = scores[self._first] - scores[self._second]
+        gaps: Floats = scores[self._first] - scores[self._second]
         return gaps - gaps.mean(axis=1, keepdims=True) if self.link == "softmax" else gaps
 
     def _with_disagreement(self, slopes: Floats, scores: Floats) -> Floats:
         slopes, gaps = self._shares * slopes, _STEADINESS * self._disagreement(scores)
         slopes[self._first] += gaps
         slopes[self._second] -= gaps
-        return slopes
+        return np.asarray(slopes)
 
     def value(self, scores: Floats) -> float:
         losses = self._shares[:, 0] @ log_losses(scores, self._targets, self.link)
