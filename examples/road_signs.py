@@ -17,7 +17,7 @@ train, test = votes[::2], votes[1::2]
 radii = [0, 0.5, 1, 1.5, 2, 2.5, 3]
 threats = [unswayed.Smoothing(radius, sigma=1, votes=100_000) for radius in radii]
 written = unswayed.load(folder / "rules.mln")
-fitted = unswayed.fit(folder / "rules.mln", train, threat=threats[2], penalty=1).reasoner
+fitted = unswayed.fit(folder / "rules.mln", train, threat=threats[2]).reasoner
 
 summaries = [
     [reasoner.evaluate(test, threat, query="class", verdicts_only=True) for threat in threats]

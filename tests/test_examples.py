@@ -42,7 +42,12 @@ def test_bayesian_network(curves_of):
         assert lower <= marginal <= upper
 
 
-@pytest.mark.parametrize("name", ["road_signs", "guardrail"])
-def test_fitting_helps_real_sensors(curves_of, data, name):
-    curves = curves_of(name, "--data", data)
+def test_one_fit_beats_the_main_road_sign_sensor_at_every_radius(curves_of, data):
+    fitted = curves_of("road_signs", "--data", data)["Fitted"]  # radii go up in steps of 0.5
+    for radius, least in ((0.5, 0.975), (1, 0.955), (2, 0.905), (3, 0.81)):
+        assert fitted[int(2 * radius)] > least
+
+
+def test_fitting_helps_the_guardrail(curves_of, data):
+    curves = curves_of("guardrail", "--data", data)
     assert curves["Fitted"][1] > curves["Rules as written"][1] + 0.1

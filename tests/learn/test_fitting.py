@@ -40,7 +40,7 @@ def signs(rows, seed=0):
 
 def assert_text_holds_the_fit(result):
     model = result.model  # which was read from the text
-    weights = {rule.source: rule.weight for rule in model.rules if rule.weight is not None}
+    weights = {rule.source: rule.weight for rule in model.rules if rule.source and rule.weight is not None}
     written = sorted((source.text.split(" ", 1)[1], weight) for source, weight in weights.items())
     assert written == sorted((weight.formula, weight.after) for weight in result.summary.weights)
     assert dict(model.trust) == result.summary.trust
@@ -244,6 +244,14 @@ def test_suggestions_are_new_irredundant_and_not_chance():
     assert found == {"puppy => dog.", "cat => animal.", "at_most_one(dog, cat)."}
     assert "\n// puppy => dog.\n" in result.rules
     assert_text_holds_the_fit(result)
+
+
+def test_classes_that_need_not_hold_and_rules_with_no_spaces():
+    table = signs(200)
+    table["sign"] = table.pop("label")
+    (part,) = fit("at_most_one(stop,give_way,go).", table, label="sign").summary.comparisons
+    assert (part.subject, part.labels) == ("class", 200)
+    assert part.after.accuracy > 0.8
 
 
 def test_average_precision_is_scikit_learns():

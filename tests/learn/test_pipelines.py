@@ -1,21 +1,10 @@
-"""The public pipelines: fitted on the even rows, and tested on the odd."""
+"""The public pipelines: fitted on the even rows, and tested on the odd. Road signs are with the examples."""
 
 import polars as pl
 import pytest
 from sklearn.metrics import average_precision_score, log_loss
 
-from unswayed import Smoothing, fit
-
-
-def test_road_signs_beat_the_main_sensor(data):
-    folder = data / "pipelines/roadsign"
-    votes = pl.read_csv(folder / "votes.csv")
-    reasoner = fit(folder / "rules.mln", votes[::2], threat=Smoothing(1, 1, 100_000)).reasoner
-    for radius, least in ((0.5, 0.975), (1, 0.955), (2, 0.905), (3, 0.81)):
-        summary = reasoner.evaluate(
-            votes[1::2], Smoothing(radius, 1, 100_000), query="class", verdicts_only=True
-        )
-        assert summary.accuracies[0].certified_accuracy >= least
+from unswayed import fit
 
 
 @pytest.mark.parametrize("name", ["imclef07a", "enron", "cellcycle_fun"])

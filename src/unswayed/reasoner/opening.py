@@ -26,7 +26,8 @@ def open_model(
             )
         return model if isinstance(model, Reasoner) else Reasoner(model), None
     suffix = Path(model).suffix.lower()
-    if isinstance(model, str) and suffix not in _MODEL_SUFFIXES and len(model.split()) > 1:
+    named = suffix in _MODEL_SUFFIXES or os.path.exists(model)
+    if isinstance(model, str) and not named and (len(model.split()) > 1 or model.rstrip().endswith(".")):
         facts = None if evidence is None else read_text(evidence, error=ModelError)
         return Reasoner(parse_rules(model, evidence=facts, closed_world=closed)), model
     reasoner = Reasoner(read_model(model, evidence=evidence, closed_world=closed))
