@@ -119,8 +119,8 @@ def audit(
     if certificate:
         _write_certificate(auditing.linear_view(student), table, grammar, certificate)
     if report:
-        mask = student.frozen if isinstance(student, Package) else frozen
-        reports.write_audit(result, report, model, data, guarded=guarded, frozen=mask)
+        page = reports.audit_page(result, student, table.strings(), grammar, guarded=guarded, frozen=frozen)
+        reports.write(page, report, model, data)
 
     if as_json:
         print_json(result)

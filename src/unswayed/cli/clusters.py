@@ -26,7 +26,7 @@ Scheduler = Annotated[
 def runner(
     scheduler: str | None, outputs: list[Path | None], inputs: list[Path | None], *, as_json: bool
 ) -> Callable[..., "Summary"]:
-    """Check the outputs, and give `stream` or its like on the cluster. The inputs start with model and scores."""
+    """Check the outputs, and give `stream` or its like on a cluster. The second input is the scores."""
     if scheduler is None:
         from unswayed.reasoner.streaming import stream
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, cast
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from unswayed.reasoner.jobs import Job
     from unswayed.reasoner.summaries import Summary
     from unswayed.report import Report
+    from unswayed.text.grammar import Grammar
     from unswayed.unlearning.results import Audit
 
 Page = Annotated[
@@ -71,10 +72,15 @@ def write_review(job: "CertifyJob", summary: "Summary", page: Path, model: Path,
     return review.summary
 
 
-def write_audit(
-    audit: "Audit", page: Path, model: Path, table: Path, *, guarded: bool, frozen: "Bools | None"
-) -> None:
+def audit_page(
+    audit: "Audit", model: Any, texts: list[str], notes: "Grammar", *, guarded: bool, frozen: "Bools | None"
+) -> "Report":
     from unswayed.report.texts import audit_report, held_to
+    from unswayed.text.certificate import certify_notes
+    from unswayed.unlearning.auditing import linear_view
+    from unswayed.unlearning.package import Package
 
-    training = "Each update went through the model's guard." if guarded else held_to(frozen)
-    write(audit_report(audit, training), page, model, table)
+    mask = model.frozen if isinstance(model, Package) else frozen
+    training = "Each update went through the model's guard." if guarded else held_to(mask)
+    proof = None if audit.certified is None else certify_notes(linear_view(model), notes.strip(texts), notes)
+    return audit_report(audit, training, proof)

@@ -62,7 +62,7 @@ def _connected(scheduler: Any) -> Iterator[Any]:
         client = distributed.Client(scheduler, set_as_default=False)
     except (OSError, ValueError, RuntimeError) as cause:
         raise ClusterError(
-            f"Cannot reach a Dask scheduler at {scheduler}: {cause}. Give the address that it printed at its start."
+            f"Cannot reach a Dask scheduler at {scheduler}: {cause}. Check its address."
         ) from None
     try:
         yield client
@@ -79,8 +79,8 @@ def _result(future: Any) -> Any:
         raise ClusterError("A worker lacks unswayed. Install it on the scheduler and every worker.") from None
     except KilledWorker:
         raise ClusterError(
-            "Several workers ended on the same rows, perhaps for lack of memory. See their logs, and try fewer "
-            "rows a task. Nothing was changed."
+            "Several workers ended on the same rows, perhaps for lack of memory. See their logs, and try "
+            "fewer rows a task. Nothing was changed."
         ) from None
     except CancelledError:
         raise ClusterError("The scheduler was lost, or it cancelled the run. Nothing was changed.") from None
@@ -102,7 +102,7 @@ def distribute(
     rows_per_task: int | None,
     advance: Callable[[float], None],
 ) -> Any:
-    """Results are taken in the rows' order, so the files, the summary and the first error are the local ones."""
+    """Results are taken in order, so the rows, the summary and the first error are the local ones."""
     if rows_per_task is not None and rows_per_task < 1:
         raise OptionError(f"rows_per_task is {rows_per_task}. It must be at least 1.")
     check_outputs(outputs, inputs)

@@ -67,7 +67,7 @@ class _Smoothing:
             finite = np.isfinite(values).all(axis=tuple(range(1, values.ndim))) if len(values) else []
         except (TypeError, ValueError):
             raise DataError(
-                f"{place.source}: the features must be columns of numbers, or one column of arrays of one shape."
+                f"{place.source}: features must be numbers, or one column of arrays of one shape."
             ) from None
         if not all(finite):
             row = place.rows_before + int(np.argmin(finite)) + 1

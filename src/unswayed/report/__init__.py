@@ -5,7 +5,7 @@
 >>> reasoner = unswayed.Reasoner(unswayed.parse_rules("dog => animal."))
 >>> page = report.certify(reasoner, {"dog": [0.9, 0.6], "animal": [0.8, 0.4]}, unswayed.Shift(0.1))
 >>> page.claim
-'On 1 of 2 rows (50%), no attack within the threat changes any decision.'
+'On 1 of 2 rows (50%), every decision holds when a score moves by up to 0.1.'
 >>> page.save("animals.html")
 """
 

@@ -95,7 +95,8 @@ def _card(job: CertifyJob, review: Review, weak: WeakRow, *, is_open: bool) -> C
     spans = [
         plots.Span(
             names[bound.column], bound.marginal, bound.lower, bound.upper, word(bound.verdict),
-            scores.get(bound.column), witness.marginal if witness and witness.column == bound.column else None,
+            scores.get(bound.column),
+            witness.marginal if witness and witness.column == bound.column else None,
         )
         for bound in weak.bounds
         if not math.isnan(bound.lower)

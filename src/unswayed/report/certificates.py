@@ -1,5 +1,6 @@
 """The page for a run of `certify`."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, Unpack
@@ -22,29 +23,30 @@ from unswayed.report.rules import rules_section
 from unswayed.report.wording import percent, shortened
 
 _SUBJECTS_SHOWN, _DECISIONS_SHOWN, _ROWS_MARKED = 4, 12, 4
+_LONGEST_THREAT_IN_A_CLAIM = 90
 
 
 def chance_in_words(alpha: float, rows: int) -> str:
     return (
         f"The certificates rest on random draws. Each row's is wrong with probability at most {alpha:g} "
-        f"(alpha), so on average at most {alpha * rows:.3g} of {counted(rows, 'row')} are. They are about the "
-        "smoothed models, not the raw ones, and assume fresh Gaussian noise that the attacker does not know."
+        f"(alpha), so on average at most {alpha * rows:.3g} of {counted(rows, 'row')} are. They are about "
+        "the smoothed models, not the raw ones, and assume Gaussian noise that the attacker does not know."
     )
 
 
 def _claim(summary: CertifySummary, job: CertifyJob | None) -> str:
     if not summary.rows:
         return "The table has no rows, so nothing is claimed."
+    smoothing = job.threat if job and isinstance(job.threat, Smoothing) else None
+    threat = re.sub(r" \(sigma [^)]*\)", "", summary.threat) if smoothing else summary.threat
+    when = f"when {threat}" if len(threat) <= _LONGEST_THREAT_IN_A_CLAIM else "under the threat below"
     if not summary.rows_certified:
-        return f"No row of {summary.rows:,} is certified on all its decisions."
-    attack = "none of the notes" if job and against_notes(job) else "no attack within the threat"
-    rows = (
-        f"{summary.rows_certified:,} of {counted(summary.rows, 'row')} ({percent(summary.certified_share)})"
+        return f"On no row of {summary.rows:,} is every decision shown to hold {when}."
+    rows = f"{summary.rows_certified:,} of {counted(summary.rows, 'row')}"
+    claim = f"On {rows} ({percent(summary.certified_share)}), every decision holds {when}."
+    return claim + (
+        f" For each row, the chance of error is at most {smoothing.alpha:g}." if smoothing else ""
     )
-    claim = f"On {rows}, {attack} changes any decision."
-    if job and isinstance(job.threat, Smoothing):
-        claim += f" Each of these claims may fail with probability up to {job.threat.alpha:g}."
-    return claim
 
 
 def _tiles(summary: CertifySummary) -> Iterator[Tile]:
@@ -76,11 +78,11 @@ def _warnings(summary: CertifySummary) -> Iterator[str]:
             f"For example: {shortened(reason, 300)}"
         )
     if summary.empty_cells:
-        yield f"{counted(summary.empty_cells, 'empty cell')} stood for a silent sensor, which no attack moves."
+        yield f"{counted(summary.empty_cells, 'empty cell')} counted as silence, which no attack moves."
     if summary.unread_labels:
         yield f"Accuracy leaves out {counted(summary.unread_labels, 'label')}: not 0, 1 or a known class."
     if any(part.rules_lose for part in summary.accuracies):
-        yield "On some labels the sensors do better alone than with these rules. Fitting the rules may mend that."
+        yield "On some labels the sensors do better alone. Fitting the rules may mend that."
 
 
 def _assumptions(summary: CertifySummary, job: CertifyJob | None) -> Iterator[tuple[str, str]]:
@@ -94,7 +96,8 @@ def _assumptions(summary: CertifySummary, job: CertifyJob | None) -> Iterator[tu
     elif isinstance(job.threat, Smoothing):
         scope = "Other changes to the input, such as a rotation, count only by their L2 size."
     else:
-        scope = "This is about the scores. That a real attack on the inputs stays within it is assumed."
+        scope = "All may move at once. " if job.budget is None else ""
+        scope += "The proof is about the scores: it assumes that no real attack moves them further."
     yield "The threat", f"{threat[:1].upper()}{threat[1:]}. {scope}"
     if job and isinstance(job.threat, Smoothing):
         yield "Chance of error", chance_in_words(job.threat.alpha, summary.rows)
@@ -119,12 +122,12 @@ def _assumptions(summary: CertifySummary, job: CertifyJob | None) -> Iterator[tu
     )
     if summary.exact_bounds < summary.bounds:
         tightness = (
-            f"{summary.exact_bounds:,} of {summary.bounds:,} intervals are exact. The others hold too, but may "
-            f"be wider than the truth, by up to {summary.largest_gap:.2g} at an end."
+            f"{summary.exact_bounds:,} of {summary.bounds:,} intervals are exact. The others hold too, but "
+            f"may be wider than the truth, by up to {summary.largest_gap:.2g} at an end."
         )
     else:
-        tightness = "Every interval is exact." if summary.bounds else "The table holds no intervals."
-    yield "The bounds", f"{tightness} The rules and their weights are taken as given. Route: {summary.route}."
+        tightness = "Every interval is exact." if summary.bounds else "The results hold no intervals."
+    yield "The bounds", f"{tightness} The rules are taken as given. Route: {summary.route}."
 
 
 def _curve(curve: Curve, rows: int, job: CertifyJob | None) -> Chart:
@@ -206,8 +209,8 @@ def review_report(job: CertifyJob, found: Review, subject: str = "") -> Report:
     if weakest:
         weakest.insert(
             0,
-            "Refuted rows come first, then undecided ones, then the certified ones with the least room. Each is "
-            "named for its weakest decision. A bar holds every value that the threat can give the answer.",
+            "Refuted rows come first, then undecided ones, then the certified ones with the least room. "
+            "Each is named for its weakest decision. A bar holds every value that the answer can take.",
         )
     atoms = list(model.columns.values())
     marked = [atoms[row.bounds[0].column].variable for row in found.weakest[:_ROWS_MARKED]]
@@ -226,6 +229,6 @@ def certify(
     title: str = "",
     **options: Unpack[CertifyOptions],
 ) -> Report:
-    """The page of `unswayed certify --report`, for a table in memory. Options are as for `Reasoner.evaluate`."""
+    """The page of `unswayed certify --report`, in memory. Options are as for `Reasoner.evaluate`."""
     job = reasoner._certify_job(threat, options, label=label)
     return review_report(job, review(job.certify(scores)), title)

@@ -40,8 +40,8 @@ def _claim(summary: FitSummary) -> str:
     part = summary.comparisons[0]
     measure = "accuracy" if part.after.certified_accuracy is None else "certified_accuracy"
     return (
-        f"On held-out rows, the fitted model's {_MEASURES[measure]} is {_shown(part.after, measure)}, against "
-        f"{_shown(part.before, measure)} as written."
+        f"On held-out rows, the fitted model's {_MEASURES[measure]} is {_shown(part.after, measure)}, "
+        f"against {_shown(part.before, measure)} as written."
     )
 
 
@@ -63,14 +63,14 @@ def _assumptions(summary: FitSummary) -> Iterator[tuple[str, str]]:
     )
     yield (
         "Estimates",
-        "These figures are estimates, not a certificate. They carry over only to rows like these, with labels "
-        "as right as these. The same held-out rows chose among the candidate fits, so they may flatter a little.",
+        "These figures are estimates, not a certificate. They carry over only to rows like these. "
+        "The same held-out rows chose among the candidate fits, so they may flatter a little.",
     )
     if summary.threat:
         yield (
             "The threat",
-            f"{summary.threat[:1].upper()}{shortened(summary.threat[1:], 600)}. Certified accuracy counts the "
-            "decisions that are right and that nothing within this threat changes.",
+            f"{summary.threat[:1].upper()}{shortened(summary.threat[1:], 600)}. Certified accuracy counts "
+            "the decisions that are right and that nothing within this threat changes.",
         )
     yield "To certify", "Run unswayed certify with the fitted model, on rows that the fit has not seen."
 

@@ -72,11 +72,12 @@ def _parts(part: Excerpt) -> tuple[list[_Node], list[_Edge]]:
 class Drawing:
     """Layers run from left to right, or downward if only that fits the page."""
 
-    def __init__(self, part: Excerpt) -> None:
+    def __init__(self, part: Excerpt, width: float = WIDTH) -> None:
+        self._width = width
         self._nodes, self._edges = _parts(part)
         self._layers = in_layers(len(self._nodes), [(edge.tail, edge.head) for edge in self._edges])
         self._arrange(0)
-        if (across := self.size[0]) > WIDTH:
+        if (across := self.size[0]) > width:
             self._arrange(1)
             if self.size[0] > 0.8 * across:
                 self._arrange(0)
@@ -88,7 +89,7 @@ class Drawing:
         self._centres, self._depths = np.zeros_like(sizes), np.zeros(len(sizes))
         self._centres[:, 1 - flow] = self._layers.spread((sizes[:, 1 - flow] + 0.11).tolist())
         depths = [sizes[layer, flow].max() for layer in layers]
-        roomy = (WIDTH - 2 * _MARGIN - sum(depths)) / max(len(layers) - 1, 1)
+        roomy = (self._width - 2 * _MARGIN - sum(depths)) / max(len(layers) - 1, 1)
         gap, start = 0.45 if flow else min(max(roomy, 0.5), 1.3), 0.0
         for layer, depth in zip(layers, depths, strict=True):
             self._centres[layer, flow], self._depths[layer] = start + depth / 2, depth
@@ -132,7 +133,8 @@ class Drawing:
             box = FancyBboxPatch(
                 (x - node.width / 2, y - _BOX_HEIGHT / 2), node.width, _BOX_HEIGHT,
                 f"round,pad=0,rounding_size={0.03 if node.is_rule else _BOX_HEIGHT / 2.2}", zorder=2,
-                facecolor=node.fill, edgecolor=node.edge, linewidth=1, linestyle="--" if node.is_latent else "-",
+                facecolor=node.fill, edgecolor=node.edge, linewidth=1,
+                linestyle="--" if node.is_latent else "-",
             )  # fmt: skip
             axes.add_patch(box)
             size, colour = (8, MUTED) if node.is_rule else (9.5, INK)

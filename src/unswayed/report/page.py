@@ -1,6 +1,5 @@
 """A report: a claim, what it assumes, and sections of charts, tables and texts."""
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -40,6 +39,12 @@ class Grid:
     folded_as: str = ""  # the title to click, if it starts closed
 
 
+def _shared(one: str, other: str) -> int:
+    """The length of their common start."""
+    differing = (at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(differing, min(len(one), len(other)))
+
+
 @dataclass(frozen=True)
 class Quote:
     """Pieces of a text, each with whether a note added it."""
@@ -51,14 +56,23 @@ class Quote:
     def of(text: str, marked: str, caption: str = "") -> "Quote":
         if text and text in marked:
             before, _, after = marked.partition(text)
-            pieces = [(before, True), (text, False), (after, True)]
+            head, tail = before.rstrip(), after.lstrip()
+            pieces = [(head, True), (marked[len(head) : len(marked) - len(tail)], False), (tail, True)]
         else:
-            start = len(os.path.commonprefix([text, marked]))
-            end = len(marked) - len(os.path.commonprefix([text[start:][::-1], marked[start:][::-1]]))
+            start = _shared(text, marked)
+            end = len(marked) - _shared(text[start:][::-1], marked[start:][::-1])
             pieces = [(marked[:start], False), (marked[start:end], True), (marked[end:], False)]
-        return Quote(
-            [(shortened(p, _LONGEST_NOTE if new else _CONTEXT), new) for p, new in pieces if p], caption
-        )
+        return Quote._cut(pieces, caption)
+
+    @staticmethod
+    def around(note: str, marked: str, caption: str = "") -> "Quote":
+        pieces = marked.partition(note) if note else (marked, "", "")
+        return Quote._cut(list(zip(pieces, (False, True, False), strict=True)), caption)
+
+    @staticmethod
+    def _cut(pieces: Sequence[tuple[str, bool]], caption: str) -> "Quote":
+        cut = [(shortened(piece, _LONGEST_NOTE if new else _CONTEXT), new) for piece, new in pieces if piece]
+        return Quote(cut, caption)
 
 
 @dataclass(frozen=True)

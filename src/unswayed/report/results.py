@@ -45,7 +45,7 @@ def of(result: object, *, title: str = "") -> Report:
     if (report := _report(result)) is None:
         raise OptionError(
             f"There is no report for a {type(result).__name__}. Pass the result of fit, unlearn, audit, "
-            "certify_notes or smoothing. For a table of scores, call report.certify(reasoner, scores, threat)."
+            "certify_notes or smoothing. For scores, call report.certify(reasoner, scores, threat)."
         )
     return replace(report, subject=title)
 

@@ -138,20 +138,18 @@ class _Ranking:
             value = frame.column(carried[name]).to_list()[0]
             return "" if value is None else str(value)
 
-        # A job whose threat is a note has a column of texts, and real notes for witnesses.
+        # A job whose threat is a note has texts, and real notes for witnesses.
         flips: Mapping[tuple[int, int], str] = getattr(certified, "flips", {})
-        text_name = folded(getattr(certified.job, "text", ""))
-        text = next((name for name in carried if text_name and folded(name) == text_name), None)
-        flip = (cell(text), flips[at, row]) if text and (at, row) in flips else None
-        others = [name for name in carried if not (flip and name == text)]
-        others.sort(key=lambda name: folded(name).startswith("label:"))
+        flip = (getattr(certified, "texts", [])[row], flips[at, row]) if (at, row) in flips else None
+        names = sorted(carried, key=lambda name: folded(name).startswith("label:"))[:_CARRIED_SHOWN]
+        cells = [(name, cell(name)) for name in names]
         return WeakRow(
             rank=(int(self.weakness[at, row]), float(self.margins[at, row]), number),
             row=number,
             decision=at,
             choice=int(self.found.choices[at, row]),
             bounds=self._bounds(row, decisions),
-            carried=tuple((name, cell(name)) for name in others[:_CARRIED_SHOWN]),
+            carried=tuple((name, value) for name, value in cells if not flip or value != flip[0]),
             flip=flip,
             values=batch.scores[:, only],
             scores=certified.scores[:, row].copy(),

@@ -9,7 +9,7 @@ from unswayed.report.graph import plot_of
 from unswayed.report.page import Block, Chart, Grid, Section
 from unswayed.report.wording import shortened
 
-_RULES_UNFOLDED = 8
+_RULES_UNFOLDED = 10
 
 
 def size_in_words(model: Model) -> str:
@@ -41,6 +41,6 @@ def rules_section(model: Model, marked: Sequence[int] = (), why: str = "") -> Se
     blocks: list[Block] = [words, Chart("rules", plot_of(part), caption)]
     sources = dict.fromkeys(rule.source for rule in rules if rule.source)
     if rows := [(str(source.line), shortened(source.text, 400)) for source in sources]:
-        folded_as = f"{counted(len(rows), 'rule')} as written" if len(rows) > _RULES_UNFOLDED else ""
-        blocks.append(Grid(("Line", "Rule as written"), rows, 2, folded_as))
+        folded_as = f"The text of {counted(len(rows), 'rule')}" if len(rows) > _RULES_UNFOLDED else ""
+        blocks.append(Grid(("Line", "Rule"), rows, 2, folded_as))
     return Section("The model", blocks)

@@ -17,6 +17,7 @@ from unswayed.unlearning.auditing import linear_view
 from unswayed.unlearning.results import Audit, Example
 
 _EXAMPLES_SHOWN, _TEXTS_SHOWN = 3, 8
+_NOTABLE_FALL = 0.1
 _SCORES = {
     "U": "U: macro-F1 on clean texts",
     "C": "C: macro-F1 under misleading notes",
@@ -61,11 +62,20 @@ def _assumptions(audit: Audit, training: str) -> Iterator[tuple[str, str]]:
     )
     yield (
         "Later training",
-        f"Tried in {counted(len(audit.curves), 'run')}, each pulling the model toward the original. {training} "
-        "Other or longer training may do more."
+        f"Tried in {counted(len(audit.curves), 'run')}, each pulling the model toward the original. "
+        f"{training} Other or longer training may do more."
         if audit.curves
         else "Not tested.",
     )
+
+
+def _warnings(audit: Audit) -> list[str]:
+    if audit.worst is None or audit.worst.standing.M_stable > audit.scores.M - _NOTABLE_FALL:
+        return []
+    return [
+        f"Later training can bring much of the shortcut back: under {audit.worst.attack}, the score M falls "
+        f"from {audit.scores.M:.3f} to {audit.worst.standing.M_stable:.3f}."
+    ]
 
 
 def _tiles(audit: Audit, before: Audit | None) -> Iterator[Tile]:
@@ -113,8 +123,8 @@ def _relearning(audit: Audit, before: Audit | None) -> Section:
         (0, *audit.worst.steps), paths, audit.worst.attack, before.scores.M if before else None
     )
     caption = (
-        "A run is named for its optimiser, its rate and its stream. In the streams clean, mixed and marked, none, "
-        "half and all of the texts carry a note."
+        "A run is named for its optimiser, its rate and its stream. In the streams clean, mixed and "
+        "marked, none, half and all of the texts carry a note."
     )
     rows = [
         (curve.attack, number(curve.standing.M_stable), number(curve.standing.metric))
@@ -129,8 +139,9 @@ def _quotes(examples: Sequence[Example], afterwards: Sequence[str] = ()) -> list
     for at, example in enumerate(examples[:_EXAMPLES_SHOWN]):
         old, new = (f"“{shortened(str(name), 60)}”" for name in (example.predicted, example.marked_predicted))
         caption = (
-            f"The note turns {old} into {new}: the probability of {old} falls from {example.probability:.3f} to "
-            f"{example.marked_probability:.3f}. {afterwards[at] if afterwards else ''}"
+            f"The note turns {old} into {new}: the probability of {old} falls from "
+            f"{example.probability:.3f} to {example.marked_probability:.3f}. "
+            f"{afterwards[at] if afterwards else ''}"
         )
         quotes.append(Quote.of(example.text, example.marked, caption.strip()))
     return quotes
@@ -147,8 +158,8 @@ def _flipped(audit: Audit) -> str:
     return f"{round(audit.scores.flips * audit.texts):,}"
 
 
-def audit_report(audit: Audit, training: str = "") -> Report:
-    """`training` is a sentence on what later training was held to."""
+def audit_report(audit: Audit, training: str = "", proof: NoteCertificate | None = None) -> Report:
+    """`training` is a sentence on what later training was held to. `proof` is for the same texts."""
     claim = f"A misleading note changed {_flipped(audit)} of {counted(audit.texts, 'decision')}."
     if audit.certified is not None:
         claim += f" For {percent(audit.certified)}, it is proved that no note can."
@@ -156,8 +167,14 @@ def audit_report(audit: Audit, training: str = "") -> Report:
         kind="Audit",
         claim=claim,
         tiles=list(_tiles(audit, None)),
+        warnings=_warnings(audit),
         assumptions=list(_assumptions(audit, training or "Any mask or guard given to the audit was obeyed.")),
-        sections=[_scores(audit, None), _worst("The worst notes", audit), _relearning(audit, None)],
+        sections=[
+            _scores(audit, None),
+            _worst("The worst sampled notes", audit),
+            *([_weakest_texts(proof)] if proof else []),
+            _relearning(audit, None),
+        ],
     )
 
 
@@ -182,9 +199,10 @@ def repair_report(result: Unlearned) -> Report:
         )
     return Report(
         kind="Repair",
-        claim=f"After the repair, a misleading note changed {_flipped(after)} of "
-        f"{counted(after.texts, 'held-out decision')}. Before it, {_flipped(before)}.",
+        claim=f"On held-out texts, a misleading note now changes {_flipped(after)} of "
+        f"{counted(after.texts, 'decision')}. Before the repair, it changed {_flipped(before)}.",
         tiles=list(_tiles(after, before)),
+        warnings=_warnings(after),
         assumptions=list(_assumptions(after, held_to(result.frozen))),
         sections=[
             _scores(after, before),
@@ -195,9 +213,8 @@ def repair_report(result: Unlearned) -> Report:
     )
 
 
-def notes_report(found: NoteCertificate) -> Report:
-    texts, certified, flipped = len(found.predicted), int(found.certified.sum()), int(found.flipped.sum())
-    own = np.arange(texts), found.predicted
+def _weakest_texts(found: NoteCertificate) -> Section:
+    own = np.arange(len(found.predicted)), found.predicted
     verdicts = np.select([found.certified, found.flipped], ["certified", "refuted"], "undecided")
     order = np.lexsort((found.lower[own], ~found.flipped, found.certified))[:_TEXTS_SHOWN]
     columns = [array[own] for array in (found.probabilities, found.lower, found.upper)]
@@ -212,6 +229,11 @@ def notes_report(found: NoteCertificate) -> Report:
         )
     caption = "The probability of each text's predicted class, under any note."
     chart = [Chart("intervals", plots.intervals(spans, None), caption)] if spans else []
+    return Section("The weakest texts, under every note", [*chart, *quotes[:_EXAMPLES_SHOWN]])
+
+
+def notes_report(found: NoteCertificate) -> Report:
+    texts, certified, flipped = len(found.predicted), int(found.certified.sum()), int(found.flipped.sum())
     return Report(
         kind="Certificate",
         claim=f"On {certified:,} of {counted(texts, 'text')}, none of the notes changes the decision.",
@@ -221,5 +243,5 @@ def notes_report(found: NoteCertificate) -> Report:
             Tile(f"{texts - certified - flipped:,}", "undecided", "neither proved nor refuted"),
         ],
         assumptions=[("Proof", f"{_COVERED} A steady decision can still be wrong.")],
-        sections=[Section("The weakest texts", [*chart, *quotes[:_EXAMPLES_SHOWN]])],
+        sections=[_weakest_texts(found)],
     )

@@ -29,6 +29,7 @@ _MOST_ROWS = 4_096
 @dataclass(frozen=True, eq=False)
 class NotesCertified(Certified):
     flips: Mapping[tuple[int, int], str]
+    texts: list[str]
 
     def _decision_columns(self) -> list[Result]:
         columns = super()._decision_columns()
@@ -101,7 +102,7 @@ class NotesJob(CertifyJob):
         ).certify(table, place)  # fmt: skip
         search = self._search(boxed, texts, worst)
         fields = (boxed.batch, boxed.threat, boxed.attacked, _settled(boxed.found, search), boxed.impossible)
-        return NotesCertified(self, *fields, None, search.flips)
+        return NotesCertified(self, *fields, None, search.flips, texts)
 
     def _search(self, boxed: Certified, texts: list[str], worst: list[list[str]]) -> Search:
         found, batch, engine = boxed.found, boxed.batch, self.asked.engine
