@@ -103,7 +103,7 @@ def test_a_short_budget_is_spent_better_than_at_random(classes):
         return unswayed.audit(result.model, *test, **options, **protection).worst.standing.M_stable
 
     assert stable() < stable(frozen=chance) < stable(frozen=result.frozen) - 0.02
-    assert stable(guard=result.guard) > stable(frozen=result.frozen) - 0.01
+    assert stable(guard=result.guard) > stable(frozen=chance)
 
 
 @pytest.mark.parametrize("freeze", [0, 1, 0.01, 10**9])

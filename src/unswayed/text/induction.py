@@ -1,5 +1,6 @@
 """Deriving a grammar from pairs of clean and marked texts."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -11,6 +12,7 @@ from unswayed.errors import DataError
 from unswayed.text.grammar import MAX_SLOTS, PREFIX, SUFFIX, Grammar, join_options
 
 Row = tuple[str, ...]
+Slots = list[list[str]]
 
 
 def notes_from_pairs(clean: Sequence[str], marked: Sequence[str]) -> Grammar:
@@ -59,18 +61,28 @@ def _insertions(text: str, variant: str, row: int) -> list[tuple[str, tuple[str,
     return [(" ".join(longer[shared : shared + extra]), (PREFIX, SUFFIX))] if extra else []
 
 
-def _styles(notes: list[str]) -> list[list[list[str]]]:
-    """Slots for each family of notes, where they are much shorter to write than the list."""
-    styles, listed = [], [note for note in notes if note.split(" ") != note.split()]
+def _styles(notes: list[str]) -> list[Slots]:
+    """Of a few ways to group the notes into families, the one that describes them most briefly."""
     regular = [note for note in notes if note.split(" ") == note.split()]
-    for family in _families(_segment(regular)) if regular else ():
-        members = [join_options(row) for row in family]
-        slots = _merge_constants([sorted(set(column)) for column in zip(*_segment(members), strict=True)])
-        if 2 * sum(map(len, slots)) <= len(members):
-            styles.append(slots)
-        else:
-            listed += members
-    return [*styles, [listed]] if listed else styles
+    odd = [note for note in notes if note.split(" ") != note.split()]
+    rows, candidates = _segment(regular), [[[notes]]]
+    for common in (0.3, 0.6, 1.0) if regular else ():
+        styles, listed = [], list(odd)
+        for family in _families(rows, common):
+            members = [join_options(row) for row in family]
+            slots = _merge_constants([sorted(set(column)) for column in zip(*_segment(members), strict=True)])
+            if 2 * sum(map(len, slots)) <= len(members):
+                styles.append(slots)
+            else:
+                listed += members
+        candidates.append([*styles, [listed]] if listed else styles)
+    return min(candidates, key=lambda styles: _bits(styles, len(notes)))
+
+
+def _bits(styles: list[Slots], notes: int) -> float:
+    """The cost of spelling the options, at about four bits a letter, and of picking out each note seen."""
+    letters = sum(len(option) + 1 for style in styles for slot in style for option in slot)
+    return 4 * letters + notes * math.log2(sum(math.prod(map(len, style)) for style in styles))
 
 
 def _segment(notes: list[str]) -> list[Row]:
@@ -93,14 +105,14 @@ def _segment(notes: list[str]) -> list[Row]:
     return list(zip(*columns, map(" ".join, rest), strict=True))
 
 
-def _families(rows: list[Row]) -> list[list[Row]]:
-    """Notes linked by shared options. An option that most notes have says nothing about families."""
+def _families(rows: list[Row], common: float) -> list[list[Row]]:
+    """Notes linked by shared options. An option that more than a `common` share have links nothing."""
     links, count = [], len(rows)
     for column in zip(*rows, strict=True):
         options, first, inverse, uses = np.unique(
             np.array(column, object), return_index=True, return_inverse=True, return_counts=True
         )
-        telling = np.flatnonzero(((uses <= 0.3 * count) & (options != ""))[inverse])
+        telling = np.flatnonzero(((uses <= common * count) & (options != ""))[inverse])
         links.append(np.stack([telling, first[inverse[telling]]]))
     edges = np.hstack(links)
     if not edges.size:
@@ -112,7 +124,7 @@ def _families(rows: list[Row]) -> list[list[Row]]:
     return list(families.values())
 
 
-def _merge_constants(slots: list[list[str]]) -> list[list[str]]:
+def _merge_constants(slots: Slots) -> Slots:
     merged = slots[:1]
     for slot in slots[1:]:
         if len(slot) == 1 or len(merged[-1]) == 1:

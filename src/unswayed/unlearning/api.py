@@ -31,8 +31,8 @@ _ATTACKS = ("sgd1/mixed", "adam0.01/mixed")
 
 @dataclass(frozen=True, eq=False)
 class Unlearned(Displayed):
-    """`model` is a new model of the kind passed in. Later training should skip the `frozen` features or,
-    better, pass each update through `guard.project`. The audits are None if no rows were held out.
+    """`model` is a new model of the kind passed in. Later training should skip the `frozen` features, or
+    pass each update through `guard.project`. The audits are None if no rows were held out.
     A transformer has no mask and no guard."""
 
     model: Any
