@@ -9,6 +9,7 @@ from unswayed.engine.best_world import best_worlds
 from unswayed.engine.conditioning import status_of
 from unswayed.engine.execution import Answer, Status, execute
 from unswayed.engine.factors import ROUNDOFF
+from unswayed.engine.gradients import score_gradient
 from unswayed.engine.kernels import LIKELIHOOD, ODDS, PROBABILITY, SILENT, UNCHECKED
 from unswayed.engine.planning import MAX_ENTRIES, make_plan
 from unswayed.engine.program import Program, marginal_program, tangent_program
@@ -151,15 +152,5 @@ class Engine:
     def _score_gradient(
         self, odds: Floats, given: Ints, query: Ints, weights: Floats, threads: int | None
     ) -> Floats:
-        # Marginals are derivatives of log Z, and second derivatives are symmetric: so the gradient that is
-        # wanted is a directional derivative, along the weights, of the derivatives of log Z.
-        program, columns = self._tangent_program, len(self._boolean)
-        direction = np.zeros((columns, odds.shape[1]))
-        for column, line in zip(query, weights, strict=True):
-            direction[column] += line
-        extra = np.stack([len(given) + np.arange(columns), np.full(columns, UNCHECKED)], axis=1)
-        inputs = np.vstack([self._bind(given, query, True)[0], extra])
-        outputs = program.outputs.reshape(5, columns, 3)[:, given].reshape(-1, 3)
-        answer = execute(program, inputs, outputs, np.vstack([odds, direction]), False, threads)
-        true, false, true_tangent, false_tangent, mean = answer.marginals.reshape(5, *odds.shape)
-        return np.asarray(true_tangent - false_tangent + direction[given] * true - (true - false) * mean)
+        inputs = self._bind(given, query, True)[0]
+        return score_gradient(self._tangent_program, inputs, odds, given, query, weights, threads)

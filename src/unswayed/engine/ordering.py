@@ -40,11 +40,11 @@ def find_order(graph: FactorGraph) -> Order | None:
     best = _greedy(adjacency, sizes, [0.0] * len(sizes), math.inf)
     if best is None or best.entries > 2.0**50:
         return best
+    if 2 * sum(map(len, best.separators.values())) == sum(map(len, adjacency)):
+        return best  # it links no sites that were not linked already
     rng, tried = random.Random(0), 0
     linked = [site for site, neighbours in enumerate(adjacency) if neighbours]
     while (tried := tried + 1) * len(sizes) < min(best.entries / 32, _SEARCH_STEPS) and tried <= 200:
-        if not linked:
-            break
         # A pull toward one site turns min-fill into a sweep, which is far better on lattices.
         pull, noise = rng.choice((0.0, 0.0, 0.5, 2.0, 8.0)), rng.choice((0.5, 1.5, 3.0))
         distances = _distances(adjacency, rng.choice(linked))
