@@ -155,7 +155,7 @@ def test_classes_that_fix_a_world_need_no_branching(monkeypatch, method):
     request = Request(work=0, method=method)
     result = check(model, rng.random((10, 6)), np.arange(10), LogitShift(0.4), request, exact=False)
     assert result.route in (Route.RATIOS, Route.LAGRANGIAN)
-    assert result.gap[:5].max() <= (0 if method == "auto" else 0.1)
+    assert result.gap[:5].max() == 0
 
 
 @pytest.mark.parametrize("hard", [0.0, 0.6])

@@ -40,7 +40,9 @@ class Search:
         return self._worth_work(everything, self.outer, tolerance)
 
     def find_witnesses(self, chosen: Ints) -> None:
-        self._climb(chosen, np.tile(self.space.whole, (len(chosen), 1)), _FIRST_STEPS)
+        step = max(1, _MOST_CELLS // 16 // len(self.space.whole))
+        for some in (chosen[start : start + step] for start in range(0, len(chosen), step)):
+            self._climb(some, np.tile(self.space.whole, (len(some), 1)), _FIRST_STEPS)
 
     def refine(self, chosen: Ints, bound: BoxBound, allowances: Ints) -> None:
         """Best first, until each chosen goal is settled or has had its allowance of boxes bounded."""

@@ -143,9 +143,10 @@ class Chunk:
 
     def _settle_thresholds(self, solution: Solution) -> None:
         """A bound whose gap straddles the threshold gets the larger budget of a verdict."""
-        goals = solution.goals
-        target = np.where(goals.rival == RAISE, 1, -1) * self.method.judge.threshold
+        goals, judge = solution.goals, self.method.judge
+        target = np.where(goals.rival == RAISE, 1, -1) * judge.threshold
         loose = solution.outer > solution.reached + TOLERANCE
+        loose &= np.isin(judge.line_of[goals.column], judge.first_lines[judge.by_threshold])
         chosen = np.flatnonzero(loose & (solution.outer >= target) & (solution.reached <= target))
         if not len(chosen) or self.method.request.method != "auto":
             return

@@ -15,7 +15,7 @@ from unswayed.certify.signs import KnownSigns
 from unswayed.certify.solver import Route, Solver
 from unswayed.engine import Engine, Status
 
-_VALUES_IN_CACHE = 1 << 16
+_VALUES_IN_CACHE = 1 << 17
 _CORNER_CODES_AT_ONCE = 1 << 23
 
 
@@ -55,7 +55,7 @@ class Job:
         else:
             route = fallback(request.verdicts_only)
             self._rows_at_once = max(
-                8, min(4096, _CORNER_CODES_AT_ONCE // (2 * len(judge.columns) * columns))
+                1, min(4096, _CORNER_CODES_AT_ONCE // (2 * len(judge.columns) * columns))
             )
         self.rows_for_a_thread = 4 * self._rows_at_once if route is Route.SIGNS else 64
         bounds, decided = (0 if request.verdicts_only else judge.queries, rows), (len(judge.decisions), rows)

@@ -102,10 +102,13 @@ class _Relaxation:
         outer = np.where(falling, -1.0, 0.0)
         loss = np.where(np.isfinite(self.width), self.width * np.minimum(mean, 1 - mean), 0.0)
         middle = np.argsort(-loss, axis=0, kind="stable")[:MIDDLE_MULTIPLIERS]
-        usable = loss[middle, self.each] > 0
-        mixed = outer.copy()
-        mixed[middle, self.each] = np.where(usable, -mean[middle, self.each], outer[middle, self.each])
-        bound = np.fmin(self._bound(outer, middle[:0], usable[:0]), self._bound(mixed, middle, usable))
+        # If the goal's atom fixes every sensor that moves, the outer multipliers are exact already.
+        own = np.where(self.top == _EVERY_WORLD, below, above)
+        usable = (loss[middle, self.each] > 0) & ((own > 0) & (own < 1) & (self.width > 0)).any(axis=0)
+        bound = self._bound(outer, middle[:0], usable[:0])
+        if usable.any():
+            outer[middle, self.each] = np.where(usable, -mean[middle, self.each], outer[middle, self.each])
+            bound = np.fmin(bound, np.where(usable.any(axis=0), self._bound(outer, middle, usable), np.inf))
         return np.asarray(bound + 4 * rounding_of(self.engine))
 
     def _means(self, odds: Floats) -> tuple[Floats, Floats]:
@@ -113,9 +116,8 @@ class _Relaxation:
         everything = np.arange(len(odds))
         wanted, unwanted, _ = conditionals(self.engine, self.variable_of, odds, self.goals)
         plain = self.engine.run_odds(odds, everything, everything, threads=1).marginals
-        return np.where(self.top == _EVERY_WORLD, plain, wanted), np.where(
-            self.bottom == _EVERY_WORLD, plain, unwanted
-        )
+        above = np.where(self.top == _EVERY_WORLD, plain, wanted)
+        return above, np.where(self.bottom == _EVERY_WORLD, plain, unwanted)
 
     def _bound(self, multipliers: Floats, middle: Ints, usable: Bools) -> Floats:
         rising, at = multipliers > -1, (middle, self.each)

@@ -24,7 +24,7 @@ UNIT = 0
 ) = range(7)
 CONSTANTS = 5
 MAX_OPERATIONS = 1 << 23
-_THOROUGH_OPERATIONS = 1 << 17  # a program this small can afford to take each pair of sums apart both ways
+_THOROUGH_OPERATIONS = 1 << 19  # a program this small can afford to take each pair of sums apart both ways
 
 # How a pair of sums is taken apart: as suits it; each term against the whole of the other, as must be done
 # when they range over different states of one site; or term against term, as a weighted mean.
