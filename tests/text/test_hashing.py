@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse as sp
 from sklearn.feature_extraction.text import HashingVectorizer
 
-from unswayed.text.features import Block
+from unswayed.text.features import Block, Features
 from unswayed.text.hashing import hashed_counts, side_by_side, supports
 
 PIECES = [
@@ -78,6 +78,13 @@ def test_normalised_features_have_the_same_bits(norm):
 def test_blocks_are_joined_as_scipy_joins_them():
     parts = [sp.random(30, width, 0.3, "csr", random_state=width) for width in (5, 1, 9)]
     assert_identical(side_by_side(parts), sp.hstack(parts, "csr"))
+
+
+def test_blocks_share_preprocessing_only_where_it_is_the_same():
+    texts, options = ["The Café was SHUT"] * 200, [{}, {"lowercase": False}, {"strip_accents": "ascii"}, {}]
+    counters = [HashingVectorizer(n_features=64, norm=None, **option) for option in options]
+    expected = sp.hstack([counter.transform(texts) for counter in counters], "csr")
+    assert_identical(Features(tuple(map(Block, counters))).transform(texts), expected)
 
 
 def test_other_options_and_lone_surrogates_go_to_scikit_learn():

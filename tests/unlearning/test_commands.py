@@ -89,9 +89,12 @@ def test_a_model_comes_back_in_its_own_format(run, files, suffix):
         > 0.95
     )
     line = f"audit out --original {inputs} --attack sgd1/mixed --json"
-    for protection in ("", "--guarded"):
-        standing = run(f"{line} {protection}")["worst"]["standing"]
-        assert standing["M_stable"] > standing["M_immediate"] - 0.05
+    masked, guarded = (
+        run(f"{line} {option}")["worst"]["standing"]["M_stable"] for option in ("", "--guarded")
+    )
+    os.remove("out/guard.safetensors")
+    unprotected = run(line)["worst"]["standing"]["M_stable"]
+    assert min(masked, guarded) > unprotected + 0.15
 
 
 def test_notes_can_come_from_pairs_and_labels_from_the_model(run, files):

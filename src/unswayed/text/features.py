@@ -96,13 +96,13 @@ class Block:
         stop_words = self.counter.get_stop_words() or ()
         return lambda text: [token for token in split(prepare(text)) if token not in stop_words]
 
-    def counts(self, texts: Sequence[str]) -> Sparse:
+    def counts(self, texts: Sequence[str], shared: dict[object, Any] | None = None) -> Sparse:
         if not len(texts):
             return sp.csr_matrix((0, self.size))
         if self.hashed and _worth_compiling(texts):
             from unswayed.text.hashing import hashed_counts
 
-            return hashed_counts(self.counter, texts)
+            return hashed_counts(self.counter, texts, shared)
         return sp.csr_matrix(self.counter.transform(texts), dtype=np.float64)
 
     def values(self, counts: Floats, columns: Ints) -> Floats:
@@ -113,8 +113,8 @@ class Block:
             counts = np.log(np.maximum(counts, 1)) + (counts > 0)
         return counts if self.idf is None else counts * self.idf[columns]
 
-    def transform(self, texts: Sequence[str]) -> Sparse:
-        matrix = self.counts(texts)
+    def transform(self, texts: Sequence[str], shared: dict[object, Any] | None = None) -> Sparse:
+        matrix = self.counts(texts, shared)
         matrix.data = self.values(matrix.data, matrix.indices)
         _normalise(matrix, self.norm)
         if self.weight != 1:
@@ -151,7 +151,8 @@ class Features:
         return bool(self.norm) or any(block.norm for block in self.blocks)
 
     def transform(self, texts: Sequence[str]) -> Sparse:
-        parts = [block.transform(texts) for block in self.blocks]
+        shared: dict[object, Any] = {}
+        parts = [block.transform(texts, shared) for block in self.blocks]
         if len(parts) == 1:
             return _normalise(parts[0], self.norm)
         if any(block.hashed for block in self.blocks) and _worth_compiling(texts):

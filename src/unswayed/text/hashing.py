@@ -56,36 +56,50 @@ def supports(vectorizer: Any) -> bool:
     )
 
 
-def hashed_counts(vectorizer: Any, texts: Sequence[str]) -> Any:
-    """`vectorizer.transform(texts)` as float64. Options that the kernel lacks go to scikit-learn."""
+class Encoded:
+    """Preprocessed texts as UTF-8, in batches, with the kind of each character."""
+
+    def __init__(self, prepared: list[str]) -> None:
+        self.lengths = np.fromiter(map(len, prepared), np.int64, len(prepared))
+        self.batches: list[tuple[int, int, Bytes, Bytes]] = []
+        offsets, first = np.concatenate([[0], np.cumsum(self.lengths)]), 0
+        while first < len(prepared):
+            last = max(first + 1, int(np.searchsorted(offsets, offsets[first] + _BATCH, "right")) - 1)
+            encoded = "".join(prepared[first:last]).encode()
+            self.batches.append((first, last, np.frombuffer(encoded, np.uint8), _kinds(encoded)))
+            first = last
+
+
+def hashed_counts(vectorizer: Any, texts: Sequence[str], shared: dict[object, Any] | None = None) -> Any:
+    """`vectorizer.transform(texts)` as float64. Options that the kernel lacks go to scikit-learn.
+
+    Calls on the same texts that pass one `shared` dict preprocess and encode them only once.
+    """
     if not supports(vectorizer):
         return sp.csr_matrix(vectorizer.transform(texts), dtype=np.float64)
-    lower_only = vectorizer.lowercase and not (vectorizer.preprocessor or vectorizer.strip_accents)
-    prepared = list(map(str.lower if lower_only else vectorizer.build_preprocessor(), texts))
-    offsets = np.zeros(len(texts) + 1, np.int64)
-    np.cumsum(np.fromiter(map(len, prepared), np.int64, len(texts)), out=offsets[1:])
-    analyzer, size = _ANALYZERS.index(vectorizer.analyzer), int(vectorizer.n_features)
-    shortest, longest = map(int, vectorizer.ngram_range)
-
-    # A text of n characters has at most n tokens, or 2n + 1 characters once its words are padded.
-    lengths = np.diff(offsets)
-    units = (lengths // 3 + 1, lengths, 2 * lengths + 1)[analyzer]
-    room = int(np.minimum(units * (longest - shortest + 1), size).sum())
-    indices, values = np.empty(room, np.int32), np.empty(room, np.float64)
-    indptr = np.zeros(len(texts) + 1, np.int64)
-    totals = np.zeros(size, np.int32)
-    first = 0
-    while first < len(texts):
-        last = max(first + 1, int(np.searchsorted(offsets, offsets[first] + _BATCH, "right")) - 1)
+    shared, key = (
+        {} if shared is None else shared,
+        (vectorizer.lowercase, vectorizer.preprocessor, vectorizer.strip_accents),
+    )
+    if key not in shared:
+        prepare = str.lower if key == (True, None, None) else vectorizer.build_preprocessor()
         try:
-            encoded = "".join(prepared[first:last]).encode()
+            shared[key] = Encoded(list(map(prepare, texts)))
         except UnicodeEncodeError:  # A lone surrogate: scikit-learn fails only if it lands in an n-gram.
             return sp.csr_matrix(vectorizer.transform(texts), dtype=np.float64)
+    analyzer, size = _ANALYZERS.index(vectorizer.analyzer), int(vectorizer.n_features)
+    (shortest, longest), lengths = map(int, vectorizer.ngram_range), shared[key].lengths
+
+    # A text of n characters has at most n / 3 + 1 tokens, or 2n + 1 characters once its words are padded.
+    units = lengths // 3 + 1 if analyzer == _WORD else lengths if analyzer == _CHAR else 2 * lengths + 1
+    room = int(np.minimum(units * (longest - shortest + 1), size).sum())
+    indices, values = np.empty(room, np.int32), np.empty(room, np.float64)
+    indptr, totals = np.zeros(len(texts) + 1, np.int64), np.zeros(size, np.int32)
+    for first, last, encoded, kinds in shared[key].batches:
         _count_rows(
-            np.frombuffer(encoded, np.uint8), _kinds(encoded), lengths[first:last], analyzer, shortest,
-            longest, bool(vectorizer.alternate_sign), totals, indptr[first : last + 1], indices, values,
+            encoded, kinds, lengths[first:last], analyzer, shortest, longest,
+            bool(vectorizer.alternate_sign), totals, indptr[first : last + 1], indices, values,
         )  # fmt: skip
-        first = last
     indices.resize(indptr[-1], refcheck=False)
     values.resize(indptr[-1], refcheck=False)
     return sp.csr_matrix((values, indices, indptr), (len(texts), size))
