@@ -168,6 +168,15 @@ def test_the_command_joins_text_sensors_to_the_tables_scores(models, texts, comm
     assert json.loads(capsys.readouterr().out)["rows_certified"] == steady.sum()
 
 
+def test_the_command_counts_the_same_with_a_report_or_verdicts_only(command, capsys, tmp_path):
+    verdicts = []
+    for more in ([], ["--report", "page.html"], ["--verdicts-only"]):
+        assert run([*command, "--sensor", "angry=angry.safetensors", "--json", *more]) == 0
+        verdicts.append(json.loads(capsys.readouterr().out)["verdicts"])
+    assert verdicts[0] == verdicts[1] == verdicts[2]
+    assert f"any one of {GRAMMAR.size} notes" in (tmp_path / "page.html").read_text()
+
+
 @pytest.mark.parametrize(
     ("more", "message"),
     [

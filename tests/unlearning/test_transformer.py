@@ -187,7 +187,8 @@ def test_the_commands_find_and_unlearn(folder, tmp_path, monkeypatch, capsys):
         "3e-3",
     ]
     assert run([*command, "-o", str(folder)]) == 4
-    assert run([*command, "--steps", "100", "-o", "repaired"]) == 0
+    assert run([*command, "--steps", "100", "-o", "repaired", "--report", "page.html"]) == 0
+    assert "adam2e-05/mixed" in (tmp_path / "page.html").read_text()
     assert "evidence, not a certificate" in capsys.readouterr().err
     model = transformers.AutoModelForSequenceClassification.from_pretrained("repaired")
     assert accuracies((model, transformers.AutoTokenizer.from_pretrained("repaired")))[1] > 0.75
