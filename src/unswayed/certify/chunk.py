@@ -56,10 +56,10 @@ class Chunk:
         method, columns = self.method, self.method.judge.columns
         if method.exact:
             found = method.exact.extremes(self.region, columns)
-            lower, upper = np.empty_like(found.lowest), np.empty_like(found.lowest)
-            rounding = np.full(self.region.row_count, found.rounding)
-            if not _round_outward(found.lowest, found.highest, rounding, lower, upper):
-                return Bounds(lower, upper, None, found.lowest, found.highest, found.rounding, found.corners)
+            lower, upper = found.lowest, found.highest
+            if not _round_outward(lower, upper, np.full(self.region.row_count, found.rounding)):
+                # The witnesses reach these same values, give or take the rounding just added and their own.
+                return Bounds(lower, upper, None, lower, upper, 3 * found.rounding, found.corners)
             raise UnansweredRowsError(np.isnan((lower + upper).sum(axis=0)))
         return None if method.request.verdicts_only else self._solved_bounds()
 
@@ -189,13 +189,16 @@ class UnansweredRowsError(Exception):
 
 
 @kernel
-def _round_outward(lowest: Floats, highest: Floats, rounding: Floats, lower: Floats, upper: Floats) -> bool:
-    """Returns whether any is NaN."""
+def _round_outward(lower: Floats, upper: Floats, rounding: Floats) -> bool:
+    """In place. Returns whether any is NaN."""
     missing = False
-    for line in range(len(lowest)):
+    for line in range(len(lower)):
+        lows, highs = lower[line], upper[line]
         for row in range(len(rounding)):
-            low = lowest[line, row] * (1 - rounding[row]) - UNDERFLOW
-            high = highest[line, row] * (1 + rounding[row]) + UNDERFLOW
+            low, high = (
+                lows[row] * (1 - rounding[row]) - UNDERFLOW,
+                highs[row] * (1 + rounding[row]) + UNDERFLOW,
+            )
             missing |= (low != low) | (high != high)
-            lower[line, row], upper[line, row] = 0.0 if low < 0 else low, 1.0 if high > 1 else high
+            lows[row], highs[row] = 0.0 if low < 0 else low, 1.0 if high > 1 else high
     return missing

@@ -6,7 +6,7 @@ from enum import IntEnum
 import numpy as np
 
 from unswayed.arrays import Floats, Ints
-from unswayed.certify.goals import LOWER, RAISE, Goals
+from unswayed.certify.goals import LOWER, RAISE, UNDERFLOW, Goals
 from unswayed.engine import Engine
 from unswayed.engine.factors import Kind
 from unswayed.jit import kernel
@@ -119,9 +119,10 @@ def _judge_thresholds(
     verdicts: Ints,
 ) -> None:
     for at in range(len(lines)):
-        line = lines[at]
+        lows, highs, least, most = lower[lines[at]], upper[lines[at]], lowest[lines[at]], highest[lines[at]]
+        chosen, found = choices[at], verdicts[at]
         for row in range(len(margin)):
-            certified = (lower[line, row] > threshold) | (upper[line, row] <= threshold)
-            falls = (lowest[line, row] < threshold * (1 - margin[row])) & (choices[at, row] == 1)
-            rises = (highest[line, row] > threshold * (1 + margin[row])) & (choices[at, row] == 0)
-            verdicts[at, row] = certified * Verdict.CERTIFIED.value + (falls | rises) * Verdict.REFUTED.value
+            certified = (lows[row] > threshold) | (highs[row] <= threshold)
+            falls = (least[row] + UNDERFLOW < threshold * (1 - margin[row])) & (chosen[row] == 1)
+            rises = (most[row] - UNDERFLOW > threshold * (1 + margin[row])) & (chosen[row] == 0)
+            found[row] = certified * Verdict.CERTIFIED.value + (falls | rises) * Verdict.REFUTED.value
