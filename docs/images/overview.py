@@ -58,10 +58,10 @@ def reasoning():
         spans,
         f"Bars: every answer possible when each score moves by up to {SHIFT}.",
     )
-    box(0.3, 1.05, 2.1, 0.9, facecolor="#f5f7fa", linewidth=0)
-    write(page, 0.42, 1.5, RULES, family="monospace", fontsize=10, linespacing=1.6)
-    drawing = Drawing(excerpt(reasoner.model), width=3.4)
-    drawing.draw(axes_at(2.55, 1.5 - drawing.size[1] / 2, *drawing.size))
+    box(0.3, 1.05, 2.08, 0.9, facecolor="#f5f7fa", linewidth=0)
+    write(page, 0.42, 1.5, RULES, family="monospace", fontsize=9.5, linespacing=1.6)
+    drawing = Drawing(excerpt(reasoner.model), width=3.55)
+    drawing.draw(axes_at(2.42, 1.5 - drawing.size[1] / 2, *drawing.size))
 
 
 def unlearning():
@@ -73,16 +73,14 @@ def unlearning():
     repaired = unswayed.unlearn(model, proxy.texts, proxy.angry, notes=notes, holdout=0).model
     before, after = (unswayed.certify_notes(one, test.texts, notes) for one in (model, repaired))
     mended = np.flatnonzero(before.flipped & after.certified & test.angry & (before.predicted == 1))
-    row = next(row for row in mended if 40 < len(test.texts[row]) < 60)
+    fitting = [row for row in mended if 40 < len(test.texts[row]) < 60]
+    row = max(fitting, key=lambda row: before.probabilities[row, 1] - before.lower[row, 1])
     spans = [
         Span(name, found.probabilities[row, 1], found.lower[row, 1], found.upper[row, 1], verdict)
         for name, found, verdict in (("before", before, "refuted"), ("after", after, "certified"))
     ]
     lead = "A footer sways a text classifier. Remove that, and prove it."
-    caption = (
-        f"Bars: P(angry) under any of {notes.size} footers. Certified on {before.certified.sum()}, then "
-        f"{after.certified.sum()}, of {len(test.texts)} simulated texts."
-    )
+    caption = f"Bars: P(angry) under any of {notes.size} footers, for one simulated message."
     panel(RIGHT, "Unlearn a shortcut", lead, spans, caption)
     box(RIGHT + 0.3, 1.05, 5.55, 0.9, facecolor="#f5f7fa", linewidth=0)
     serif = {"family": "serif", "fontsize": 11, "color": INK}
@@ -95,5 +93,5 @@ reasoning()
 unlearning()
 drawn = io.BytesIO()
 figure.savefig(drawn, format="png", dpi=150)
-picture = Image.open(drawn).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
+picture = Image.open(drawn).convert("RGB").quantize(256, Image.Quantize.MEDIANCUT, dither=Image.Dither.NONE)
 picture.save(Path(__file__).with_suffix(".png"), optimize=True)

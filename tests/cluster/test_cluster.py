@@ -78,6 +78,15 @@ def test_marginals_are_the_local_ones_whatever_the_partitioning(client, rows, ou
     assert_no_scratch()
 
 
+def test_a_task_may_see_no_label_or_only_an_unknown_one(client):
+    labels = {"label": [None, "bird", None, "dog"], "label:barks": [1, None, None, 0]}
+    table = TABLE.head(4).with_columns(pl.DataFrame(labels))
+    split(table, "sparse", [])
+    summary = cluster.infer(PETS, "sparse", "out", scheduler=client, rows_per_task=1)
+    assert summary == PETS.evaluate(table)
+    assert summary.unread_labels == 1
+
+
 def test_intervals_may_be_cut_elsewhere_than_the_scores(client):
     split(TABLE.select(SENSORS * 0.8), "lower", [99])
     TABLE.select(SENSORS.sqrt()).write_parquet("upper.parquet")
@@ -180,6 +189,12 @@ def test_a_missing_scheduler_or_table_is_a_clear_error():
         with pytest.raises(ClusterError, match="Cannot reach"):
             cluster.infer(PETS, "scores", "out", scheduler=f"tcp://127.0.0.1:{held.getsockname()[1]}")
     assert not Path("out").exists()
+
+
+def test_workers_must_have_this_version(client, monkeypatch):
+    monkeypatch.setattr("unswayed.cluster.scheduling._release", lambda: "0.0.1")
+    with pytest.raises(ClusterError, match=r"this machine 0\.0\.1"):
+        cluster.infer(PETS, "scores", "out", scheduler=client)
 
 
 def test_a_worker_that_is_killed_midway_changes_nothing(client):

@@ -110,7 +110,7 @@ def test_each_threat_and_table_is_described(pets, case, monkeypatch):
     if case == "few votes":
         assert {card.verdict for card in cards(page)} == {"abstained"}
     if case == "votes":
-        assert "chance of error is at most 0.01" in page.claim
+        assert "fails with probability at most 0.01" in page.claim
 
 
 def test_names_and_texts_stay_text():

@@ -20,7 +20,7 @@ def test_arrows_follow_implications_and_parents():
         Link((0,), (1,), "", 2),
         Link((0, 1), (2,), "line 2"),
         Link((), (0, 1, 2), "exactly 1 of 3"),
-        Link((), (2, 0), "not both"),
+        Link((2,), (0,), "", excludes=True),
     ]
     tables = (Table((1, 0), np.array([[0.1, 0.9], [0.6, 0.4]])), Table((0, 1), np.ones((2, 2))))
     links = excerpt(Model((Variable("a"), Variable("b")), tables=tables)).links()

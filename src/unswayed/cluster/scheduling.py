@@ -1,11 +1,13 @@
 """One task for each run of rows. Tasks hold no state, so Dask repeats those of a worker that is lost."""
 
+import asyncio
 import logging
 import pickle
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any, Protocol
 
@@ -30,8 +32,13 @@ class Work(Protocol):
     def __call__(self, partitions: Sequence[Partition]) -> tuple[Sequence[pl.DataFrame], Any]: ...
 
 
+@cache
+def _release() -> str:
+    return version("unswayed")
+
+
 def _task(work: Work, partitions: list[Partition], deliveries: list[Delivery], release: str) -> Any:
-    if (own := version("unswayed")) != release:
+    if (own := _release()) != release:
         raise ClusterError(
             f"A worker has unswayed {own}, and this machine {release}. Install the same on all."
         )
@@ -46,6 +53,10 @@ def packed(thing: object) -> bytes:
         raise OptionError(
             f"The models cannot be sent to the workers: {cause}. Make them picklable."
         ) from None
+
+
+def _is_no_cancellation(record: logging.LogRecord) -> bool:
+    return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError))
 
 
 @contextmanager
@@ -67,7 +78,13 @@ def _connected(scheduler: Any) -> Iterator[Any]:
     try:
         yield client
     finally:
-        client.close()
+        # Closing cancels the search for a lost scheduler, which Dask would log with a traceback.
+        log = logging.getLogger("distributed.client")
+        log.addFilter(_is_no_cancellation)
+        try:
+            client.close()
+        finally:
+            log.removeFilter(_is_no_cancellation)
 
 
 def _result(future: Any) -> Any:
@@ -113,7 +130,7 @@ def distribute(
                 f"{other.source} has {other.rows:,} rows and {table.source} has {table.rows:,}. Give one for "
                 "each row of scores."
             )
-    payload, release = packed(work), version("unswayed")
+    payload, release = packed(work), _release()
     with _connected(scheduler) as client, ExitStack() as stack:
         threads = _threads(client)
         rows = rows_per_task or max(min(-(-table.rows // (_TASKS_A_THREAD * threads)), work.rows_at_once), 1)

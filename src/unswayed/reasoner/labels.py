@@ -78,6 +78,9 @@ class LabelReader:
             classes for classes in vocabulary.classes.values() if present & set(map(folded, classes.words))
         ]
         matching = [c for c in matching if self._asked.issuperset(c.columns)] or matching
+        if not matching and self._label is None:  # a chunk may hold nothing but unknown classes
+            matching = [c for c in vocabulary.classes.values() if self._asked.issuperset(c.columns)]
+            matching = matching if len(matching) == 1 else []
         complete = [classes for classes in matching if present <= set(map(folded, classes.words))]
         if len(matching := complete or matching) == 1:
             codes = labels.classes[matching[0]] = match_words(words, matching[0].words)

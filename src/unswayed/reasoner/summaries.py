@@ -61,7 +61,9 @@ def merged(accuracies: tuple[Accuracy, ...]) -> tuple[Accuracy, ...]:
     totals: dict[str, Accuracy] = {}
     for part in accuracies:
         totals[part.subject] = totals[part.subject] + part if part.subject in totals else part
-    return tuple(total for total in totals.values() if total.cases)
+    # Classes first, in an order that does not depend on which chunk had the first label.
+    order = sorted(totals, key=lambda subject: (subject.startswith(("atoms", "variables")), subject))
+    return tuple(totals[subject] for subject in order if totals[subject].cases)
 
 
 def percent(rate: float | None) -> str:

@@ -46,7 +46,8 @@ class Plot(Figure):
 
 
 def new_plot(description: str, height: float, width: float = WIDTH, *, fitted: bool = True) -> Plot:
-    plot = Plot((width, height), layout="constrained" if fitted else "none", facecolor="white")
+    plot = Plot((width, height), facecolor="white")
+    plot.set_layout_engine("constrained" if fitted else "none")
     plot.set_label(description)
     return plot
 
@@ -67,8 +68,8 @@ def one_line(text: str, most: int) -> str:
 
 def write(axes: Axes, x: float, y: float, text: str, **style: Any) -> Text:
     """Users' names go through here, so that neither mathtext nor TeX reads them."""
-    style = {"fontsize": 9.5, "color": INK, "va": "center"} | style
-    return axes.text(x, y, text, parse_math=False, usetex=False, **style)
+    usual: dict[str, Any] = {"fontsize": 9.5, "color": INK, "va": "center"}
+    return axes.text(x, y, text, parse_math=False, usetex=False, **(usual | style))
 
 
 def name_rows(axes: Axes, names: Sequence[str]) -> None:

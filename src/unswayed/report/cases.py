@@ -60,7 +60,7 @@ def _examined(job: CertifyJob, weak: WeakRow, columns: tuple[int, ...]) -> tuple
         if math.isnan(bound.lower):
             marginal, lower, upper = (float(a[line, 0]) for a in (found.marginals, found.lower, found.upper))
             bounds[line] = replace(bound, marginal=marginal, lower=lower, upper=upper)
-    witness = found.witnesses and _chosen_witness(found.witnesses, weak, len(columns) > 1)
+    witness = _chosen_witness(found.witnesses, weak, len(columns) > 1) if found.witnesses else None
     return replace(weak, bounds=tuple(bounds)), witness
 
 
@@ -76,7 +76,7 @@ def _attack(witness: _Witness, names: list[str]) -> list[Block]:
     if len(witness.moves) > _MOVES_SHOWN:
         words += f" These {_MOVES_SHOWN} matter most."
     rows = [
-        (shortened(names[column], 120), f"{old:.4g}", f"{new:.4g}", f"{new - old:+.3g}")
+        (shortened(names[column], 120), f"{old:.6g}", f"{new:.6g}", f"{new - old:+.3g}")
         for column, old, new in witness.moves[:_MOVES_SHOWN]
     ]
     return [words, Grid(("Sensor", "Score", "Under attack", "Change"), rows)] if rows else [words]

@@ -45,7 +45,7 @@ def _claim(summary: CertifySummary, job: CertifyJob | None) -> str:
     rows = f"{summary.rows_certified:,} of {counted(summary.rows, 'row')}"
     claim = f"On {rows} ({percent(summary.certified_share)}), every decision holds {when}."
     return claim + (
-        f" For each row, the chance of error is at most {smoothing.alpha:g}." if smoothing else ""
+        f" A row's certificate fails with probability at most {smoothing.alpha:g}." if smoothing else ""
     )
 
 
@@ -64,7 +64,7 @@ def _tiles(summary: CertifySummary) -> Iterator[Tile]:
         sum(getattr(p, name) for p in summary.verdicts) for name in ("refuted", "undecided")
     )
     yield Tile(f"{refuted:,}", "decisions refuted", f"of {total:,}")
-    yield Tile(f"{undecided:,}", "decisions undecided", "neither proved nor refuted")
+    yield Tile(f"{undecided:,}", "decisions undecided", "not settled either way")
 
 
 def _warnings(summary: CertifySummary) -> Iterator[str]:

@@ -20,6 +20,7 @@ class Link:
     outputs: tuple[int, ...]
     words: str
     weight: float | None = None
+    excludes: bool = False  # the arrow says that the output is false
 
 
 @dataclass(frozen=True)
@@ -58,8 +59,8 @@ def _link(model: Model, factor: Rule | Table) -> Link:
     match factor.formula:
         case Or((Not(Atom(tail, 1)), Atom(head, 1))) | Or((Atom(head, 1), Not(Atom(tail, 1)))) if plain:
             return Link((tail,), (head,), "", factor.weight)
-        case Or((Not(Atom(_, 1)), Not(Atom(_, 1)))) if plain:
-            words = "not both"
+        case Or((Not(Atom(tail, 1)), Not(Atom(head, 1)))) if plain:
+            return Link((tail,), (head,), "", factor.weight, excludes=True)
         case Or(operands):
             inputs = _variables(operand for operand in operands if isinstance(operand, Not))
         case OneOf(operands, allow_none) if plain and all(isinstance(it, Atom) for it in operands):

@@ -23,7 +23,7 @@ _MEASURES = {
 
 
 def _value(metrics: Metrics | None, measure: str) -> float | None:
-    value: float | None = metrics and getattr(metrics, measure)
+    value: float | None = getattr(metrics, measure, None)
     return value
 
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.patches import FancyBboxPatch, PathPatch, Polygon
+from matplotlib.patches import Circle, FancyBboxPatch, PathPatch, Polygon
 from matplotlib.path import Path
 
 from unswayed.arrays import Floats
@@ -44,6 +44,7 @@ class _Edge:
     weight: float | None
     pointed: bool
     labelled: bool
+    excludes: bool = False
 
 
 def _parts(part: Excerpt) -> tuple[list[_Node], list[_Edge]]:
@@ -60,7 +61,11 @@ def _parts(part: Excerpt) -> tuple[list[_Node], list[_Edge]]:
     for link in part.links():
         inputs, outputs = shown(link.inputs), shown(link.outputs)
         if not link.words:
-            edges += [_Edge(tail, head, link.weight, True, True) for tail in inputs for head in outputs]
+            edges += [
+                _Edge(tail, head, link.weight, True, True, link.excludes)
+                for tail in inputs
+                for head in outputs
+            ]
             continue
         edges += [_Edge(tail, len(nodes), link.weight, False, False) for tail in inputs]
         edges += [_Edge(len(nodes), head, link.weight, bool(link.inputs), False) for head in outputs]
@@ -77,7 +82,7 @@ class Drawing:
         self._nodes, self._edges = _parts(part)
         self._layers = in_layers(len(self._nodes), [(edge.tail, edge.head) for edge in self._edges])
         self._arrange(0)
-        if (across := self.size[0]) > width:
+        if (across := self.size[0]) > width + _MARGIN:
             self._arrange(1)
             if self.size[0] > 0.8 * across:
                 self._arrange(0)
@@ -101,25 +106,30 @@ class Drawing:
         """Straight through each layer and curved between them, so that it passes no other node."""
         centres, flow = self._centres, self._flow
         way = np.eye(2)[flow] * np.sign(centres[edge.head, flow] - centres[edge.tail, flow])
-        tip = centres[edge.head] - way * self._sizes[edge.head, flow] / 2
+        aside = abs(way[::-1]) * _ARROW * edge.excludes  # so that a ring hides no arrow into the same node
+        tip = centres[edge.head] - way * self._sizes[edge.head, flow] / 2 + aside
         points, codes = [centres[edge.tail]], [Path.MOVETO]
         for a, b in pairwise(route):
             start = centres[a] + way * self._depths[a] / 2
-            end = centres[b] - way * (self._depths[b] / 2 + _ARROW)
+            end = centres[b] - way * (self._depths[b] / 2 + _ARROW) + aside * (b == edge.head)
             bend = way * abs(end - start)[flow] / 2
             points += [start, start + bend, end - bend, end]
             codes += [Path.LINETO, *[Path.CURVE4] * 3]
-        colour = MUTED if edge.weight is None else ORANGE if edge.weight < 0 else BLUE
+        colour = (GREY if edge.excludes else MUTED) if edge.weight is None else BLUE
+        colour = ORANGE if (edge.weight or 0) < 0 else colour
         line = Path([*points, tip - way * _ARROW * edge.pointed], [*codes, Path.LINETO])
         style = "-" if edge.weight is None else (0, (3.5, 1.8))
         axes.add_patch(PathPatch(line, fill=False, edgecolor=colour, linewidth=1, linestyle=style))
         if edge.pointed:
             base, side = tip - way * _ARROW, way[::-1] * _ARROW * 0.45
-            axes.add_patch(Polygon([tip, base + side, base - side], color=colour, linewidth=0))
+            if edge.excludes:
+                axes.add_patch(Circle(tuple((tip + base) / 2), _ARROW / 2, fc="white", ec=colour, zorder=1.5))
+            else:
+                axes.add_patch(Polygon([tip, base + side, base - side], color=colour, linewidth=0))
         if edge.labelled and edge.weight is not None:
             # Nearer the end with fewer edges, where they have not yet run together.
             crowded_tail = len(self._layers.neighbours[edge.tail]) > len(self._layers.neighbours[edge.head])
-            t = 0.75 if crowded_tail else 0.25
+            t = 0.8 if crowded_tail else 0.2
             x, y = np.array([(1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t * t * (1 - t), t**3]) @ points[1:5]
             box = {"facecolor": "white", "linewidth": 0, "pad": 1}
             write(axes, x, y, f"{edge.weight:.3g}", ha="center", fontsize=7.5, color=colour, bbox=box)

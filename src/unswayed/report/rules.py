@@ -13,7 +13,11 @@ _RULES_UNFOLDED = 10
 
 
 def size_in_words(model: Model) -> str:
-    sizes = ((len(model.variables), "variable"), (len(model.rules), "rule"), (len(model.tables), "table"))
+    return _sizes(len(model.variables), len(model.rules), len(model.tables))
+
+
+def _sizes(variables: int, rules: int, tables: int) -> str:
+    sizes = ((variables, "variable"), (rules, "rule"), (tables, "table"))
     *others, last = [counted(*size) for size in sizes if size[0]] or ["no variables"]
     return f"{', '.join(others)} and {last}" if others else last
 
@@ -27,9 +31,11 @@ def rules_section(model: Model, marked: Sequence[int] = (), why: str = "") -> Se
     words = f"The model has {size_in_words(model)}."
     if not part.is_whole:
         centre = "those in orange" if part.marked else "the best connected"
-        words += f" Only a part is drawn: {counted(len(part.variables), 'variable')}, around {centre}."
+        shown = _sizes(len(part.variables), len(rules), len(part.factors) - len(rules))
+        words += f" Only a part is shown, around {centre}: {shown}."
     key = {
-        "An arrow is an implication, and a grey box is any other rule.": rules,
+        "A grey box is a rule, and an arrow is an implication.": rules,
+        "One that ends in a ring says that its end is false.": any(link.excludes for link in part.links()),
         "Solid lines are hard rules, and dashed ones are soft, with their weights.": rules,
         "Arrows run from parents to their children.": len(part.factors) > len(rules),
         "A dashed outline has no sensor.": any(

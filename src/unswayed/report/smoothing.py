@@ -27,8 +27,8 @@ def smoothing_report(found: SmoothedDecisions) -> Report:
     few = f"Even a unanimous vote needs {found.draws_needed:,} draws at this radius, not {settings.draws:,}."
     return Report(
         kind="Certificate",
-        claim=f"The decisions of {certified:,} of {counted(rows, 'row')} {held}. For each row, the "
-        f"chance of error is at most {settings.alpha:g}.",
+        claim=f"The decisions of {certified:,} of {counted(rows, 'row')} {held}. A row's certificate "
+        f"fails with probability at most {settings.alpha:g}.",
         tiles=[
             Tile(percent(share(certified, rows)), "of rows certified"),
             Tile(f"{rows - len(radii):,}", "rows abstained"),
