@@ -88,7 +88,7 @@ def _threats():
         "verdicts only": (table, Shift(0.1), {"verdicts_only": True}, "A witness moves"),
         "one class": (table, Shift(0.1), {"query": "dog"}, "Only these were asked about: dog"),
         "formula": (table, Shift(0.1), {"query": "cat ^ barks"}, "cat ^ barks is false"),
-        "no labels": (table.drop("label"), Shift(0.1), {}, "There are no labels"),
+        "no labels": (table.drop("label"), Shift(0.1), {}, "have no labels"),
         "one row": (table.row(0, named=True), Shift(0.1), {}, "id: 0"),
         "array": (table.select(SENSORS).to_numpy(), Shift(0.1), {}, "of 30"),
         "impossible": (

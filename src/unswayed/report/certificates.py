@@ -41,7 +41,7 @@ def _claim(summary: CertifySummary, job: CertifyJob | None) -> str:
     threat = re.sub(r" \(sigma [^)]*\)", "", summary.threat) if smoothing else summary.threat
     when = f"when {threat}" if len(threat) <= _LONGEST_THREAT_IN_A_CLAIM else "under the threat below"
     if not summary.rows_certified:
-        return f"On no row of {summary.rows:,} is every decision shown to hold {when}."
+        return f"Of {counted(summary.rows, 'row')}, none is certified on every decision {when}."
     rows = f"{summary.rows_certified:,} of {counted(summary.rows, 'row')}"
     claim = f"On {rows} ({percent(summary.certified_share)}), every decision holds {when}."
     return claim + (
@@ -159,7 +159,7 @@ def _comparison(summary: CertifySummary, job: CertifyJob | None) -> Section:
     series = [plots.Series("with rules", BLUE, ours), plots.Series("sensors alone", GREY, theirs)]
     caption = "“Sensors alone” reads each decision straight from its own scores, under the same threat."
     if not summary.accuracies:
-        caption += " There are no labels, so this shows how steady the decisions are, not how right."
+        caption += " These decisions have no labels, so this shows how steady they are, not how right."
     blocks: list[Block] = [Chart("accuracy", plots.bars("With rules, and without", names, series), caption)]
     if summary.curve:
         blocks.append(_curve(summary.curve, summary.rows, job))

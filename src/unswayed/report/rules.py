@@ -46,7 +46,7 @@ def rules_section(model: Model, marked: Sequence[int] = (), why: str = "") -> Se
     caption = " ".join(sentence for sentence, applies in key.items() if applies)
     blocks: list[Block] = [words, Chart("rules", plot_of(part), caption)]
     sources = dict.fromkeys(rule.source for rule in rules if rule.source)
-    if rows := [(str(source.line), shortened(source.text, 400)) for source in sources]:
+    if rows := [(shortened(source.text, 400), str(source.line)) for source in sources]:
         folded_as = f"The text of {counted(len(rows), 'rule')}" if len(rows) > _RULES_UNFOLDED else ""
-        blocks.append(Grid(("Line", "Rule"), rows, 2, folded_as))
+        blocks.append(Grid(("Rule", "Line"), rows, 1, folded_as))
     return Section("The model", blocks)

@@ -162,7 +162,9 @@ def audit_report(audit: Audit, training: str = "", proof: NoteCertificate | None
     """`training` is a sentence on what later training was held to. `proof` is for the same texts."""
     claim = f"A misleading note changed {_flipped(audit)} of {counted(audit.texts, 'decision')}."
     if audit.certified is not None:
-        claim += f" For {percent(audit.certified)}, it is proved that no note can."
+        claim += (
+            f" {percent(audit.certified) if audit.certified else 'None'} are proved safe from every note."
+        )
     return Report(
         kind="Audit",
         claim=claim,
