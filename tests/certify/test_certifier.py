@@ -336,3 +336,20 @@ def test_soft_rules_between_groups_are_bounded_soundly(monkeypatch, budget):
         model = Model(booleans(9), groups + tuple(Rule(implies(*link), 2.0) for link in links))
         for work in (0, 100):
             check(model, *random_case(rng, model), Request(work=work, budget=budget), exact=work > 0)
+
+
+@pytest.mark.parametrize("budget", [None, 4])
+def test_fourteen_sensors_are_exact_by_default(budget):
+    rng = np.random.default_rng(13)
+    model = random_model(rng, 14, rules=30, hard=0.05, many_valued=False, group=False)
+    engine, scores, given = Engine(model), rng.random((14, 1)), np.arange(14)
+    result = Certifier(engine).certify(scores, given, Shift(0.15), Request(budget=budget, witnesses="all"))
+    assert result.route is (Route.RATIOS_THEN_CORNERS if budget else Route.BLOCKS)
+    moves = np.indices((3,) * 14, np.int8).reshape(14, -1) - 1
+    moves = moves[:, np.abs(moves).sum(axis=0) == (budget or 14)]
+    truth = engine.run((scores + 0.15 * moves).clip(0, 1), given, given).marginals
+    extremes = np.array([np.nanmin(truth, axis=1), np.nanmax(truth, axis=1)])
+    np.testing.assert_allclose(np.hstack([result.lower, result.upper]).T, extremes, atol=1e-9)
+    bounding = result.witnesses.purpose != Purpose.REFUTATION
+    np.testing.assert_allclose(result.witnesses.marginal[bounding], extremes.T.ravel(), atol=1e-9)
+    assert result.gap.max() == 0

@@ -81,4 +81,4 @@ def test_no_certificate_is_wrong(monkeypatch):
             assert not (changed & ~np.isnan(own[0]) & (verdicts == Verdict.CERTIFIED)).any()
         tried += int(np.isfinite(result.lower).sum())
         routes.add(result.route)
-    assert routes >= set(Route) - {Route.LAGRANGIAN_BRANCHING}
+    assert routes >= set(Route) - {Route.LAGRANGIAN_BRANCHING, Route.RATIOS_THEN_CORNERS}

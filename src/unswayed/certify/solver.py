@@ -9,7 +9,7 @@ from unswayed.arrays import Floats, Ints
 from unswayed.certify.boxes import Space
 from unswayed.certify.branching import Search
 from unswayed.certify.corners import corner_count, enumerate_corners
-from unswayed.certify.goals import Goals, Solution, best_of_each, rounding_of
+from unswayed.certify.goals import Goals, Solution, best_of_each, rounded_up, rounding_of
 from unswayed.certify.lagrangian import best_conceivable, lagrangian_bound
 from unswayed.certify.pairing import site_and_state
 from unswayed.certify.ratio_bounds import RatioBounds
@@ -21,6 +21,7 @@ WORK_FOR_BOUNDS = 1e8  # for one row, shared by its open bounds
 WORK_FOR_VERDICT = 4e9  # for one decision that is still open
 _ALWAYS_ENUMERATED = 14  # score columns
 _MOST_ENUMERATION = 3e10
+_QUICK_FOR_BOUNDS, _QUICK_FOR_VERDICTS = 5e6, 3e4  # enumeration that nothing else would beat
 _WORK_OF_RATIO, _WORK_OF_COLUMN, _LAGRANGIAN_PASSES = 10, 200, 40
 _FEWEST_BOXES = 8  # fewer than this would hardly tighten a bound
 
@@ -29,6 +30,7 @@ class Route(StrEnum):
     SIGNS = "known signs"
     BLOCKS = "cut vertices"
     CORNERS = "all corners"
+    RATIOS_THEN_CORNERS = "ratio bounds, then all corners"
     RATIOS = "ratio bounds with branching"
     LAGRANGIAN = "Lagrangian bound"
     LAGRANGIAN_BRANCHING = "Lagrangian bound with branching"
@@ -42,12 +44,15 @@ class Solver:
 
     def route(self, region: Region, query: Ints, work: float, *, verdicts_only: bool) -> Route:
         """Depends on the model and the kind of threat, and never on the rows."""
-        cost = corner_count(region) * (self.engine.cost + 10 * len(self._site_of))
+        cost = self._enumeration_cost(region)
         few = (region.loose | region.exposed).sum() <= _ALWAYS_ENUMERATED and cost <= _MOST_ENUMERATION * work
-        if cost <= 3e4 or (not verdicts_only and (few or cost <= WORK_FOR_BOUNDS * work)):
+        enumerable = not verdicts_only and (few or cost <= WORK_FOR_BOUNDS * work)
+        if cost <= (_QUICK_FOR_BOUNDS if enumerable else _QUICK_FOR_VERDICTS):
             return Route.CORNERS
         ratios = self._ratios(query)
-        return Route.RATIOS if ratios and ratios.fits(region.budget) else Route.LAGRANGIAN_BRANCHING
+        if ratios and ratios.fits(region.budget):
+            return Route.RATIOS_THEN_CORNERS if enumerable else Route.RATIOS
+        return Route.CORNERS if enumerable else Route.LAGRANGIAN_BRANCHING
 
     def solve(
         self, route: Route, region: Region, query: Ints, goals: Goals, nominal: Floats, work: float
@@ -55,6 +60,13 @@ class Solver:
         """`nominal` has the marginals at the scores as they stand, for the goals' columns at least."""
         if route is Route.CORNERS:
             return enumerate_corners(self.engine, region, goals)
+        if route is Route.RATIOS_THEN_CORNERS:
+            work = (
+                self._enumeration_cost(region)
+                / 8
+                / (WORK_FOR_VERDICT if goals.for_verdicts else WORK_FOR_BOUNDS)
+            )
+            return self._completed(region, self.solve(Route.RATIOS, region, query, goals, nominal, work))
         space, ratios = Space.of(self.engine, region), self._ratios(query) if route is Route.RATIOS else None
         outer = ratios.whole(space, goals) if ratios else lagrangian_bound(self.engine, space, goals)
         rounding = ratios.rounding if ratios else 8 * rounding_of(self.engine)
@@ -71,6 +83,18 @@ class Solver:
             loose = loose[outer[loose] > best_conceivable(self.engine, space, goals[loose])]
             outer[loose] = np.minimum(outer[loose], lagrangian_bound(self.engine, space, goals[loose]))
         return Solution(goals, outer, search.reached, search.corners[:, region.given], rounding)
+
+    def _enumeration_cost(self, region: Region) -> float:
+        return corner_count(region) * (self.engine.cost + 10 * len(self._site_of))
+
+    def _completed(self, region: Region, solution: Solution) -> Solution:
+        """Try every corner for the goals that still have a gap."""
+        loose = np.flatnonzero(solution.outer > rounded_up(solution.reached, 3 * solution.rounding))
+        if len(loose):
+            exact = enumerate_corners(self.engine, region, solution.goals[loose])
+            solution.outer[loose], solution.reached[loose] = exact.outer, exact.reached
+            solution.corners[loose] = exact.corners
+        return solution
 
     def _ratios(self, query: Ints) -> RatioBounds | None:
         return self._ratio_bounds(frozenset(self._site_of[query].tolist()))
