@@ -149,3 +149,12 @@ def test_a_row_depends_on_the_seed_and_on_no_other_row():
     alone = sampler.run(scores[::-1, :1], columns[::-1], columns).marginals
     assert together[:, 0].tolist() == together[:, 2].tolist() == alone[:, 0].tolist()
     assert (Sampler(model, Sampling(seed=1)).run(scores, columns, columns).marginals != together).any()
+
+
+@pytest.mark.parametrize("seed", [0, 7])
+def test_a_region_that_every_chain_misses_is_found(data, seed):
+    """In this spin glass a cluster is flipped in 2% of the weight, and no ordinary block can flip it."""
+    model = read_model(data / "networks/uai/uai2014/Grids_12.uai")
+    distances, found = compare(model, np.ones((len(model.columns), 1)), sampling=Sampling(seed=seed))
+    assert found.r_hat[0] < CONVERGED_BELOW
+    assert (distances <= 5 * found.errors).all()

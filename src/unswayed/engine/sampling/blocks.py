@@ -24,6 +24,7 @@ _CLUSTER_TABLE = 2048  # sites that must move together are worth far larger tabl
 _CLUSTER_ENTRIES = 1 << 15
 _RESCUE_ENTRIES = 1 << 17
 _LARGEST_NEIGHBOURHOOD = 512
+_SURVEY_BLOCKS = 3
 
 
 class Blocker:
@@ -54,6 +55,15 @@ class Blocker:
             if limit <= self._table_size or entries <= _RESCUE_ENTRIES + 16 * len(sites):
                 return block
             limit //= 4
+
+    def survey(self) -> list[Block]:
+        """Blocks as wide as can be afforded, which are cut in different places."""
+        blocks: list[Block] = []
+        missed = sampled = set(np.flatnonzero(~self.exact).tolist())
+        while missed and len(blocks) < _SURVEY_BLOCKS:
+            blocks.append(self.rescue(sampled, len(blocks)))
+            missed = sampled.difference(blocks[-1])
+        return blocks
 
     def _add(self, sites: Collection[int], rng: random.Random, *, whole: bool) -> bool:
         if any(cover.issuperset(sites) for cover in self._covers):

@@ -53,11 +53,15 @@ class Chains:
             self._sweep(values, np.where(ruled_out, -np.inf, np.maximum(self._unary, -cap)), _NO_MOMENTS)
         return possible(self._plans[0], self._values, self.states, LANES)
 
-    def settle(self, tolerance: float, max_sweeps: int, rescue: Callable[[Bools, int], Schedule]) -> Run:
+    def settle(
+        self, tolerance: float, max_sweeps: int, rescue: Callable[[Bools, int], Schedule], survey: Schedule
+    ) -> Run:
         """Double the run until it is good enough.
 
         One that only lacks precision becomes the first half of the next. One that mixes badly becomes
         warm-up, and its slow states get a block from `rescue`: no kept draw has steered its own blocks.
+        So does one that has overlooked a region which the wide blocks of `survey` can see. Those then join
+        every sweep.
         """
         half = FIRST_SWEEPS // 2
         self._moments(half)
@@ -66,8 +70,17 @@ class Chains:
             second = self._moments(half)
             run, half = _judged(first, second, 2 * half, self._exact), 2 * half
             agree, error = run.r_hat.max() < CONVERGED_BELOW, run.errors.max()
-            if (agree and error <= tolerance) or 2 * half > max_sweeps:
-                return run
+            last = 2 * half > max_sweeps
+            if (agree and error <= tolerance) or last:
+                surveying = any(plan is survey for plan in self._plans)
+                if surveying or not (overlooked := self._overlooked(run, survey)).any():
+                    return run
+                if last:
+                    return run._replace(r_hat=np.where(overlooked, np.inf, run.r_hat))
+                self._plans.append(survey)
+                self._moments(FIRST_SWEEPS // 4)
+                first = self._moments(half := half // 2)
+                continue
             slow = (run.r_hat - 1) * half > _SLOW
             if agree and (error < 2 * tolerance or not slow.any()):
                 first = (first + second) / 2
@@ -77,8 +90,19 @@ class Chains:
                 self._moments(FIRST_SWEEPS // 4)
             first = self._moments(half)
 
-    def _sweep(self, values: Floats, unary: Floats, moments: Floats) -> None:
-        for plan in self._plans:
+    def _overlooked(self, run: Run, survey: Schedule) -> Bools:
+        """The states to which a wide block gives far more weight than the run did.
+
+        Chains that all miss one region agree with each other. A block that spans the way there sums over it.
+        """
+        sums = np.zeros((len(self._unary), 3, CHAINS))
+        self._sweep(self._values, self._unary, sums.reshape(-1, CHAINS), survey)
+        seen = np.divide(sums[:, 1], sums[:, 0], out=np.zeros_like(sums[:, 1]), where=sums[:, 0] > 0)
+        at_least = seen.mean(axis=1) - 3 * seen.std(axis=1, ddof=1) / np.sqrt(CHAINS)
+        return np.asarray((at_least > 2 * (run.means + 2 * run.errors)) & ~self._exact)
+
+    def _sweep(self, values: Floats, unary: Floats, moments: Floats, only: Schedule | None = None) -> None:
+        for plan in self._plans if only is None else [only]:
             tables = workspace(plan.entries, LANES.dtype).view(np.float64).reshape(-1, CHAINS)
             chance = self._rng.random((len(plan.buckets), CHAINS))
             sweep(plan, values, unary, self.states, tables, chance, moments, LANES)

@@ -64,7 +64,7 @@ class Sampler:
 
     Every world that is visited obeys the hard rules. A row's estimate depends on its scores and the seed,
     and not on the other rows. The chains start apart, so R-hat shows those that are caught in different
-    regions; no check can show a region that none of them found.
+    regions, and a last sweep of far wider blocks looks for a region that none of them found.
     """
 
     def __init__(self, model: Model, sampling: Sampling | None = None, *, table_size: int = 16) -> None:
@@ -77,6 +77,7 @@ class Sampler:
             raise
         self._graph, self._blocker = graph, Blocker(graph, table_size)
         self._plan = lay_out(graph, self._blocker.blocks)
+        self._survey = lay_out(graph, self._blocker.survey())
         self._values, self._unary = flat_values(graph), np.concatenate(graph.unary)
         self._site_of = np.repeat(np.arange(len(graph.sites)), np.diff(self._plan.slots))
         self._exact = self._blocker.exact[self._site_of]
@@ -108,7 +109,8 @@ class Sampler:
                 if isinstance(found, int):
                     estimate.status[row] = found
                     continue
-                run = found.settle(self.sampling.tolerance, self.sampling.max_sweeps, self._rescue)
+                limits = self.sampling.tolerance, self.sampling.max_sweeps
+                run = found.settle(*limits, self._rescue, self._survey)
                 estimate.marginals[:, row], estimate.errors[:, row] = run.means[slots], run.errors[slots]
                 estimate.r_hat[row] = run.r_hat.max()
 
