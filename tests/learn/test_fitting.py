@@ -295,3 +295,12 @@ def test_the_command(tmp_path, monkeypatch, capsys):
         assert run(["fit", "pets.mln", "pets.csv", "-o", output]) == 4
     with pytest.raises(OutputError, match="also an input"):
         fit("pets.mln", "pets.csv", penalty=1).save("pets.mln")
+
+
+def test_a_fixed_weight_stays():
+    dogs = [0.9, 0.8, 0.7, 0.2, 0.1, 0.3] * 5
+    table = {"dog": dogs, "label:pet": [p > 0.5 for p in dogs]}
+    result = fit("latent pet\n#fixweight\n0.25 dog => pet\n1 pet => dog", table)
+    assert "#fixweight\n0.25 dog => pet\n" in result.rules
+    assert "\n1 pet => dog" not in result.rules
+    assert "fit under that threat" in str(result)

@@ -190,3 +190,26 @@ def test_quantified_queries():
     ]:
         with pytest.raises(ModelError, match=words):
             parse_formula(wrong, model)
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("latent Ill", ["latent", "latent"]),
+        ("latent Ill(x)", ["latent", "latent"]),
+        ("sensor Ill(who)", ["sensor", "sensor"]),
+        ("sensor Ill(B)\nlatent Ill", ["latent", "sensor"]),
+        ("latent Ill(A)", ["latent", "optional"]),
+    ],
+)
+def test_a_role_for_a_predicate_that_another_line_declares(line, expected):
+    for text in (f"who = {{A, B}}\nIll(who)\n{line}", f"{line}\nwho = {{A, B}}\nIll(who)"):
+        assert [variable.role.value for variable in parse_rules(text).variables] == expected
+
+
+@pytest.mark.parametrize(
+    ("line", "words"), [("latent Ill(C)", "no atom 'Ill.C.'"), ("latent Ill\nsensor Ill", "also declared")]
+)
+def test_a_role_that_fits_nothing_is_refused(line, words):
+    with pytest.raises(ModelError, match=words):
+        parse_rules(f"who = {{A, B}}\nIll(who)\n{line}")

@@ -5,6 +5,7 @@ import pytest
 
 from tests.model.answers import log_z, marginals
 from tests.model.samples import BIF, FACTS, FIRST_ORDER, RULES, UAI, XMLBIF
+from unswayed import load
 from unswayed.errors import ModelError, OptionError, TooLargeError
 from unswayed.model import Role, from_pgmpy, from_pyagrum, read_model
 
@@ -183,6 +184,7 @@ def test_pyagrum_objects():
     for source in (network, gum.MarkovRandomField.fromBN(network)):
         answers = marginals(from_pyagrum(source), **{"wet=no": 0.0})
         assert [answers[name] for name in ("rain=yes", "film=a", "film=b")] == pytest.approx(WHEN_WET[1:4])
+    assert load(network).marginals({"wet": "yes"})["rain=yes"] == pytest.approx(WHEN_WET[1])
     with pytest.raises(ModelError, match="InfluenceDiagram is not supported"):
         from_pyagrum(gum.InfluenceDiagram())
 
@@ -201,6 +203,7 @@ def test_pgmpy_objects_with_states_in_different_orders():
     for source in (network, network.to_markov_model()):
         answers = marginals(from_pgmpy(source), **{"wet=no": 0.0})
         assert [answers[name] for name in ("rain=yes", "film=0", "film=1")] == pytest.approx(WHEN_WET[1:4])
+    assert load(network).marginals({"wet": "yes"})["rain=yes"] == pytest.approx(WHEN_WET[1])
     network.add_node("spare")
     with pytest.raises(ModelError, match="'spare' has no table"):
         from_pgmpy(network)

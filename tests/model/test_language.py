@@ -162,3 +162,21 @@ def test_rewriting_keeps_comments_and_layout():
     assert "trust s=x " in new
     assert dict(parse_rules(new).trust) == trust
     assert rewrite_rules(text) == text
+
+
+@pytest.mark.parametrize("broken", ["a ^\n  b v // or\n c =>\n d", "a\n  ^ b\n  v c\n  => d"])
+def test_a_rule_runs_on_over_a_connective(broken):
+    rules = parse_rules(f"2 {broken}\nv v a.\n1 d").rules
+    assert [rule.formula for rule in rules] == [
+        rule.formula for rule in parse_rules("2 a ^ b v c => d\nv v a.\n1 d").rules
+    ]
+    assert [rule.source.line for rule in rules] == [1, 5, 6]
+
+
+def test_an_atom_called_v_ends_its_line():
+    assert [rule.weight for rule in parse_rules("latent v\n1 u => v\n2 v\n3 u v v\nv => u.").rules] == [
+        1,
+        2,
+        3,
+        None,
+    ]

@@ -1,5 +1,6 @@
 import itertools
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -188,3 +189,10 @@ def test_older_pandas_builds_the_same_table(monkeypatch):
     expected = PETS.certify(SCORES.assign(id=1), Shift(0.1), reasons=True)
     monkeypatch.setattr("unswayed.frames.of_pandas.create_dataframe_from_blocks", None)
     pd.testing.assert_frame_equal(PETS.certify(SCORES.assign(id=1), Shift(0.1), reasons=True), expected)
+
+
+def test_more_work_is_suggested_only_where_it_helps():
+    reasoner = unswayed.Reasoner(unswayed.parse_rules("1 a => b"))
+    summary = reasoner.evaluate({"a": 0.9, "b": 0.4}, Shift(0.1))
+    assert "--work" not in str(replace(summary, exact_bounds=0, largest_gap=1e-10))
+    assert "--work" in str(replace(summary, exact_bounds=0, largest_gap=1e-6))

@@ -149,7 +149,9 @@ def test_a_conflict_across_rules_is_still_a_reason():
         ({"sky": "sun", "sky=sun": 1}, "both state names and scores"),
         ({"sky=snow": 1, "wet": 1}, "'sky=snow', which the model lacks"),
         ({"wett": 1, "sky": "sun"}, "Did you mean 'wet'"),
-        ({"id": 1}, "no column that the model knows"),
+        ({"p": 0.3}, "no column that the model knows"),
+        ({"weather": "rain"}, "no column that the model knows"),
+        ({"skye": "rain", "wet": 1}, "Did you mean 'sky'"),
         ({"WET": 1, "Wet": 0}, "2 columns for 'wet'"),
         ({"wet": [1, 0], "sky": ["sun"]}, "differ in length"),
         (np.zeros((2, 9)), r"shape \(rows, 4\)"),
@@ -214,3 +216,54 @@ def test_cells_that_hold_lists(make):
     for name in ("sky", "wet"):
         with pytest.raises(DataError, match=f"column '{name}'"):
             WEATHER.marginals(make({name: [[0.5, 0.5]]}))
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        {"id": [0, 1]},
+        {"skye": ["Isle of", "Mull"]},
+        {"wett": [0, 12]},
+        {"skys": [[1], [2]]},
+        {"n": [None, None]},
+    ],
+)
+def test_a_column_that_holds_no_evidence_is_carried_whatever_its_name(column):
+    for kind in (pl.DataFrame, pd.DataFrame):
+        result = WEATHER.marginals(kind(column), query="wet")
+        assert list(result.columns) == [*column, "wet"]
+        assert list(result["wet"]) == pytest.approx([0.45, 0.45])
+
+
+def test_a_certified_table_can_be_fed_back():
+    scores = pl.DataFrame({"id": [7], "sky=sun": 0.5, "sky=rain": 0.3, "sky=None": 0.2})
+    first = WEATHER.certify(scores, unswayed.Shift(0.1), reasons=True)
+    second = WEATHER.certify(first, unswayed.Shift(0.1))
+    assert second["input:sky=sun:lower"].to_list() == first["sky=sun:lower"].to_list()
+    alone = WEATHER.marginals(first.select(WEATHER.columns))
+    assert second.select(WEATHER.columns).row(0) == pytest.approx(alone.row(0))
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        ("Likes(A, x)", "Likes(A,A) Likes(A,B)"),
+        ("Likes(?who,B)", "Likes(A,B) Likes(B,B)"),
+        ("Likes(x,x)", "Likes(A,A) Likes(B,B)"),
+        ("Ill, Likes(A,B)", "Ill(A) Ill(B) Likes(A,B)"),
+        ('"sun/rain"', "sun/rain"),
+    ],
+)
+def test_queries_as_they_are_typed(query, expected):
+    reasoner = unswayed.load(unswayed.parse_rules('who = {A, B}\nIll(who)\nLikes(who, who)\n1 "sun/rain"'))
+    assert list(reasoner.marginals(query=query)) == expected.split()
+    for wrong in ("Likes(A,anna)", "Likes(x)", "Ill,Well"):
+        with pytest.raises(OptionError, match="no atom or variable"):
+            reasoner.marginals(query=wrong)
+
+
+def test_load_names_what_it_cannot_take():
+    with pytest.raises(unswayed.UnswayedError, match="dict is not a model"):
+        unswayed.load({})
+    with pytest.raises(OptionError, match="already ground"):
+        unswayed.load(ANIMALS.model, evidence="facts.db")

@@ -98,3 +98,8 @@ def test_outputs_that_cannot_work_are_refused_early(tmp_path):
         check_output(tmp_path / "out.xlsx")
     with pytest.raises(OutputError, match="inside an input"):
         check_output(tmp_path / "out.parquet", [tmp_path])
+
+
+def test_a_column_may_be_named_like_a_selector(tmp_path):
+    write_table(pl.DataFrame({"*": ["=1"], "^a$": ["b"]}), tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text() == "*,^a$\n'=1,b\n"

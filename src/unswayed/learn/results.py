@@ -117,6 +117,8 @@ class FitSummary(Displayed):
         yield from map(str.rstrip, aligned(table))
         if self.loses_to_sensors:
             yield "The sensors still do better alone. Hard rules bind every fit: check or soften them."
+        if not self.threat:
+            yield "This fit aims at good probabilities. If you certify under a threat, fit under that threat."
         if self.suggestions is not None:
             yield f"Found {counted(len(self.suggestions), 'rule')} to suggest, which no label breaks."
             for suggestion in self.suggestions[:_MOST_SUGGESTIONS_SHOWN]:

@@ -7,12 +7,13 @@ from unswayed.model.core import Model, Role, Rule, Variable
 from unswayed.model.formulas import Atom, Formula, Iff
 
 
-def with_indicators(model: Model, formulas: Sequence[Formula]) -> Model:
+def with_indicators(model: Model, formulas: Sequence[Formula], names: Sequence[str] = ()) -> Model:
     """The model with one more last column for each formula, true exactly when the formula holds.
 
     That changes no other answer. Log-odds given for such a column add to the formula's weight.
     """
-    atoms = tuple(Variable(f"\0rule {index}", role=Role.OPTIONAL) for index in range(len(formulas)))
+    names = names or [f"\0rule {index}" for index in range(len(formulas))]
+    atoms = tuple(Variable(name, role=Role.OPTIONAL) for name in names)
     ties = tuple(
         Rule(Iff(Atom(index), formula)) for index, formula in enumerate(formulas, len(model.variables))
     )

@@ -22,6 +22,7 @@ _READERS = {
     ".uai": read_uai,
     ".json": read_saved,
 }
+SUFFIXES = (".mln", *_READERS)
 
 
 def read_model(path: StrPath, *, evidence: StrPath | None = None, closed_world: Iterable[str] = ()) -> Model:
@@ -31,9 +32,9 @@ def read_model(path: StrPath, *, evidence: StrPath | None = None, closed_world: 
     The atoms of the predicates in `closed_world` are false unless the evidence says otherwise.
     """
     suffix = Path(path).suffix.lower()
-    if suffix != ".mln" and suffix not in _READERS:
+    if suffix not in SUFFIXES:
         raise ModelError(
-            f"{path}: the name of a model ends in .mln, {', '.join(_READERS)}. "
+            f"{path}: the name of a model ends in {', '.join(SUFFIXES)}. "
             "Rename the file, unpack it, or export it in one of these formats."
         )
     text = Text.read(path)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +16,34 @@ from unswayed.reasoner.vocabulary import Vocabulary
 
 _NEAR_MISS = 0.8  # as similar as `smok` is to `smoke`, and more so than `smoke_id` is
 _STEM = re.compile(r"([^=(]+)[=(]")
+_OUR_OWN = re.compile(r"^(label|row|input|witness|weight):|:(lower|upper|gap|verdict|decision|se)$")
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """A carried column that may be misnamed evidence. Its cells tell: `page` holds no states of `Age`."""
+
+    position: int
+    states: tuple[str, ...]
+    near_miss: bool  # otherwise a column of 0 and 1 proves nothing, since ids start that way
+    message: str
+
+    def _holds_states(self, frame: Frame) -> bool:
+        codes = match_words(frame.words(self.position), self.states)
+        return bool((codes >= 0).any() and (self.near_miss or codes.min() > -2))
+
+    def _holds_scores(self, frame: Frame, counts: bool) -> bool:
+        values = frame.numbers((self.position,), Place())
+        values = values[~np.isnan(values)]
+        if not values.size or values.min() < 0:
+            return False
+        return counts or bool(values.max() <= 1 and (self.near_miss or (values % 1).any()))
+
+    def holds_evidence(self, frame: Frame, *, counts: bool) -> bool:
+        try:
+            return self._holds_states(frame) or self._holds_scores(frame, counts)
+        except DataError:  # text, dates or lists
+            return False
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,8 +55,12 @@ class Binding:
     carried: tuple[int, ...]
     given: Ints  # for each line, its index into the model's columns
     likelihoods: tuple[tuple[int, ...], ...]  # the lines of each many-valued variable that has score columns
+    suspects: tuple[Suspect, ...] = ()
 
     def read(self, frame: Frame, place: Place, *, counts: bool = False) -> Floats:
+        for suspect in self.suspects:
+            if suspect.holds_evidence(frame, counts=counts):
+                raise DataError(suspect.message)
         scores = frame.numbers(self.scored, place, counts=counts)
         if self.likelihoods and scores.size and np.isnan(scores.min()):
             self._refuse_partial_rows(scores, frame, place)
@@ -101,7 +133,8 @@ def _check_variables(vocabulary: Vocabulary, found: set[str], spare: list[str], 
         if variable.role is Role.LATENT and (scored or observed):
             raise DataError(
                 f"{source} has a column for {variable.name!r}, which the model declares latent. If it holds "
-                f"the truth, rename it 'label:{variable.name}'. If it is a sensor, remove the `latent` line."
+                f"the truth, rename it 'label:{variable.name}'. If it is a sensor, remove the `latent` line. "
+                f"If it is an earlier result, pass --carry {variable.name!r}."
             )
         if scored and observed:
             raise DataError(
@@ -116,39 +149,46 @@ def _check_variables(vocabulary: Vocabulary, found: set[str], spare: list[str], 
         remedy = f"Is {close!r} meant for it? Rename that column." if close else "Add it."
         if name == vocabulary.model.variables[vocabulary.variable_of[name]].name:
             remedy += f" If the atom has no sensor, write `latent {name}` in the rules."
+        elif not close:
+            remedy = "Add it: each state needs a likelihood. For the second of two, that is usually 1 - p."
         others = f" Also missing: {listing(missing[1:])}." if missing[1:] else ""
         raise DataError(f"{source} has no column for the sensor {name!r}. {remedy}{others}")
 
 
-def _check_spare(vocabulary: Vocabulary, found: set[str], spare: list[str], source: str) -> None:
+def _suspects(
+    vocabulary: Vocabulary, found: set[str], spare: dict[int, str], source: str
+) -> Iterator[Suspect]:
     """Where columns are optional, a misspelt one would be carried along and its evidence lost."""
     variables, taken = vocabulary.model.variables, {vocabulary.variable_of[name] for name in found}
     free = [
         n for n, v in vocabulary.variable_of.items() if variables[v].role is Role.OPTIONAL and v not in taken
     ]
     stems = {folded(stem[1]) for name in vocabulary.columns if (stem := _STEM.match(name))}
-    for name in spare:
+    for position, name in spare.items():
         stem = _STEM.match(name)
         related = stem is not None and folded(stem[1]) in stems
         close = nearest(name, free or vocabulary.columns, cutoff=0.0) if related else None
+        way_on = f"If it is not evidence, pass --carry {name!r} (in Python, carry=[{name!r}])."
         if close := close or nearest(name, free, cutoff=_NEAR_MISS):
-            raise DataError(
-                f"{source} has a column {name!r}, which the model lacks. Did you mean {close!r}? If it is "
-                f"not evidence, pass --carry {name!r} (in Python, carry=[{name!r}])."
+            message = f"{source} has a column {name!r}, which the model lacks. Did you mean {close!r}? "
+            if related:
+                raise DataError(message + way_on)
+            states = variables[vocabulary.variable_of[close]].states or ()
+            yield Suspect(position, states, True, message + way_on)
+        elif free and not found:
+            message = (
+                f"{source} has no column that the model knows, yet {name!r} looks like evidence. "
+                f"Name each column after its variable: {listing(free)}. "
             )
-    if spare and free and not found:
-        raise DataError(
-            f"{source} has no column that the model knows: it has {listing(spare)}, and the model has "
-            f"{listing(free)}. Name each column after its variable."
-        )
+            words = {state for it in variables for state in it.states or () if not state.isdigit()}
+            yield Suspect(position, tuple(words), False, message + way_on)
 
 
 def bind(vocabulary: Vocabulary, names: tuple[str, ...], *, carry: Collection[str], source: str) -> Binding:
     meanings = _meanings(vocabulary, names, carry, source)
     carried = tuple(position for position in range(len(names)) if position not in meanings)
-    spare = [names[p] for p in carried if names[p] not in carry and not folded(names[p]).startswith("label:")]
-    _check_variables(vocabulary, set(meanings.values()), spare, source)
-    _check_spare(vocabulary, set(meanings.values()), spare, source)
+    spare = {p: names[p] for p in carried if names[p] not in carry and not _OUR_OWN.search(folded(names[p]))}
+    _check_variables(vocabulary, set(meanings.values()), list(spare.values()), source)
     variables = vocabulary.model.variables
     scored = {position: name for position, name in meanings.items() if name in vocabulary.position}
     observed = {p: vocabulary.variable_of[name] for p, name in meanings.items() if p not in scored}
@@ -164,4 +204,5 @@ def bind(vocabulary: Vocabulary, names: tuple[str, ...], *, carry: Collection[st
         carried,
         np.array(given, np.int64),
         tuple(map(tuple, likelihoods.values())),
+        tuple(_suspects(vocabulary, set(meanings.values()), spare, source)),
     )

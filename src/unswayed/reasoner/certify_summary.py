@@ -4,6 +4,7 @@ import operator
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from unswayed.certify.branching import TOLERANCE
 from unswayed.reasoner.summaries import Summary, aligned, counted, percent, share
 
 _MOST_SUBJECTS_SHOWN = 8
@@ -121,8 +122,10 @@ class CertifySummary(Summary):
         if self.exact_bounds < self.bounds:
             tightness = (
                 f" {self.exact_bounds:,} of {self.bounds:,} intervals are exact, and the largest gap is "
-                f"{self.largest_gap:.2g}. More --work narrows it."
+                f"{self.largest_gap:.2g}."
             )
+            if self.largest_gap > 2 * TOLERANCE:  # where the search stops, with room for rounding outward
+                tightness += " More --work narrows it."
         else:
             tightness = " Every bound is exact." if self.bounds else ""
         lines = [*self.row_lines(), f"Threat: {self.threat}.", f"Route: {self.route}.{tightness}"]

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable
 from functools import lru_cache
+from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 import numpy as np
@@ -13,6 +14,7 @@ from unswayed.errors import OptionError, Place
 from unswayed.files import StrPath
 from unswayed.frames import ArrayFrame, Numbers, wrap
 from unswayed.model import Model, Role, read_model
+from unswayed.model.formats.objects import as_model
 from unswayed.names import suggestion
 from unswayed.reasoner.batch import Batch
 from unswayed.reasoner.binding import NO_SCORES, Binding, bind
@@ -69,7 +71,7 @@ class Reasoner(Displayed):
         """`threads` limits the cores that one call uses. The default is all of them."""
         if not isinstance(model, Model):
             raise OptionError(
-                f"A Reasoner takes a Model, not a {type(model).__name__}. For a file, use load."
+                f"A Reasoner takes a Model, not a {type(model).__name__}. For anything else, use load."
             )
         if threads is not None and threads < 1:
             raise OptionError(f"threads is {threads}. It must be at least 1.")
@@ -89,7 +91,7 @@ class Reasoner(Displayed):
 
         @lru_cache(maxsize=32)
         def query(asked: tuple[str, ...]) -> Query:
-            return resolve(vocabulary, engine, asked, Engine)
+            return resolve(vocabulary, engine, asked)
 
         @lru_cache(maxsize=32)
         def runner(names: tuple[str, ...], asked: tuple[str, ...]) -> RowRunner:
@@ -308,11 +310,17 @@ class Reasoner(Displayed):
 
 
 def load(
-    path: StrPath, *, evidence: StrPath | None = None, closed_world: Names = None, threads: int | None = None
+    model: object, *, evidence: StrPath | None = None, closed_world: Names = None, threads: int | None = None
 ) -> Reasoner:
-    """Read rules (`.mln`) or a network (`.bif`, `.xmlbif`, `.uai`), and compile it.
+    """Compile a file of rules (`.mln`) or a network (`.bif`, `.xmlbif`, `.uai`).
 
+    In place of a path it takes a `Model`, or a network of pgmpy or pyAgrum, which is copied.
     `evidence` is a file of facts that hold in every row. `closed_world` names predicates whose atoms are
     false unless that file says otherwise.
     """
-    return Reasoner(read_model(path, evidence=evidence, closed_world=as_names(closed_world)), threads=threads)
+    closed = as_names(closed_world)
+    if isinstance(model, str | PathLike):
+        return Reasoner(read_model(model, evidence=evidence, closed_world=closed), threads=threads)
+    if evidence is not None or closed:
+        raise OptionError("This model is already ground. Give its evidence where it is read, or pass a path.")
+    return Reasoner(as_model(model), threads=threads)

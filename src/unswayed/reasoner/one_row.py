@@ -19,7 +19,7 @@ def declining(row: dict[Any, Any]) -> None:
 def row_runner(names: tuple[str, ...], binding: Binding, query: Query) -> RowRunner:
     """For rows with these keys. It gives None for whatever is unusual, which is left to the general route."""
     carried = [names[position] for position in binding.carried]
-    if binding.observed or not binding.scored or not set(carried).isdisjoint(query.names):
+    if binding.observed or binding.suspects or not binding.scored or not set(carried).isdisjoint(query.names):
         return declining
     scored = [names[position] for position in binding.scored]
     pack, shape = struct.Struct(f"{len(scored)}d").pack, (len(scored), 1)

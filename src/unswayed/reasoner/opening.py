@@ -8,10 +8,9 @@ import numpy as np
 from unswayed.arrays import Ints
 from unswayed.errors import ModelError, OptionError
 from unswayed.files import StrPath, read_text
-from unswayed.model import Model, parse_rules, read_model
-from unswayed.reasoner.core import Names, Reasoner, as_names
-
-_MODEL_SUFFIXES = (".mln", ".bif", ".xmlbif", ".bifxml", ".xml", ".uai", ".json")
+from unswayed.model import Model, parse_rules
+from unswayed.model.reading import SUFFIXES
+from unswayed.reasoner.core import Names, Reasoner, as_names, load
 
 
 def open_model(
@@ -19,18 +18,16 @@ def open_model(
 ) -> tuple[Reasoner, str | None]:
     """From a path, the text of rules, a model or a reasoner. The rules' text comes too, if it is known."""
     closed = as_names(closed_world)
+    if isinstance(model, Reasoner) and evidence is None and not closed:
+        return model, None
     if not isinstance(model, str | os.PathLike):
-        if evidence is not None or closed:
-            raise OptionError(
-                "This model is already ground. Give its evidence where it is read, or pass a path."
-            )
-        return model if isinstance(model, Reasoner) else Reasoner(model), None
+        return load(model, evidence=evidence, closed_world=closed), None
     suffix = Path(model).suffix.lower()
-    named = suffix in _MODEL_SUFFIXES or os.path.exists(model)
+    named = suffix in SUFFIXES or os.path.exists(model)
     if isinstance(model, str) and not named and (len(model.split()) > 1 or model.rstrip().endswith(".")):
         facts = None if evidence is None else read_text(evidence, error=ModelError)
         return Reasoner(parse_rules(model, evidence=facts, closed_world=closed)), model
-    reasoner = Reasoner(read_model(model, evidence=evidence, closed_world=closed))
+    reasoner = load(model, evidence=evidence, closed_world=closed)
     return reasoner, read_text(model, error=ModelError) if suffix == ".mln" else None
 
 

@@ -1,14 +1,13 @@
 """What is asked for: atoms, whole variables, predicates and formulas."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from unswayed.arrays import Ints
 from unswayed.engine import Engine
-from unswayed.model import Model, Role, Rule, Variable
-from unswayed.model.formulas import Atom, Iff
+from unswayed.model import parse_formula
+from unswayed.model.indicators import with_indicators
 from unswayed.reasoner.vocabulary import Vocabulary
 
 _FORMULA_SIGNS = ("!", "^", " v ", "=>", '"', "_one(", "exist ", "forall ")
@@ -23,21 +22,7 @@ class Query:
     engine: Engine
 
 
-def _with_formulas(model: Model, formulas: list[str]) -> Model:
-    """Each formula becomes a latent atom that a hard rule ties to it, which changes no other answer."""
-    from unswayed.model import parse_formula
-
-    atoms = [Variable(text, role=Role.LATENT) for text in formulas]
-    ties = [
-        Rule(Iff(Atom(index), parse_formula(text, model)))
-        for index, text in enumerate(formulas, len(model.variables))
-    ]
-    return replace(model, variables=(*model.variables, *atoms), rules=(*model.rules, *ties))
-
-
-def resolve(
-    vocabulary: Vocabulary, engine: Engine, asked: tuple[str, ...], compile_model: Callable[[Model], Engine]
-) -> Query:
+def resolve(vocabulary: Vocabulary, engine: Engine, asked: tuple[str, ...]) -> Query:
     """No names at all stands for every column."""
     names: list[str] = []
     for name in map(str, asked):
@@ -47,6 +32,7 @@ def resolve(
         names += columns or [name]
     distinct = tuple(dict.fromkeys(names)) or vocabulary.columns
     if formulas := [name for name in distinct if name not in vocabulary.position]:
-        engine = compile_model(_with_formulas(vocabulary.model, formulas))
+        parsed = [parse_formula(text, vocabulary.model) for text in formulas]
+        engine = Engine(with_indicators(vocabulary.model, parsed, formulas))
     position = {name: index for index, name in enumerate(engine.model.columns)}
     return Query(distinct, np.array([position[name] for name in distinct], np.int64), engine)

@@ -1,5 +1,6 @@
 """The names that users may call a model's parts by."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -8,6 +9,9 @@ from unswayed.engine.groups import exclusive_groups
 from unswayed.errors import OptionError
 from unswayed.model import Model, Role
 from unswayed.names import NameIndex, folded, suggestion
+
+_COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^(]*\))")
+_VARIABLE = re.compile(r"\?\w+|[a-z]\d*")  # a longer word is more likely a misspelt constant
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,15 +57,37 @@ class Vocabulary:
         return {classes.columns: classes for classes in found}
 
     def expand(self, name: str) -> list[str]:
-        """The columns that an atom, a variable, a predicate or a group stands for; none if it is unknown."""
-        found = self.index.find(name)
-        if found is None:
-            prefix = folded(f"{name}(")
-            atoms = [column for column in self.columns if folded(column).startswith(prefix)]
-            return atoms or [word for c in self.classes.values() if c.name == name for word in c.words]
+        """The columns that an atom, a variable, a predicate or a group stands for; none if it is unknown.
+
+        As Alchemy's queries do, it also takes `Friends(Anna,x)`, and several names with commas between them.
+        """
+        found = self.index.find(name) or self.index.find(re.sub(r'^"([^"]*)"$', r"\1", name))
         if found in self.position:
             return [found]
-        return [self.columns[column] for column in self.spans[self.variable_of[found]]]
+        if found is not None:
+            return [self.columns[column] for column in self.spans[self.variable_of[found]]]
+        if len(parts := _COMMA_OUTSIDE_BRACKETS.split(name)) > 1:
+            expanded = [self.expand(part.strip()) for part in parts]
+            return [column for columns in expanded for column in columns] if all(expanded) else []
+        group = [word for classes in self.classes.values() if classes.name == name for word in classes.words]
+        return self._ground_atoms(name) or group
+
+    def _ground_atoms(self, pattern: str) -> list[str]:
+        predicate, _, written = pattern.strip().removesuffix(")").partition("(")
+        prefix = folded(f"{predicate}(")
+        atoms = [column for column in self.columns if folded(column).startswith(prefix)]
+        terms = [term.strip() for term in written.split(",")]
+        arguments = {atom: atom.partition("(")[2].removesuffix(")").split(",") for atom in atoms}
+        constants = {constant for row in arguments.values() for constant in row}
+
+        def fits(row: list[str]) -> bool:
+            values = dict(zip(terms, row, strict=False))
+            return len(row) == len(terms) and all(
+                value == (values[term] if _VARIABLE.fullmatch(term) and term not in constants else term)
+                for term, value in zip(terms, row, strict=True)
+            )
+
+        return [atom for atom in atoms if not written or fits(arguments[atom])]
 
     def unknown(self, name: str) -> OptionError:
         return OptionError(

@@ -107,7 +107,7 @@ class TableReader:
         fits: dict[str, list[pl.DataType]] = {name: [pl.Int64(), pl.Float64()] for name in names}
         for chunk in self.chunks() if fits else ():
             for name, types in fits.items():
-                text = chunk.get_column(name)
+                text = chunk.get_column(name).alias("v")
                 types[:] = [t for t in types if text.cast(t, strict=False).cast(pl.String).equals(text)]
             if not any(fits.values()):
                 break

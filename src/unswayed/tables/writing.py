@@ -38,7 +38,7 @@ def _as_text(frame: pl.DataFrame) -> pl.DataFrame:
         elif isinstance(dtype, pl.Enum) and not dtype.categories.str.contains(_FORMULA).any():
             continue
         elif dtype in (pl.String, pl.Categorical, pl.Enum):
-            text = frame.get_column(name).cast(pl.String)
+            text = frame.get_column(name).alias("v").cast(pl.String)  # polars reads `*` as every column
             if (formula := text.str.contains(_FORMULA)).any():
                 risky = (formula & ~text.str.contains(_HARMLESS)).fill_null(False)
                 guarded.append(("'" + text).zip_with(risky, text).alias(name))

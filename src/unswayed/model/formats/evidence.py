@@ -8,6 +8,7 @@ from unswayed.model.core import Model, Rule, Source
 from unswayed.model.formats.uai import uai_evidence
 from unswayed.model.formulas import Atom, Not
 from unswayed.model.text import Text, no_such_atom
+from unswayed.names import NameIndex
 
 _ONLY_NUMBERS = re.compile(r"(?:[0-9\s]++|#.*+)*+")
 
@@ -22,12 +23,12 @@ def _column(written: str, model: Model) -> str:
 
 
 def _named_evidence(text: Text, model: Model) -> list[Rule]:
-    rules = []
+    rules, index = [], NameIndex(model.columns)
     for number, line in enumerate(text.code().split("\n"), 1):
         if (fact := line.strip()) and not fact.startswith("#"):
-            column = _column(fact.removeprefix("!").lstrip(), model)
-            if column not in model.columns:
-                message = no_such_atom(column, model.columns)
+            written = _column(fact.removeprefix("!").lstrip(), model)
+            if (column := index.find(written)) is None:
+                message = no_such_atom(written, model.columns)
                 raise ModelError(f"{text.file}, line {number}: {message} Each line reads VAR=state.")
             atom = model.columns[column]
             rules.append(Rule(Not(atom) if fact[0] == "!" else atom, None, Source(text.file, number, fact)))

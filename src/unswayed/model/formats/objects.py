@@ -75,3 +75,17 @@ def from_pyagrum(network: Any) -> Model:
     tensors = map(network.cpt, nodes) if directed else map(network.factor, network.factors())
     factors = [(tensor.names[::-1], np.array(tensor.toarray(), np.float64)) for tensor in tensors]
     return _model("pyAgrum network", states, factors, directed=directed)
+
+
+def as_model(thing: object) -> Model:
+    """A model as it is, or a copy of another library's network, which may be of a user's subclass."""
+    if isinstance(thing, Model):
+        return thing
+    libraries = {kind.__module__.partition(".")[0].lower() for kind in type(thing).__mro__}
+    if "pgmpy" in libraries:
+        return from_pgmpy(thing)
+    if "pyagrum" in libraries:
+        return from_pyagrum(thing)
+    raise ModelError(
+        f"A {type(thing).__name__} is not a model. Pass a path, a Model, or a network of pgmpy or pyAgrum."
+    )

@@ -1,7 +1,9 @@
 """A rule file and its evidence, assembled into a ground model."""
 
 import math
+import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain, product
 
 import numpy as np
@@ -40,6 +42,7 @@ class _Program:
         self.written = [statement for statement in self.statements if isinstance(statement, Written)]
         self.vocabulary = Vocabulary()
         self.declared: dict[str, Declared | Predicate] = {}
+        self.atom_roles: dict[str, Predicate] = {}  # the lines that give one ground atom a role
         self._declare()
         self.predicates = {name: it for name, it in self.declared.items() if isinstance(it, Predicate)}
         self.closed = self._closed(closed_world)
@@ -69,7 +72,31 @@ class _Program:
             rules.append(Rule(TRUE, satisfied))  # keeps log Z that of the whole grounding
         return Model(variables, tuple(rules), trust=self._trust())
 
+    def _assign_roles(self) -> None:
+        """Fold `latent Cancer`, `latent Cancer(x)` and `latent Cancer(Anna)` into Cancer's declaration."""
+        plain = {
+            it.name: it for it in self.statements if isinstance(it, Predicate) and it.role is Role.OPTIONAL
+        }
+        roles: dict[str, Role] = {}
+        kept = []
+        for it in self.statements:
+            if not isinstance(it, Declared | Predicate) or it.name not in plain or it.role is Role.OPTIONAL:
+                kept.append(it)
+            elif isinstance(it, Declared):
+                if it.states is not None or roles.setdefault(it.name, it.role) is not it.role:
+                    kept.append(it)
+            elif it.closed or any(it.marks) or len(it.types) != len(plain[it.name].types):
+                kept.append(it)
+            elif it.types != plain[it.name].types and not all(re.fullmatch(r"[a-z]\d*", t) for t in it.types):
+                self.atom_roles[ground_name(it.name, it.types)] = it
+            elif roles.setdefault(it.name, it.role) is not it.role:
+                kept.append(it)
+        self.statements = [
+            replace(it, role=roles.get(it.name, it.role)) if isinstance(it, Predicate) else it for it in kept
+        ]
+
     def _declare(self) -> None:
+        self._assign_roles()
         for statement in self.statements:
             if isinstance(statement, Domain):
                 self._extend(statement)
@@ -225,7 +252,7 @@ class _Program:
             match self.declared.get(name):
                 case Predicate() as predicate:
                     for atom in self._ground_names(predicate):
-                        add(Variable(atom, role=predicate.role), start)
+                        add(Variable(atom, role=self.atom_roles.get(atom, predicate).role), start)
                 case Declared(states=states, role=role):
                     add(Variable(name, states, role), start)
                 case None if name not in self.meanings:
@@ -240,6 +267,9 @@ class _Program:
                         place(leaf.head.name, statement.start + leaf.head.offset)
                     elif leaf.left.name in self.vocabulary.states:
                         place(leaf.left.name, statement.start + leaf.left.offset)
+        for atom, line in self.atom_roles.items():
+            if atom not in self.meanings:
+                raise self.text.error(line.start, no_such_atom(atom, self.meanings))
         if not variables:
             raise ModelError(
                 f"{self.text.file} has no rules and no atoms. Add a rule such as `2 dog => animal`."

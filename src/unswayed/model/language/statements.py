@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from unswayed.errors import TooLargeError
@@ -15,6 +15,10 @@ from unswayed.model.limits import MAX_SCOPE, MAX_VARIABLES
 from unswayed.model.text import STRING, Text, shown
 
 _STRING_OR_BRACKET = re.compile(rf"{STRING}|[(){{}}]")
+_FILLED = re.compile(r"[^\S\n]*+\S")
+# A `v` is the connective only after an operand: `a => v` and `2 v` end with an atom of that name.
+_LAST_CONNECTIVE = re.compile(r'(\^|=>|(\)\s*|(\b(?!(v|latent|sensor|optional|trust)\b)[^\W\d]\w*+|")\s+)v)$')
+_FIRST_CONNECTIVE = re.compile(r'[^\S\n]*+(\^|<?=>|v[^\S\n]++(?!v\b)[\w"!])')
 _NAME = re.compile(NAME)
 _ITEM = re.compile(rf"\s*({NAME})?\s*(,|\Z)?")
 _KEYWORD = re.compile(r'(sensor|latent|optional|trust)\s+(?=[\w"*])')
@@ -33,7 +37,7 @@ _FACT = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class Line:
-    """One statement without its comments. It runs over several lines while a bracket is open."""
+    """One statement without its comments. It runs on over an open bracket or a connective."""
 
     code: str
     start: int
@@ -105,12 +109,20 @@ def ground_name(predicate: str, arguments: tuple[str, ...] | list[str]) -> str:
     return f"{predicate}({','.join(arguments)})" if arguments else predicate
 
 
+def _runs_on(physical: str, code: str, following: int) -> bool:
+    """Whether a connective ends this line or starts the next. No statement could start or end that way."""
+    if not physical.strip() or not _FILLED.match(code, following):
+        return False
+    return bool(_LAST_CONNECTIVE.search(physical.rstrip()[-80:]) or _FIRST_CONNECTIVE.match(code, following))
+
+
 def lines(text: Text) -> Iterator[Line]:
     code = text.code()
     opened: list[int] = []
     start = position = first = 0
+    joined = False
     for number, physical in enumerate(code.split("\n"), 1):
-        if not opened:
+        if not opened and not joined:
             start, first = position, number
         for found in _STRING_OR_BRACKET.finditer(physical):
             if found[0] in "({":
@@ -120,7 +132,8 @@ def lines(text: Text) -> Iterator[Line]:
                     raise text.error(position + found.start(), "this bracket closes nothing. Remove it.")
                 opened.pop()
         position += len(physical) + 1
-        if not opened and (statement := code[start:position].lstrip()):
+        joined = _runs_on(physical, code, position)
+        if not opened and not joined and (statement := code[start:position].lstrip()):
             indent = min(position, len(code)) - start - len(statement)
             yield Line(statement.rstrip(), start + indent, first, indent)
     if opened:
@@ -247,9 +260,12 @@ def _rule(line: Line, text: Text) -> Written:
 
 
 def statements(text: Text) -> Iterator[Statement]:
-    for line in lines(text):
+    for line in (remaining := lines(text)):
         keyword = _KEYWORD.match(line.code)
-        if keyword and line.code.endswith("."):
+        if line.code == "#fixweight" and (following := next(remaining, None)):
+            rule = _rule(following, text)  # a fit changes only those weights whose place it knows
+            yield replace(rule, source=replace(rule.source, weight_span=None))
+        elif keyword and line.code.endswith("."):
             if not re.match(r"v\b", line.code[keyword.end() :]):
                 message = f"a {keyword[1]} line takes no full stop. Remove it."
                 raise text.error(line.start + len(line.code) - 1, message)
