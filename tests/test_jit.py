@@ -60,5 +60,5 @@ def test_importing_and_help_load_nothing_heavy():
 
 
 def test_a_missing_extra_gives_the_command():
-    with pytest.raises(MissingExtraError, match=r'pip install "\.\[torch\]"'):
+    with pytest.raises(MissingExtraError, match=r'pip install "torch>=[0-9.]+"$'):
         require("a_package_that_is_not_installed", extra="torch")

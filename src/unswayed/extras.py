@@ -1,9 +1,23 @@
 """Optional dependencies."""
 
 import importlib
+import shlex
+import sys
 from types import ModuleType
 
 from unswayed.errors import MissingExtraError
+
+
+def _install_command(extra: str) -> str:
+    """It names the extra's own packages, so it works wherever unswayed itself came from."""
+    from importlib.metadata import requires
+    from importlib.util import find_spec
+
+    lines = (line.partition(";") for line in requires("unswayed") or ())
+    packages = [package.strip() for package, _, marker in lines if f'"{extra}"' in marker.replace("'", '"')]
+    python = shlex.quote(sys.executable)
+    installer = f"{python} -m pip install" if find_spec("pip") else f"uv pip install --python {python}"
+    return " ".join([installer, *(f'"{package}"' for package in packages)])
 
 
 def require(module: str, *, extra: str) -> ModuleType:
@@ -12,6 +26,6 @@ def require(module: str, *, extra: str) -> ModuleType:
         return importlib.import_module(module)
     except ModuleNotFoundError as cause:
         raise MissingExtraError(
-            f"This needs the package {cause.name or module}, which is not installed. "
-            f'In your clone of unswayed, run: pip install ".[{extra}]"'
+            f"This needs the package {cause.name or module}, from the extra {extra!r}. "
+            f"Run: {_install_command(extra)}"
         ) from None
