@@ -5,8 +5,9 @@ from typing import Annotated
 import typer
 
 from unswayed.cli import clusters, note_threat, options, reports, texts, threats
-from unswayed.cli.console import ExitCode, JsonFlag, progress, say
+from unswayed.cli.console import ExitCode, JsonFlag, say
 from unswayed.errors import OptionError
+from unswayed.progress import progress
 
 
 class Method(StrEnum):

@@ -11,8 +11,6 @@ from typing import Annotated
 
 import typer
 
-from unswayed.progress import progress as progress
-
 
 class ExitCode(IntEnum):
     OK = 0

@@ -5,8 +5,9 @@ from typing import Annotated
 import typer
 
 from unswayed.cli import options, reports, threats
-from unswayed.cli.console import JsonFlag, progress
+from unswayed.cli.console import JsonFlag
 from unswayed.errors import OptionError
+from unswayed.progress import progress
 
 
 class Part(StrEnum):

@@ -4,8 +4,9 @@ from typing import Annotated
 import typer
 
 from unswayed.cli import clusters, options
-from unswayed.cli.console import JsonFlag, progress
+from unswayed.cli.console import JsonFlag
 from unswayed.errors import OptionError
+from unswayed.progress import progress
 
 
 def infer(
