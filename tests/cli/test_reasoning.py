@@ -123,7 +123,7 @@ def test_certify_streams_intervals_and_witnesses(command):
     refuted = result.filter((pl.col("class:verdict") == "refuted") | (pl.col("barks:verdict") == "refuted"))
     assert set(witnesses["id"]) == set(witnesses["witness:row"] - 1) == set(refuted["id"]) != set()
     for rows, message in ((399, "fewer rows"), (401, "more rows")):
-        write_table(pl.DataFrame(dict.fromkeys(scores.columns, np.zeros(rows))), "low.parquet")
+        write_table(pl.DataFrame(dict.fromkeys(scores.columns[1:], np.zeros(rows))), "low.parquet")
         assert message in command(f"{CERTIFY} --lower low.parquet --upper high.jsonl -o bad.csv", 2).err
     assert not Path("bad.csv").exists()
 

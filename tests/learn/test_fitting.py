@@ -304,3 +304,12 @@ def test_a_fixed_weight_stays():
     assert "#fixweight\n0.25 dog => pet\n" in result.rules
     assert "\n1 pet => dog" not in result.rules
     assert "fit under that threat" in str(result)
+
+
+def test_classes_that_no_rule_groups():
+    rules, dogs = "2 dog => barks\n1 !(dog ^ cat)", np.random.default_rng(0).random(40)
+    scores = {"dog": dogs, "cat": 1 - dogs, "barks": dogs}
+    named = fit(rules, scores | {"truth": np.where(dogs > 0.4, "dog", "Cat")}, label="truth")
+    assert named.rules == fit(rules, scores | {"label:dog": dogs > 0.4, "label:cat": dogs <= 0.4}).rules
+    with pytest.raises(DataError, match="'cow' is not an atom"):
+        fit(rules, scores | {"truth": ["dog", "cat", "cow", "dog"] * 10}, label="truth")

@@ -196,3 +196,16 @@ def test_more_work_is_suggested_only_where_it_helps():
     summary = reasoner.evaluate({"a": 0.9, "b": 0.4}, Shift(0.1))
     assert "--work" not in str(replace(summary, exact_bounds=0, largest_gap=1e-10))
     assert "--work" in str(replace(summary, exact_bounds=0, largest_gap=1e-6))
+
+
+@pytest.mark.parametrize("name", ["id", "Image_ID"])
+def test_intervals_of_other_rows_are_refused(name):
+    reasoner = unswayed.Reasoner(unswayed.parse_rules("1 a"))
+    scores = pl.DataFrame({name: ["001", "002"], "a": 0.5, "run_id": "x"})
+    lower, upper = (pl.DataFrame({name: [1, 2], "a": a, "run_id": "y"}) for a in ([0.1, 0.4], [0.9, 0.6]))
+    assert reasoner.certify(scores, Intervals(lower, upper))["a:verdict"].to_list() == [
+        "refuted",
+        "certified",
+    ]
+    with pytest.raises(DataError, match=f"the lower table, row 1, column '{name}' is '2'"):
+        reasoner.certify(scores, Intervals(lower.reverse(), upper.reverse()))

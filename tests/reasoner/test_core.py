@@ -267,3 +267,10 @@ def test_load_names_what_it_cannot_take():
         unswayed.load({})
     with pytest.raises(OptionError, match="already ground"):
         unswayed.load(ANIMALS.model, evidence="facts.db")
+
+
+def test_a_sensor_that_the_evidence_fixes_needs_no_column():
+    rules = "sensor size = {big, small}\nsensor coat = {long, short}\ndog => barks."
+    reasoner = unswayed.load(unswayed.parse_rules(rules, evidence="!barks\nsize=big\n!coat=long"))
+    assert reasoner.sensors == ("coat=long", "coat=short", "dog")
+    assert reasoner.marginals({"dog": 0.9, "coat": "short"})["dog"] == 0

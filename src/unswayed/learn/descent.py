@@ -57,7 +57,7 @@ def descend(objective: Objective, prior: Prior, penalty: float, moves: Floats, s
     def penalised(step: Floats) -> tuple[float, Floats]:
         moved = moves + unit * step
         loss, gradient = objective(prior.vector(moved))
-        return loss + costs @ np.square(moved) / 2, unit * (prior.pulled(gradient) + costs * moved)
+        return loss + float(costs @ np.square(moved)) / 2, unit * (prior.pulled(gradient) + costs * moved)
 
     options = {"maxiter": steps, "maxfun": 2 * steps, "ftol": 1e-6, "maxcor": 20}
     found = minimize(penalised, np.zeros(len(moves)), jac=True, method="L-BFGS-B", options=options)

@@ -50,7 +50,7 @@ class Sample:
         return len(self.given) > _MOST_NARROW_LINES
 
     def rows(self, rows: Ints | Bools) -> "Sample":
-        values, scores, truth = (array[:, rows] for array in (self.values, self.scores, self.truth))
+        values, scores, truth = self.values[:, rows], self.scores[:, rows], self.truth[:, rows]
         attack = self.attack and self.attack.rows(rows)
         return replace(self, values=values, scores=scores, truth=truth, attack=attack)
 
@@ -116,7 +116,7 @@ def read_sample(
         check_votes(batch, threat.votes)
     else:
         batch.check_range()
-    labels = LabelReader(vocabulary, reasoner.resolve(), label).read(batch)
+    labels = LabelReader(vocabulary, reasoner.resolve(), label, whole=True).read(batch)
     _refuse_unread(labels, batch, vocabulary.columns)
     unused = tuple(
         name

@@ -1,17 +1,20 @@
 """A threat as it bears on one table: which sensors it reaches, and what it does to them with no rules."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from unswayed.arrays import Bools, Floats, Ints
 from unswayed.certify import Box, LogitShift, Shift, Smoothing, Threat
 from unswayed.errors import DataError, OptionError, Place
-from unswayed.frames import wrap
-from unswayed.names import NameIndex, suggestion
+from unswayed.frames import Frame, wrap
+from unswayed.names import NameIndex, folded, suggestion
 from unswayed.reasoner.batch import Batch
 from unswayed.reasoner.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +22,7 @@ class Intervals:
     """The threat that each score lies anywhere between its cells in two tables, which have the scores' rows.
 
     A sensor's column is called `dog` in both, or `dog:lower` in one and `dog:upper` in the other.
+    Where they have the scores' `id` column, it must agree row by row.
     """
 
     lower: Any
@@ -59,12 +63,34 @@ def attacked_lines(vocabulary: Vocabulary, batch: Batch, names: tuple[str, ...] 
     return attacked
 
 
+def _check_ids(frame: Frame, place: Place, batch: Batch) -> None:
+    """Another row's interval may well hold this row's score, and would then be certified in its place."""
+    for position in batch.binding.carried:
+        name = batch.frame.names[position]
+        if folded(name).split()[-1:] != ["id"] or (found := NameIndex(frame.names).find(name)) is None:
+            continue
+        own, other = _ids(batch.frame, position), _ids(frame, frame.names.index(found))
+        # A `run_id` may differ between the tables with no harm, but then none of its values recurs.
+        if (differs := own.ne_missing(other)).any() and (folded(name) == "id" or set(own) & set(other)):
+            row = differs.arg_true()[0]
+            raise DataError(
+                f"{place.cell(row, found)} is {other[row]!r}, and in {batch.place.source} it is "
+                f"{own[row]!r}. Put the rows of all three tables in one order."
+            )
+
+
+def _ids(frame: Frame, position: int) -> "pl.Series":
+    """As text, with 007, 7 and 7.0 alike, since formats keep numbers differently."""
+    return frame.column(position).cast(str).str.replace(r"^\s*0*(\d+)(\.0)?\s*$", "${1}")
+
+
 def _ends(table: Any, side: str, place: Place, names: list[str], lines: Ints, batch: Batch) -> Floats:
     frame = wrap(table, layouts=[batch.frame.names])
     if frame.height != batch.frame.height:
         raise DataError(
             f"{place.source} has {frame.height:,} rows for {batch.frame.height:,} rows of scores."
         )
+    _check_ids(frame, place, batch)
     index, position = NameIndex(frame.names), {name: at for at, name in enumerate(frame.names)}
     positions = []
     for name in names:

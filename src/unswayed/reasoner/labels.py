@@ -7,7 +7,7 @@ import numpy as np
 
 from unswayed.arrays import Ints
 from unswayed.errors import DataError, OptionError
-from unswayed.frames import Frame
+from unswayed.frames import Frame, Words
 from unswayed.names import NameIndex, folded, suggestion
 from unswayed.reasoner.batch import Batch
 from unswayed.reasoner.binding import match_words, refuse_unknown_words
@@ -38,10 +38,15 @@ def _truths(frame: Frame, position: int) -> Ints:
 
 
 class LabelReader:
-    """`label` names the class column. By default it is `label`, if that holds the model's classes."""
+    """`label` names the class column. By default it is `label`, if that holds the model's classes.
 
-    def __init__(self, vocabulary: Vocabulary, query: Query, label: str | None) -> None:
-        self._vocabulary, self._label = vocabulary, label
+    If a batch is the `whole` table, the classes may also be atoms that no rule groups: those that it names.
+    """
+
+    def __init__(
+        self, vocabulary: Vocabulary, query: Query, label: str | None, *, whole: bool = False
+    ) -> None:
+        self._vocabulary, self._label, self._whole = vocabulary, label, whole
         self._asked = set(query.columns.tolist())
 
     def read(self, batch: Batch) -> Labels:
@@ -71,6 +76,10 @@ class LabelReader:
         )
         return Labels(labels.atoms, labels.classes, int(unread))
 
+    def _atoms_named(self, words: Words) -> list[str]:
+        named = set(map(self._vocabulary.index.find, words.words))
+        return [column for column in self._vocabulary.columns if column in named]
+
     def _read_class_column(self, batch: Batch, position: int, labels: Labels) -> None:
         vocabulary, words = self._vocabulary, batch.frame.words(position)
         present = {folded(word).removesuffix(".0") for word in words.words}
@@ -86,6 +95,11 @@ class LabelReader:
             codes = labels.classes[matching[0]] = match_words(words, matching[0].words)
             if self._label is not None:
                 refuse_unknown_words(codes, words, matching[0].words, "a class", batch.place)
+        elif self._whole and not matching and len(atoms := self._atoms_named(words)) > 1:
+            codes = match_words(words, atoms)
+            refuse_unknown_words(codes, words, vocabulary.columns, "an atom of the model", batch.place)
+            for index, atom in enumerate(atoms):
+                labels.atoms.setdefault(vocabulary.position[atom], np.where(codes < 0, -1, codes == index))
         elif self._label is not None and present:
             codes = _truths(batch.frame, position)
             if len(self._asked) != 1 or max(self._asked) >= len(vocabulary.columns) or codes.min() == -2:

@@ -227,6 +227,12 @@ class _Program:
     def _ground_names(self, predicate: Predicate) -> list[str]:
         return [ground_name(predicate.name, constants) for constants in product(*self._domains(predicate))]
 
+    def _is_fixed(self, variable: Variable) -> bool:
+        if variable.states is None:
+            return any(fact.value is not None for fact in self.facts.get(variable.name, ()))
+        columns = (f"{variable.name}={state}" for state in variable.states)
+        return any(fact.value for column in columns for fact in self.facts.get(column, ()))
+
     def _variables(self) -> tuple[Variable, ...]:
         """In order of first appearance; a predicate's atoms appear with its declaration."""
         variables: list[Variable] = []
@@ -234,6 +240,8 @@ class _Program:
 
         def add(variable: Variable, start: int) -> None:
             name, states = variable.name, variable.states
+            if variable.role is Role.SENSOR and self._is_fixed(variable):
+                variable = replace(variable, role=Role.OPTIONAL)  # no score could add to the evidence
             for state, column in (
                 enumerate([f"{name}={label}" for label in states]) if states else [(1, name)]
             ):
