@@ -149,3 +149,13 @@ def test_columns_are_found_whatever_their_case():
 
 def test_a_row_of_numbers_is_not_taken_for_a_header_of_numbered_variables(tmp_path):
     assert read(tmp_path, "id,3\n2,1\n4,0\n", expect=list("01234")).rows() == [("2", "1"), ("4", "0")]
+
+
+@pytest.mark.parametrize("title", ["", "Reviews\n"])
+@pytest.mark.parametrize(
+    ("header", "rows"),
+    [("text,label", ["so cold,rude"]), ("review,truth", ["fine,kind", "so cold,rude", "go away,rude"])],
+)
+def test_a_label_that_names_an_atom_is_not_the_header(tmp_path, title, header, rows):
+    table = read(tmp_path, title + "\n".join([header, *rows]), expect=["rude"])
+    assert (table.columns, table.height) == (header.split(","), len(rows))

@@ -16,6 +16,7 @@ from unswayed.names import folded
 
 MAX_CELL_CHARACTERS = 1 << 26
 _SAMPLE_LINES = 60
+_USUAL_NAMES = {"id", "label", "text", "sentence"}
 _STRAY_QUOTE = re.compile(r'(?<![^\t])"(?!(?:[^"\t]|"")*+"(?:[\t\r\n]|$))')
 
 
@@ -39,6 +40,29 @@ def _rejoin_atoms(cells: list[str]) -> list[str]:
     return names if names[-1].count("(") == names[-1].count(")") else cells
 
 
+def _header_likeness(rows: list[list[str]], expected: set[str], width: int) -> list[int]:
+    """For each of the first rows, how many of its cells are names that a header would have.
+
+    A name such as 12 proves nothing, since the rows hold numbers too. They may also hold atoms' names,
+    as labels: those recur down a column that something else heads.
+    """
+    heads: dict[int, str] = {}
+    seen = Counter(cell for cells in rows for cell in enumerate(cells))
+    counts = []
+    for cells in rows[:20]:
+        names = expected | _USUAL_NAMES if len(cells) == width > 1 else expected
+        if not heads and len(cells) == width and all(map(str.strip, cells[1:])):
+            heads = dict(enumerate(cells))
+        counts.append(
+            sum(
+                folded(cell) in names and not _is_number(cell)
+                for at, cell in enumerate(cells)
+                if seen[at, cell] == 1 or heads.get(at, cell) == cell
+            )
+        )
+    return counts
+
+
 def _try_separator(
     lines: list[str], separator: str, expected: set[str]
 ) -> tuple[tuple[int, float], list[str], int]:
@@ -50,10 +74,7 @@ def _try_separator(
     width = Counter(len(cells) for cells, _ in reversed(rows)).most_common(1)[0][0]
     rows = [(_rejoin_atoms(c) if separator == "," and len(c) != width else c, line) for c, line in rows]
     filled = [sum(bool(cell.strip()) for cell in cells) for cells, _ in rows]
-    # A name such as 12 proves nothing, since the rows hold numbers too.
-    hits = [
-        sum(folded(cell) in expected and not _is_number(cell) for cell in cells) for cells, _ in rows[:20]
-    ]
+    hits = _header_likeness([cells for cells, _ in rows], expected, width)
     if max(hits):
         start = next(i for i, found in enumerate(hits) if found == max(hits) or (found and filled[i] > 1))
     else:  # a title fills the first cell alone, however a spreadsheet pads it
