@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # The tests of the torch layer run on one known release. The package itself takes any from its lower bound.
 TORCH ?= torch==2.13.0
 
-.PHONY: demo test lint clean
+.PHONY: demo test lint benchmark clean
 
 demo: $(VENV)/.core
 	$(BIN)/unswayed demo
@@ -19,6 +19,10 @@ lint: $(VENV)/.test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+benchmark: $(VENV)/.test
+	$(BIN)/pip install -q -e ".[benchmarks]"
+	$(BIN)/python benchmarks/run.py $(ARGS)
 
 clean:
 	rm -rf $(VENV) dist .mypy_cache .pytest_cache .ruff_cache .import_linter_cache

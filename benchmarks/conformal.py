@@ -1,12 +1,12 @@
-"""Coverage of conformal sets under the worst logit shift, on simulated scores, and the cost of a set.
+"""Coverage of conformal sets under the worst logit shift, on simulated scores.
 
 python benchmarks/conformal.py
 """
 
 import itertools
-import time
 
 import numpy as np
+from harness import show, table
 from scipy.special import expit
 
 from unswayed import LogitShift, Reasoner, conformal_sets, parse_rules
@@ -22,7 +22,7 @@ def simulated(rng, rows, sensors):
     return (2 * (2 * TRUTHS[truth] - 1 + rng.normal(size=(rows, 6))))[:, :sensors], truth
 
 
-def table(reasoner, logits, truth):
+def labelled(reasoner, logits, truth):
     return {**dict(zip(reasoner.sensors, expit(logits).T, strict=True)), "label": np.array(CLASSES)[truth]}
 
 
@@ -34,29 +34,23 @@ def attacked(reasoner, logits, truth, shift):
     return corners[marginals[:, rows, truth].argmin(axis=0), rows]
 
 
-def main(repeats=200):
-    print(f"Alpha 0.1; {repeats} repeats of 499 calibration rows and 500 attacked rows.\n")
-    print("| Model | Logit shift | Plain sets: coverage | Robust sets: coverage | Robust sets: size |")
-    print("|---|---|---|---|---|")
+def coverages(repeats=200):
     for (name, rules), shift in itertools.product(MODELS.items(), (0.5, 1.0)):
         reasoner, rng, found = Reasoner(parse_rules(rules), threads=1), np.random.default_rng(0), []
         for _ in range(repeats):
-            clean = table(reasoner, *simulated(rng, 499, len(reasoner.sensors)))
+            clean = labelled(reasoner, *simulated(rng, 499, len(reasoner.sensors)))
             logits, truth = simulated(rng, 500, len(reasoner.sensors))
-            test = table(reasoner, attacked(reasoner, logits, truth, shift), truth)
+            test = labelled(reasoner, attacked(reasoner, logits, truth, shift), truth)
             sets = conformal_sets(reasoner, clean, LogitShift(shift))
             plain, robust = conformal_sets(reasoner, clean).evaluate(test), sets.evaluate(test)
             found.append((plain.coverage, robust.coverage, robust.size))
         means, error = np.mean(found, axis=0), np.std(found, axis=0)[1] / np.sqrt(repeats)
-        print(f"| {name} | {shift} | {means[0]:.3f} | {means[1]:.3f} ± {error:.3f} | {means[2]:.2f} |")
-    scores, times = expit(simulated(rng, 1_000_000, 6)[0]), []
-    for run in (reasoner.marginals, sets.predict) * 3:
-        start = time.process_time()
-        run(scores)
-        times.append(time.process_time() - start)
-    print(
-        f"\nSets for a million rows take {min(times[1::2]) / min(times[::2]):.1f} times as long as marginals."
-    )
+        yield name, shift, f"{means[0]:.3f}", f"{means[1]:.3f} ± {error:.3f}", f"{means[2]:.2f}"
+
+
+def main():
+    header = ["Model", "Logit shift", "Plain sets: coverage", "Robust sets: coverage", "Robust sets: size"]
+    show(table(header, coverages()))
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ import argparse
 import math
 
 import numpy as np
+from harness import show, table
 from scipy.special import expit
 
 from unswayed import count_by_robustness, decide_robustness, parse_rules
@@ -45,11 +46,14 @@ def main():
     parser.add_argument("--plot")
     path = parser.parse_args().plot
     models = {ratio: with_odds_against(ratio) for ratio in np.logspace(-6, 6, 49)}
-    print("| Error allowed | Worst error | Most queries | 1/error² |\n|---|---|---|---|")
-    for error in (0.2, 0.1, 0.05, 0.02, 0.01):
+
+    def row(error):
         counts = {ratio: count_by_robustness(model, "q", error=error) for ratio, model in models.items()}
         worst = max(abs(count.estimate * (1 + ratio) - 1) for ratio, count in counts.items())
-        print(f"| {error} | {worst:.4f} | {max(c.queries for c in counts.values())} | {error**-2:,.0f} |")
+        return error, f"{worst:.4f}", max(count.queries for count in counts.values()), f"{error**-2:,.0f}"
+
+    header = ["Error allowed", "Worst error", "Most queries", "1/error²"]
+    show(table(header, map(row, (0.2, 0.1, 0.05, 0.02, 0.01))))
     if path:
         plot(path)
 

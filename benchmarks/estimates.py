@@ -1,13 +1,12 @@
-"""Sampled estimates: CPU time for a row and, where exact marginals exist, the coverage of their errors.
+"""Sampled estimates: whether they converge and, where exact marginals exist, the coverage of their errors.
 
 All scores and the grids' weights are simulated.
 """
 
-import argparse
-import time
 from pathlib import Path
 
 import numpy as np
+from harness import parser, show, table
 
 import unswayed
 from unswayed.engine import Engine
@@ -36,26 +35,21 @@ def cases(data, rng):
         yield Path(name).stem, model, rng.uniform(0.1, 0.9, (len(model.columns), 4)), True
 
 
+def row(name, model, scores, narrow):
+    columns, accuracy = np.arange(len(scores)), ("-", "-")
+    found = Sampler(model, Sampling(seed=2027)).run(scores, columns, columns)
+    if narrow:
+        distances = np.abs(found.marginals - Engine(model).run(scores, columns, columns).marginals)
+        covered = (distances <= T_95 * found.errors)[found.errors > 0]
+        accuracy = f"{distances.max():.3f}", f"{covered.mean():.1%}"
+    converged = f"{np.count_nonzero(found.r_hat < CONVERGED_BELOW)} of {scores.shape[1]}"
+    return name, converged, f"{found.errors.max():.3f}", *accuracy
+
+
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=Path("../shared/data"))
-    data, rng = parser.parse_args().data, np.random.default_rng(2027)
-    Sampler(grid(2, 2, rng)).run(np.full((1, 1), 0.5), np.arange(1), np.arange(1))
-    print("| Model | Set-up, s | A row, s | Converged | Largest SE | Largest error | Within 2.13 SE |")
-    print("|---|---|---|---|---|---|---|")
-    for name, model, scores, narrow in cases(data, rng):
-        columns, rows, start = np.arange(len(scores)), scores.shape[1], time.process_time()
-        sampler, ready = Sampler(model, Sampling(seed=2027)), time.process_time()
-        found = sampler.run(scores, columns, columns, threads=1)
-        each, accuracy = (time.process_time() - ready) / rows, "- | -"
-        if narrow:
-            distances = np.abs(found.marginals - Engine(model).run(scores, columns, columns).marginals)
-            accuracy = (
-                f"{distances.max():.3f} | {(distances <= T_95 * found.errors)[found.errors > 0].mean():.1%}"
-            )
-        converged = f"{np.count_nonzero(found.r_hat < CONVERGED_BELOW)} of {rows}"
-        times = f"{ready - start:.1f} | {each:.1f}"
-        print(f"| {name} | {times} | {converged} | {found.errors.max():.3f} | {accuracy} |", flush=True)
+    data, rng = parser(__doc__).parse_args().data, np.random.default_rng(2027)
+    header = ["Model", "Converged", "Largest SE", "Largest error", "Within 2.13 SE"]
+    show(table(header, (row(*case) for case in cases(data, rng))))
 
 
 if __name__ == "__main__":

@@ -1,33 +1,32 @@
 """`unswayed fit` on the public pipelines: fitted on the even rows, tested on the odd."""
 
-import argparse
-import resource
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+from harness import command, parser, show, table
 from sklearn.metrics import average_precision_score, log_loss, roc_auc_score
 
 import unswayed
 from unswayed.model.formulas import Not, Or
 
+HIERARCHIES = ("imclef07a", "enron", "cellcycle_fun")
 RADII = (0.5, 1, 2, 3)
 VOTES = 100_000
 
 
-def fitted(folder, table, scratch, *options):
-    """The fitted reasoner, and the CPU seconds of the whole command."""
-    table[::2].write_parquet(scratch / "even.parquet")
-    command = [sys.executable, "-m", "unswayed", "fit", folder / "rules.mln", scratch / "even.parquet"]
-    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    subprocess.run([*command, "-o", scratch / "new.mln", *map(str, options)], check=True, capture_output=True)
-    return unswayed.load(scratch / "new.mln"), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+def fit_even_rows(folder, scores, *options):
+    """The fitted reasoner, and what the command used."""
+    with tempfile.TemporaryDirectory() as scratch:
+        even, fitted = Path(scratch, "even.parquet"), Path(scratch, "new.mln")
+        scores[::2].write_parquet(even)
+        used = command("fit", folder / "rules.mln", even, "-o", fitted, *options)
+        return unswayed.load(fitted), used
 
 
-def road_signs(folder, scratch):
+def road_signs(data):
+    folder = data / "pipelines/roadsign"
     votes = pl.read_csv(folder / "votes.csv")
 
     def accuracies(reasoner):
@@ -37,66 +36,70 @@ def road_signs(folder, scratch):
             for t in threats
         ]
 
-    def show(name, shares, seconds=""):
-        print(f"| {name} | {' | '.join(f'{share:.4f}' for share in shares)} | {seconds} |", flush=True)
-
-    print(f"| Certified accuracy at r/sigma | {' | '.join(map(str, RADII))} | Seconds |\n{'|---' * 6}|")
     written = accuracies(unswayed.load(folder / "rules.mln"))
-    show("Main sensor alone", [found.sensors_certified_accuracy for found in written])
-    show("Rules as written", [found.certified_accuracy for found in written])
+    shares = {
+        "Main sensor alone": [found.sensors_certified_accuracy for found in written],
+        "Rules as written": [found.certified_accuracy for found in written],
+    }
     for radius in RADII:
-        reasoner, seconds = fitted(folder, votes, scratch, "--radius", radius, "--sigma", 1, "--votes", VOTES)
-        show(
-            f"Fitted at {radius}",
-            [found.certified_accuracy for found in accuracies(reasoner)],
-            f"{seconds:.1f}",
-        )
+        reasoner, _ = fit_even_rows(folder, votes, "--radius", radius, "--sigma", 1, "--votes", VOTES)
+        shares[f"Fitted at {radius}"] = [found.certified_accuracy for found in accuracies(reasoner)]
+    rows = ([name, *(f"{share:.4f}" for share in line)] for name, line in shares.items())
+    return table(["Certified accuracy at r/sigma", *RADII], rows)
 
 
-def hierarchies(pipelines, scratch):
-    print(
-        "\n| Hierarchy | Average precision: raw | as written | fitted | Log-loss: raw | as written | fitted "
-        f"| Children above parents | Seconds |\n{'|---' * 9}|"
-    )
-    for folder in (pipelines / name for name in ("imclef07a", "enron", "cellcycle_fun")):
-        table, written = pl.read_parquet(folder / "scores.parquet"), unswayed.load(folder / "rules.mln")
-        reasoner, seconds = fitted(folder, table, scratch)
-        names, odd = [name for name in table.columns if not name.startswith("label:")], table[1::2]
-        truth = odd.select(f"label:{name}" for name in names).to_numpy().ravel()
+def hierarchies(data):
+    def row(name):
+        folder = data / "pipelines" / name
+        scores, written = pl.read_parquet(folder / "scores.parquet"), unswayed.load(folder / "rules.mln")
+        reasoner, _ = fit_even_rows(folder, scores)
+        atoms, odd = [atom for atom in scores.columns if not atom.startswith("label:")], scores[1::2]
+        truth = odd.select(f"label:{atom}" for atom in atoms).to_numpy().ravel()
         frames = (odd, written.marginals(odd), reasoner.marginals(odd))
-        scores = [frame.select(names).to_numpy().ravel().astype(float) for frame in frames]
+        answers = [frame.select(atoms).to_numpy().ravel().astype(float) for frame in frames]
         marginals, above = frames[-1].select(written.columns).to_numpy(), 0
         for rule in written.model.rules:
             match rule.formula:
                 case Or((Not(child), parent)):
                     above += np.count_nonzero(marginals[:, child.variable] > marginals[:, parent.variable])
-        cells = [f"{average_precision_score(truth, p):.4f}" for p in scores]
-        cells += [f"{log_loss(truth, p):.5f}" for p in scores]
-        print(f"| {folder.name} | {' | '.join(cells)} | {above} | {seconds:.1f} |", flush=True)
+        precisions = [f"{average_precision_score(truth, p):.4f}" for p in answers]
+        return name, *precisions, *(f"{log_loss(truth, p):.5f}" for p in answers), above
+
+    others = "as written", "fitted"
+    header = [
+        "Hierarchy",
+        "Average precision: raw",
+        *others,
+        "Log-loss: raw",
+        *others,
+        "Children above parents",
+    ]
+    return table(header, map(row, HIERARCHIES))
 
 
-def guardrail(folder, scratch):
-    table = pl.read_csv(folder / "scores.csv")
-    print(f"\n| Guardrail | Flagged at 0.5 | Accuracy | Area under ROC | Log-loss |\n{'|---' * 5}|")
-    for name, reasoner in (
-        ("As written", unswayed.load(folder / "rules.mln")),
-        ("Fitted", fitted(folder, table, scratch)[0]),
-    ):
-        unsafe, truth = reasoner.probability("unsafe", table[1::2]), table[1::2]["label:unsafe"].to_numpy()
-        print(
-            f"| {name} | {(unsafe > 0.5).sum()} of {len(truth)} | {((unsafe > 0.5) == truth).mean():.3f} "
-            f"| {roc_auc_score(truth, unsafe):.3f} | {log_loss(truth, unsafe):.3f} |"
-        )
+def guardrail(data):
+    folder = data / "pipelines/guardrail"
+    scores = pl.read_csv(folder / "scores.csv")
+
+    def row(name, reasoner):
+        unsafe, truth = reasoner.probability("unsafe", scores[1::2]), scores[1::2]["label:unsafe"].to_numpy()
+        figures = ((unsafe > 0.5) == truth).mean(), roc_auc_score(truth, unsafe), log_loss(truth, unsafe)
+        return name, f"{(unsafe > 0.5).sum()} of {len(truth)}", *(f"{value:.3f}" for value in figures)
+
+    return table(
+        ["Guardrail", "Flagged at 0.5", "Accuracy", "Area under ROC", "Log-loss"],
+        [
+            row("As written", unswayed.load(folder / "rules.mln")),
+            row("Fitted", fit_even_rows(folder, scores)[0]),
+        ],
+    )
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=Path("../shared/data"))
-    pipelines = parser.parse_args().data / "pipelines"
-    with tempfile.TemporaryDirectory() as scratch:
-        road_signs(pipelines / "roadsign", Path(scratch))
-        hierarchies(pipelines, Path(scratch))
-        guardrail(pipelines / "guardrail", Path(scratch))
+    parts = {part.__name__: part for part in (road_signs, hierarchies, guardrail)}
+    options = parser(__doc__, parts).parse_args()
+    for name in options.only or parts:
+        show(parts[name](options.data))
 
 
 if __name__ == "__main__":

@@ -1,24 +1,17 @@
-"""How tight certificates are, how many decisions they settle, and what they cost beside `marginals`.
+"""How tight certificates are, how many decisions they settle, and what they cost beside `marginals`."""
 
-python benchmarks/certificates.py [--data FOLDER] [--only PART]...
-"""
-
-import argparse
-import importlib
-import sys
-import time
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from marginals import seconds, table
+from fit import HIERARCHIES
+from harness import duration, seconds, table, timed
 from scipy.special import expit
 
 import unswayed
+from speed.workloads import compiled
 
 SHIFT = unswayed.LogitShift(0.5)
-HIERARCHIES = ["imclef07a", "enron", "cellcycle_fun"]
 SEED = 20270102  # the method was developed on other seeds
 
 
@@ -34,10 +27,9 @@ def load(data, name):
     for path in (data / f"pipelines/{name}/rules.mln", data / f"pipelines/rules_only/{name}.mln"):
         if path.exists():
             return unswayed.load(path, threads=1)
-    sys.path.insert(0, str(data.parent / "tools"))
-    klay = importlib.import_module("klay_baseline")
-    rules = loopy_rules() if name == "loopy12" else klay.as_mln(klay.benchmark_rules(name)[1])
-    return unswayed.Reasoner(unswayed.parse_rules(rules), threads=1)
+    return compiled(
+        loopy_rules() if name == "loopy12" else data.klay.as_mln(data.klay.benchmark_rules(name)[1])
+    )
 
 
 def simulate(reasoner, rows, kind="noisy"):
@@ -56,23 +48,18 @@ def scores_for(data, name, reasoner, rows):
     return simulate(reasoner, rows)
 
 
-def timed(run):
-    start = time.process_time()
-    return run(), time.process_time() - start
-
-
 def gaps(data):
     def line(name, classes):
         reasoner = load(data, name)
         query, scores = reasoner.columns[:classes], scores_for(data, name, reasoner, 500)
         route = reasoner.evaluate(scores[:1], SHIFT, query=query).route
-        result, spent = timed(partial(reasoner.certify, scores, SHIFT, query=query))
+        result, spent = timed(reasoner.certify, scores, SHIFT, query=query)
         gap = result.filter(like=":gap").max(axis=None)
-        return name, str(route), f"{len(scores):,}", f"{gap:g}", f"{1e3 * spent / len(scores):.3f}"
+        return name, str(route), f"{len(scores):,}", f"{gap:g}", duration(spent / len(scores))
 
     models = {"roadsign": 12, "word10": 10, "primatenet": 18}
     models |= dict.fromkeys(["guardrail", *HIERARCHIES, "tax25", "tax1000"])
-    table(["Model", "Route", "Rows", "Largest gap", "ms a row"], (line(*pair) for pair in models.items()))
+    return table(["Model", "Route", "Rows", "Largest gap", "A row"], (line(*pair) for pair in models.items()))
 
 
 def verdicts(data):
@@ -80,14 +67,14 @@ def verdicts(data):
         reasoner = load(data, name)
         scores = simulate(reasoner, rows, kind)
         reasoner.certify(scores[:1], SHIFT, verdicts_only=True, work=0.01)
-        result, spent = timed(partial(reasoner.certify, scores, SHIFT, verdicts_only=True))
+        result, spent = timed(reasoner.certify, scores, SHIFT, verdicts_only=True)
         found = result.filter(like=":verdict").to_numpy()
         shares = (f"{(found == word).mean():.2%}" for word in ("certified", "refuted", "undecided"))
-        return name, kind, f"{found.size:,}", *shares, f"{1e3 * spent / found.size:.2f}"
+        return name, kind, f"{found.size:,}", *shares, duration(spent / found.size)
 
     cases = [("road_r", 100), ("awa2", 30), ("word50", 300), ("grid10", 20)]
-    table(
-        ["Model", "Scores", "Decisions", "Certified", "Refuted", "Undecided", "ms a decision"],
+    return table(
+        ["Model", "Scores", "Decisions", "Certified", "Refuted", "Undecided", "A decision"],
         (line(name, kind, rows) for name, rows in cases for kind in ("noisy", "uniform")),
     )
 
@@ -105,30 +92,23 @@ def propagated(reasoner, low, high):
 
 def tightness(data):
     def certified(lower, upper):
-        return f"{((lower.to_numpy() > 0.5) | (upper.to_numpy() <= 0.5)).mean():.1%}"
+        """The share of decisions, and in brackets that of the rows on which all decisions are certified."""
+        holds = (lower.to_numpy() > 0.5) | (upper.to_numpy() <= 0.5)
+        return f"{holds.mean():.1%} ({holds.all(axis=1).mean():.1%})"
 
     def line(name, rows, shift):
         reasoner = load(data, name)
         scores = simulate(reasoner, rows)
         low, high = (expit(np.log(scores / (1 - scores)) + move) for move in (-shift, shift))
-        found = (
-            reasoner.certify(scores, unswayed.LogitShift(shift), method=m) for m in ("lagrangian", "auto")
-        )
-        paper, ours = (
-            certified(result.filter(like=":lower"), result.filter(like=":upper")) for result in found
-        )
-        return (
-            name,
-            str(shift),
-            certified(low, high),
-            certified(*propagated(reasoner, low, high)),
-            paper,
-            ours,
-        )
+        bounds = [(low, high), propagated(reasoner, low, high)]
+        for method in ("lagrangian", "auto"):
+            result = reasoner.certify(scores, unswayed.LogitShift(shift), method=method)
+            bounds.append((result.filter(like=":lower"), result.filter(like=":upper")))
+        return name, rows, shift, *(certified(*pair) for pair in bounds)
 
     cases = [("loopy12", 200), ("road_r", 30), ("grid10", 4)]
-    table(
-        ["Model", "Logit shift", "Sensor alone", "Interval propagation", "Lagrangian", "unswayed"],
+    return table(
+        ["Model", "Rows", "Logit shift", "Sensor alone", "Interval propagation", "Lagrangian", "unswayed"],
         (line(name, rows, shift) for name, rows in cases for shift in (0.5, 1.0)),
     )
 
@@ -141,7 +121,7 @@ def cost(data):
             name,
             label,
             f"{len(scores):,}",
-            f"{1e6 * times[1] / len(scores):.2f}",
+            duration(times[1] / len(scores)),
             f"{times[1] / times[0]:.1f}",
         )
 
@@ -158,18 +138,4 @@ def cost(data):
             frames = (pd.concat([frame] * copies, ignore_index=True) for frame in (scores, votes))
             yield line("roadsign", "verdict", reasoner, *frames, unswayed.Smoothing(1, 1, 100_000), **options)
 
-    table(["Model", "Asked for", "Rows", "µs a row", "Times `marginals`"], lines())
-
-
-def main():
-    parts = {part.__name__: part for part in (gaps, verdicts, tightness, cost)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=Path("../shared/data"))
-    parser.add_argument("--only", action="append", choices=parts)
-    options = parser.parse_args()
-    for name in options.only or parts:
-        parts[name](options.data.resolve())
-
-
-if __name__ == "__main__":
-    main()
+    return table(["Model", "Asked for", "Rows", "A row", "Times `marginals`"], lines())

@@ -1,0 +1,1 @@
+"""The parts of the benchmarks page. `benchmarks/run.py` runs them."""
