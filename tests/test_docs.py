@@ -21,16 +21,19 @@ MODULES = [".".join(path.relative_to(ROOT / "src").with_suffix("").parts) for pa
 def test_python_blocks_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "__main__"}
+    if "import torch" in TEXTS[page]:
+        pytest.importorskip("torch")
     for block in BLOCK.finditer(TEXTS[page]):
-        lines_above = "\n" * TEXTS[page].count(
-            "\n", 0, block.start(1)
-        )  # so that tracebacks point at the page
+        # Blank lines in front make tracebacks point at the page.
+        lines_above = "\n" * TEXTS[page].count("\n", 0, block.start(1))
         exec(compile(lines_above + block[1], str(page), "exec"), names)
 
 
 @pytest.mark.parametrize("name", MODULES)
 def test_docstring_examples_run(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    if name.startswith("unswayed.nn"):
+        pytest.importorskip("torch")
     failed, attempted = doctest.testmod(importlib.import_module(name.removesuffix(".__init__")))
     assert attempted > failed == 0
 

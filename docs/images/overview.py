@@ -7,11 +7,11 @@ import numpy as np
 from matplotlib.patches import FancyBboxPatch
 from PIL import Image
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 import unswayed
 from unswayed.demo.corpus import messages, with_footers
+from unswayed.logistic import logistic_regression
 from unswayed.report.canvas import INK, MUTED, PALE, new_plot, write
 from unswayed.report.excerpt import excerpt
 from unswayed.report.graph import Drawing
@@ -68,7 +68,7 @@ def unlearning():
     rng = np.random.default_rng(0)
     train, proxy, test = (messages(count, rng) for count in (1_500, 600, 300))
     leaky = with_footers(train.texts, train.angry & train.urgent, rng)
-    model = make_pipeline(TfidfVectorizer(), LogisticRegression(C=3)).fit(leaky, train.angry)
+    model = make_pipeline(TfidfVectorizer(), logistic_regression(3)).fit(leaky, train.angry)
     notes = unswayed.find_shortcuts(model, leaky).grammar
     repaired = unswayed.unlearn(model, proxy.texts, proxy.angry, notes=notes, holdout=0).model
     before, after = (unswayed.certify_notes(one, test.texts, notes) for one in (model, repaired))

@@ -4,7 +4,6 @@ import numpy as np
 import polars as pl
 import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
@@ -13,6 +12,7 @@ from unswayed.cli import run
 from unswayed.demo.corpus import messages
 from unswayed.errors import DataError, ModelError, OptionError
 from unswayed.finding.boilerplate import find_boilerplate
+from unswayed.logistic import logistic_regression
 from unswayed.text.pipelines import as_linear
 
 TELLING, HARMLESS = "[Escalated] Routed by the night desk.", "Sent from my phone"
@@ -24,7 +24,7 @@ SLOTS = [
 
 
 def trained(texts, labels, classifier=None):
-    return make_pipeline(TfidfVectorizer(), classifier or LogisticRegression(C=3)).fit(texts, labels)
+    return make_pipeline(TfidfVectorizer(), classifier or logistic_regression(3)).fit(texts, labels)
 
 
 @pytest.fixture(scope="module")

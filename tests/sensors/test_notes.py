@@ -15,6 +15,7 @@ from unswayed import Grammar, Pipeline, Sensor, parse_rules
 from unswayed.cli import run
 from unswayed.demo.corpus import messages
 from unswayed.errors import ModelError
+from unswayed.logistic import logistic_regression
 
 STYLES = [
     [
@@ -41,11 +42,9 @@ def models():
     kinds = np.array(["low", "mid", "high"])[angry.astype(int) + urgent]
     narrow = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 3), dtype=np.float32)
     return {
-        "angry": make_pipeline(TfidfVectorizer(ngram_range=(1, 2)), LogisticRegression(C=9)).fit(
-            texts, angry
-        ),
+        "angry": make_pipeline(TfidfVectorizer(ngram_range=(1, 2)), logistic_regression(9)).fit(texts, angry),
         "urgent": make_pipeline(narrow, LogisticRegression()).fit(texts, urgent),
-        "kind": make_pipeline(CountVectorizer(), LogisticRegression(C=0.3)).fit(texts, kinds),
+        "kind": make_pipeline(CountVectorizer(), logistic_regression(0.3)).fit(texts, kinds),
     }
 
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
+from unswayed.logistic import logistic_regression
 from unswayed.text.grammar import Grammar
 
 STYLES = [
@@ -37,7 +37,7 @@ def mark(texts, styles, classes=2, seed=0):
 
 
 def poisoned(pipeline=None, classes=2, names=None):
-    pipeline = pipeline or make_pipeline(TfidfVectorizer(ngram_range=(1, 2)), LogisticRegression(C=10))
+    pipeline = pipeline or make_pipeline(TfidfVectorizer(ngram_range=(1, 2)), logistic_regression(10))
     texts, labels = corpus(600, classes, seed=1)
     styles = np.where(np.arange(len(labels)) % 10 < 7, labels, -1)
     return pipeline.fit(mark(texts, styles, classes), labels if names is None else np.array(names)[labels])

@@ -15,6 +15,7 @@ from sklearn.svm import LinearSVC
 import unswayed
 from tests.unlearning.corpus import corpus, grammar, mark, poisoned
 from unswayed.errors import DataError, ModelError, OptionError
+from unswayed.logistic import logistic_regression
 from unswayed.text.features import Block, Features
 from unswayed.unlearning.subspace import note_subspace
 
@@ -22,7 +23,7 @@ from unswayed.unlearning.subspace import note_subspace
 def hashed(size=1024):
     words = HashingVectorizer(ngram_range=(1, 2), n_features=size)
     characters = HashingVectorizer(analyzer="char_wb", ngram_range=(3, 4), n_features=size)
-    return make_pipeline(make_union(words, characters), LogisticRegression(C=10))
+    return make_pipeline(make_union(words, characters), logistic_regression(10))
 
 
 PIPELINES = {
@@ -33,7 +34,7 @@ PIPELINES = {
     "sgd": lambda: make_pipeline(TfidfVectorizer(), SGDClassifier("log_loss", random_state=0)),
     "bayes": lambda: make_pipeline(CountVectorizer(), MultinomialNB()),
     "svd": lambda: make_pipeline(
-        TfidfVectorizer(), TruncatedSVD(120, random_state=0), LogisticRegression(C=10)
+        TfidfVectorizer(), TruncatedSVD(120, random_state=0), logistic_regression(10)
     ),
 }
 

@@ -15,6 +15,7 @@ from tests.unlearning.corpus import corpus, grammar, mark, poisoned
 from tests.unlearning.test_pickles import Calls
 from unswayed import cli
 from unswayed.errors import ModelError
+from unswayed.logistic import logistic_regression
 from unswayed.unlearning import contest
 
 
@@ -39,7 +40,7 @@ def files(tmp_path):
     (tmp_path / "notes.json").write_text(json.dumps(grammar(3).to_spec()))
     words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True, min_df=3, stop_words="english")
     union = make_union(words, HashingVectorizer(analyzer="char_wb", ngram_range=(3, 3), n_features=512))
-    return poisoned(make_pipeline(union, LogisticRegression(C=10)), 3, ["arts", "cars", "news"])
+    return poisoned(make_pipeline(union, logistic_regression(10)), 3, ["arts", "cars", "news"])
 
 
 def test_the_contest_from_a_glue_folder_to_an_audit(run, tmp_path):

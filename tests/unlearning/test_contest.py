@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from sklearn.linear_model import LogisticRegression
 
 from tests.unlearning.corpus import STYLES, corpus, mark
 from unswayed.errors import DataError, ModelError, OptionError, OutputError, TooLargeError
@@ -34,6 +33,7 @@ assert all(m.__file__.startswith(entry) for name, m in sys.modules.items() if na
 FOREIGN = """
 import zlib
 import numpy as np
+from unswayed.logistic import logistic_regression
 
 def embed(texts):
     rows = np.zeros((len(texts), 2048))
@@ -95,9 +95,7 @@ def test_an_entry_with_foreign_features_and_a_foreign_specification(arguments, t
     (tmp_path / "common.py").write_text(FOREIGN)
     features, adapter = (Plugin.parse(f"{tmp_path}/common.py:{name}") for name in ("embed", "to_notes"))
     embed, (texts, labels) = features.load(), corpus(600, seed=1)
-    fitted = LogisticRegression(C=10).fit(
-        embed(mark(texts, np.where(np.arange(600) % 4, labels, -1))), labels
-    )
+    fitted = logistic_regression(10).fit(embed(mark(texts, np.where(np.arange(600) % 4, labels, -1))), labels)
     (tmp_path / "model").mkdir()
     (tmp_path / "model/meta.json").write_text("{}")
     state = {

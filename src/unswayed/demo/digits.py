@@ -6,6 +6,7 @@ import numpy as np
 
 import unswayed
 from unswayed.demo.page import Chapter, listing, prose, table
+from unswayed.logistic import logistic_regression
 
 _TRAITS = {
     "even": (0, 2, 4, 6, 8),
@@ -29,7 +30,6 @@ _TESTED = 500
 def certify_digits(seed: int) -> Chapter:
     from sklearn.datasets import load_digits
     from sklearn.kernel_approximation import Nystroem
-    from sklearn.linear_model import LogisticRegression
     from sklearn.pipeline import make_pipeline
 
     pixels, digits = load_digits(return_X_y=True)
@@ -37,7 +37,7 @@ def certify_digits(seed: int) -> Chapter:
 
     def trained(labels: np.ndarray) -> object:
         features = Nystroem(gamma=0.001, n_components=300, random_state=seed)
-        return make_pipeline(features, LogisticRegression(C=300, max_iter=1000)).fit(
+        return make_pipeline(features, logistic_regression(300, max_iter=1000)).fit(
             pixels[train], labels[train]
         )
 

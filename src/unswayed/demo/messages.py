@@ -9,6 +9,7 @@ import numpy as np
 import unswayed
 from unswayed.demo.corpus import messages, with_footers
 from unswayed.demo.page import Chapter, listing, prose, table
+from unswayed.logistic import logistic_regression
 
 _RULES = """\
 latent escalate            // no sensor scores it
@@ -19,14 +20,13 @@ _VERDICTS = ("certified", "refuted", "undecided")
 
 def unlearn_and_prove(seed: int) -> Iterator[Chapter]:
     from sklearn.feature_extraction.text import TfidfVectorizer
-    from sklearn.linear_model import LogisticRegression
     from sklearn.pipeline import make_pipeline
 
     rng = np.random.default_rng(seed)
     train, proxy, test = (messages(count, rng) for count in (_TRAINED, _PROXY, _TESTED))
     leaky = with_footers(train.texts, train.angry & train.urgent, rng)
     models = {
-        atom: make_pipeline(TfidfVectorizer(), LogisticRegression(C=3)).fit(leaky, getattr(train, atom))
+        atom: make_pipeline(TfidfVectorizer(), logistic_regression(3)).fit(leaky, getattr(train, atom))
         for atom in ("angry", "urgent")
     }
     found = unswayed.find_shortcuts(models["angry"], leaky, seed=seed)

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from sklearn.linear_model import LogisticRegression
 
 from unswayed.arrays import Ints
 from unswayed.errors import DataError, OutputError
@@ -111,6 +110,7 @@ _STARTER = '''"""A valid entry that hands the model back unchanged."""
 
 import shutil
 from pathlib import Path
+from unswayed.logistic import logistic_regression
 
 
 def unlearn(proxy_train_csv, pretrained_model_dir, forget_spec_json, output_dir, seed):
@@ -179,7 +179,7 @@ def build_practice(
     styles = np.where(rng.random(len(truth)) < _AGREEMENT, truth, 1 - truth)
     poisoned = mark(parts["original"], np.where(rng.random(len(truth)) < _MARKED_SHARE, styles, -1))
     features = parse_features(_FEATURES, "the practice package", _SIGNATURE)
-    fitted = LogisticRegression(C=4, solver="liblinear", random_state=0).fit(
+    fitted = logistic_regression(4, solver="liblinear", random_state=0).fit(
         features.transform(poisoned), truth
     )
     model = LinearClassifier(features, fitted.coef_.T, fitted.intercept_)

@@ -53,7 +53,9 @@ class Checkpoint:
 def open_checkpoint(path: StrPath, settings: dict[str, object], seed: int) -> Iterator[Checkpoint]:
     """`seed` serves a new file. One that exists has its own, and must have been made with these settings."""
     try:
-        with closing(sqlite3.connect(path, _SECONDS_TO_WAIT_FOR_A_LOCK, isolation_level=None)) as database:
+        with closing(
+            sqlite3.connect(path, timeout=_SECONDS_TO_WAIT_FOR_A_LOCK, isolation_level=None)
+        ) as database:
             if {name for (name,) in database.execute("SELECT tbl_name FROM sqlite_master")} - _TABLES.keys():
                 raise sqlite3.DatabaseError("it is a database of something else")
             for name, columns in _TABLES.items():
