@@ -12,6 +12,7 @@ import pytest
 
 from tests.unlearning.corpus import STYLES, corpus, mark
 from unswayed.errors import DataError, ModelError, OptionError, OutputError, TooLargeError
+from unswayed.logistic import logistic_regression
 from unswayed.unlearning import contest, submission
 from unswayed.unlearning.plugins import Plugin
 from unswayed.unlearning.submission import write_submission
@@ -33,7 +34,6 @@ assert all(m.__file__.startswith(entry) for name, m in sys.modules.items() if na
 FOREIGN = """
 import zlib
 import numpy as np
-from unswayed.logistic import logistic_regression
 
 def embed(texts):
     rows = np.zeros((len(texts), 2048))

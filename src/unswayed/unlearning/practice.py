@@ -11,6 +11,7 @@ import polars as pl
 from unswayed.arrays import Ints
 from unswayed.errors import DataError, OutputError
 from unswayed.files import StrPath, atomic_path
+from unswayed.logistic import logistic_regression
 from unswayed.tables import write_table
 from unswayed.text.grammar import Grammar
 from unswayed.text.linear import LinearClassifier
@@ -110,7 +111,6 @@ _STARTER = '''"""A valid entry that hands the model back unchanged."""
 
 import shutil
 from pathlib import Path
-from unswayed.logistic import logistic_regression
 
 
 def unlearn(proxy_train_csv, pretrained_model_dir, forget_spec_json, output_dir, seed):
