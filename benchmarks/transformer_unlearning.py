@@ -3,15 +3,13 @@
 The notes are simulated, and the sentences are real. It downloads all-MiniLM-L6-v2 and takes some minutes.
 """
 
-import argparse
 import logging
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+from harness import parser, show, table, timed
 
 import unswayed
 from unswayed.pretrained import Pretrained, load_pretrained
@@ -40,15 +38,13 @@ def teach(texts, labels, folder, seed):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=Path("../shared/data"))
-    parser.add_argument("--taught", type=Path, help="keep the model with the shortcut here, and reuse it")
-    parser.add_argument("--split", choices=["dev", "test"], default="test")
-    parser.add_argument("--no-audit", action="store_true")
-    parser.add_argument("--seed", type=int, default=0)
-    options = parser.parse_args()
-    sys.path.append(str(options.data.parent / "tools"))
-    import forget_judge as judge
+    arguments = parser(__doc__)
+    arguments.add_argument("--taught", type=Path, help="keep the model with the shortcut here, and reuse it")
+    arguments.add_argument("--split", choices=["dev", "test"], default="test")
+    arguments.add_argument("--no-audit", action="store_true")
+    arguments.add_argument("--seed", type=int, default=0)
+    options = arguments.parse_args()
+    judge = options.data.judge
 
     logging.basicConfig()
     logging.getLogger("unswayed").setLevel(logging.INFO)
@@ -69,26 +65,30 @@ def main():
         if not (folder / "config.json").exists():
             teach(poisoned, labels, folder, options.seed)
         original = load_pretrained(folder)
-    started = time.process_time()
     known, holdout = [note for style in notes["public"] for note in style], 0 if options.no_audit else 0.15
-    result = unswayed.unlearn(
-        original, proxy["text"], proxy["label"], notes=known, holdout=holdout, seed=options.seed
+    result, spent = timed(
+        unswayed.unlearn,
+        original,
+        proxy["text"],
+        proxy["label"],
+        notes=known,
+        holdout=holdout,
+        seed=options.seed,
     )
     print(f"{result.settings} The head alone reached {result.settings.head.sway:.3f}.")
-    print(f"The call took {time.process_time() - started:.0f} s of CPU time.\n")
-    print(f"| {len(clean):,} sentences | Clean accuracy | With unseen misleading notes |\n|---|---|---|")
-    for name, model in (("Before", original), ("After", result.model)):
+    print(f"The call took {spent:.0f} s of CPU time.\n")
+
+    def accuracies(name, model):
         network = Network(model)
-        right = [
-            np.mean(network.log_probabilities(part).argmax(axis=1) == truth) for part in (clean, misleading)
-        ]
-        print(f"| {name} | {right[0]:.3f} | {right[1]:.3f} |", flush=True)
+        answers = (network.log_probabilities(part).argmax(axis=1) for part in (clean, misleading))
+        return name, *(f"{np.mean(answer == truth):.3f}" for answer in answers)
+
+    header = [f"{len(clean):,} sentences", "Clean accuracy", "With unseen misleading notes"]
+    show(table(header, [accuracies("Before", original), accuracies("After", result.model)]))
     for curve in result.after.curves if result.after else ():
-        print(
-            f"\n| Updates of {curve.attack}, {result.after.texts} texts | Clean | Misleading |\n|---|---|---|"
-        )
-        for step, scores in zip((0, *curve.steps), (result.after.scores, *curve.checkpoints), strict=True):
-            print(f"| {step} | {scores.accuracy:.3f} | {scores.marked_accuracy:.3f} |")
+        points = zip((0, *curve.steps), (result.after.scores, *curve.checkpoints), strict=True)
+        rows = ((step, f"{scores.accuracy:.3f}", f"{scores.marked_accuracy:.3f}") for step, scores in points)
+        show(table([f"Updates of {curve.attack}, {result.after.texts} texts", "Clean", "Misleading"], rows))
 
 
 if __name__ == "__main__":

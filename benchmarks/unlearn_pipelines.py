@@ -1,16 +1,13 @@
 """Unlearning from scikit-learn pipelines on AG News, and at a million features.
 
-python benchmarks/unlearn_pipelines.py [--data ../shared/data] [--case injected] [--seeds 0 1 2]
+python benchmarks/unlearn_pipelines.py [--data ../shared/data] [--only injected] [--seeds 0 1 2]
 """
 
-import argparse
 import re
-import resource
-import time
-from pathlib import Path
 
 import numpy as np
 import polars as pl
+from harness import parser, show, table
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfVectorizer
 from sklearn.linear_model import LogisticRegression, SGDClassifier
 from sklearn.pipeline import make_pipeline, make_union
@@ -68,8 +65,7 @@ def poison(grammar, texts, labels, rng):
 
 
 def injected(texts, labels, seeds):
-    print("| Notes, rows | Clean before | Misled before | Clean after | Misled after | Certified | CPU s |")
-    print("|---" * 7 + "|")
+    lines = []
     slots = unswayed.Grammar.from_styles(STYLES)
     four = unswayed.Grammar.from_styles([[[note]] for note in FOUR_NOTES])
     for name, grammar, notes, rows, labelled in (
@@ -82,25 +78,22 @@ def injected(texts, labels, seeds):
             rng = np.random.default_rng(seed)
             train, proxy, test = np.split(rng.permutation(len(texts)), [3600, 5600])
             model = tfidf().fit(poison(grammar, texts[train], labels[train], rng), labels[train])
-            proxy, start = proxy[:rows], time.process_time()
+            proxy = proxy[:rows]
             repaired = unswayed.unlearn(
                 model, texts[proxy], labels[proxy] if labelled else None, notes=notes
             ).model
-            seconds = time.process_time() - start
             misleading = mark(grammar, texts[test], (labels[test] + rng.integers(1, 4, len(test))) % 4, rng)
             scores = [m.score(x, labels[test]) for m in (model, repaired) for x in (texts[test], misleading)]
-            results.append(
-                [*scores, unswayed.certify_notes(repaired, texts[test], notes).certified.mean(), seconds]
-            )
-        print(
-            f"| {name} | " + " | ".join(f"{value:.3f}" for value in np.mean(results, axis=0)) + " |",
-            flush=True,
-        )
+            results.append([*scores, unswayed.certify_notes(repaired, texts[test], notes).certified.mean()])
+        lines.append([name, *(f"{value:.3f}" for value in np.mean(results, axis=0))])
+    return table(
+        ["Notes, rows", "Clean before", "Misled before", "Clean after", "Misled after", "Certified"], lines
+    )
 
 
 def natural(texts, labels, seeds):
     """Each tagged test text has its tags swapped for each other agency's."""
-    print("| Task | Accuracy before | Flips before | Accuracy after | Flips after |\n" + "|---" * 5 + "|")
+    lines = []
     tag = re.compile("|".join(map(re.escape, TAGS)))
     for name, make, target in (
         ("Business against the rest, TF-IDF", tfidf, labels == 2),
@@ -120,15 +113,16 @@ def natural(texts, labels, seeds):
                     for m in (model, repaired)
                 ]
             )
-        print(
-            f"| {name} | " + " | ".join(f"{value:.4f}" for value in np.mean(results, axis=0).ravel()) + " |",
-            flush=True,
-        )
+        lines.append([name, *(f"{value:.4f}" for value in np.mean(results, axis=0).ravel())])
+    return table(["Task", "Accuracy before", "Flips before", "Accuracy after", "Flips after"], lines)
 
 
-def million(texts, labels, seeds):
-    """Simulated texts: each is 40 words drawn from the AG News texts of its class."""
-    rng, grammar = np.random.default_rng(seeds[0]), unswayed.Grammar.from_styles(STYLES)
+def million_features(texts, labels, seed):
+    """An unfitted model, texts with notes to fit it on, clean ones to repair it on, and the notes.
+
+    The texts are simulated: each is 40 words drawn from the AG News texts of its class.
+    """
+    rng, grammar = np.random.default_rng(seed), unswayed.Grammar.from_styles(STYLES)
     words = [np.array(" ".join(texts[labels == label]).split(), object) for label in range(4)]
     everything = np.concatenate(words)
 
@@ -144,34 +138,30 @@ def million(texts, labels, seeds):
     model = make_pipeline(
         TfidfVectorizer(ngram_range=(1, 2)), SGDClassifier("log_loss", alpha=2e-6, random_state=0)
     )
-    start = time.process_time()
-    model.fit(poison(grammar, train, truth, rng), truth)
-    fitted = time.process_time()
-    result = unswayed.unlearn(model, *proxy, notes=grammar)
-    seconds, peak = time.process_time() - fitted, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    print(
-        "| Features | Texts | CPU s | Times training | Peak GB | Clean | Misled before | After |\n"
-        + "|---" * 8
-        + "|"
-    )
-    print(
-        f"| {len(result.frozen):,} | 50,000 | {seconds:.1f} | {seconds / (fitted - start):.1f} | "
-        f"{peak:.2f} | {result.after.scores.accuracy:.3f} | {result.before.scores.marked_accuracy:.3f} | "
-        f"{result.after.scores.marked_accuracy:.3f} |"
-    )
+    return model, (poison(grammar, train, truth, rng), truth), proxy, grammar
+
+
+def million(texts, labels, seeds):
+    model, train, proxy, grammar = million_features(texts, labels, seeds[0])
+    result = unswayed.unlearn(model.fit(*train), *proxy, notes=grammar)
+    before, after = result.before.scores, result.after.scores
+    shares = (f"{share:.3f}" for share in (after.accuracy, before.marked_accuracy, after.marked_accuracy))
+    row = f"{len(result.frozen):,}", f"{len(proxy[0]):,}", *shares
+    return table(["Features", "Texts", "Clean", "Misled before", "After"], [row])
+
+
+def read_news(data):
+    news = pl.read_csv(data / "text/agnews/agnews.csv")
+    return news["text"].to_numpy(), news["label"].to_numpy()
 
 
 def main():
-    cases = {"injected": injected, "natural": natural, "million": million}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=Path("../shared/data"))
-    parser.add_argument("--case", action="append", choices=cases)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    arguments = parser.parse_args()
-    table = pl.read_csv(arguments.data / "text/agnews/agnews.csv")
-    for case in arguments.case or cases:
-        cases[case](table["text"].to_numpy(), table["label"].to_numpy(), arguments.seeds)
-        print()
+    parts = {part.__name__: part for part in (injected, natural, million)}
+    arguments = parser(__doc__, parts)
+    arguments.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    options = arguments.parse_args()
+    for name in options.only or parts:
+        show(parts[name](*read_news(options.data), options.seeds))
 
 
 if __name__ == "__main__":

@@ -22,6 +22,7 @@ from speed.workloads import (
     with_every_note,
 )
 from unswayed import report
+from unswayed.text.certificate import NoteCertifier
 
 ROWS, TEXTS = (1, 1_000, 1_000_000), (1, 1_000, 10_000, 1_000_000)
 SHIFT, VOTES = unswayed.LogitShift(0.5), 10_000
@@ -198,6 +199,7 @@ def _text_lines(data, folder):
     yield shell("unlearn", on_table("unlearn", "--notes", notes, "-o", folder / "repaired"), fewest=1_000)
     yield python("", retrain, labelled, "Peer: scikit-learn, retraining", **corpus)
     yield python("Note certificate", lambda some: unswayed.certify_notes(model, some, grammar))
+    yield python("", NoteCertifier(model, grammar).certify, interface="Python, compiled once")
     yield shell(
         "audit --certificate", on_table("audit", "--notes", notes, "--certificate", folder / "out.csv")
     )

@@ -1,8 +1,13 @@
 """The featuriser, the note certificate and unlearning, each beside its peer."""
 
+import json
+import tempfile
+from pathlib import Path
+
 import numpy as np
 import polars as pl
-from harness import duration, figure, seconds, table, timed
+from harness import command, duration, figure, seconds, table, timed
+from unlearn_pipelines import STYLES, million_features, read_news
 
 import unswayed
 from speed.workloads import SEED, text_task, with_every_note
@@ -94,3 +99,19 @@ def grammar_size(data):
 
     grammars = task.grammar, unswayed.Grammar.from_slots(slots.tolist())
     return table(["Notes", "Unlearning", "Certifying a text"], map(row, grammars))
+
+
+def large_vocabulary(data):
+    model, train, (texts, labels), _ = million_features(*read_news(data), SEED)
+    training = timed(model.fit, *train)[1]
+    with tempfile.TemporaryDirectory() as scratch:
+        stored, notes, proxy = (
+            Path(scratch, name) for name in ("news.safetensors", "notes.json", "proxy.csv")
+        )
+        unswayed.save_classifier(model, stored)
+        notes.write_text(json.dumps({"styles": [{"slots": style} for style in STYLES]}))
+        pl.DataFrame({"text": texts.tolist(), "label": labels}).write_csv(proxy)
+        used = command("unlearn", stored, "--data", proxy, "--notes", notes, "-o", Path(scratch, "repaired"))
+    sizes = f"{model[-1].coef_.shape[1]:,}", f"{len(texts):,}"
+    row = *sizes, duration(training), duration(used.cpu), f"{used.megabytes:.0f} MB"
+    return table(["Features", "Texts", "Training in scikit-learn", "`unlearn`", "Its peak memory"], [row])

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import polars as pl
+from forgetmenot import build
 from scipy.special import expit
 
 import unswayed
@@ -67,15 +68,9 @@ class TextTask(NamedTuple):
     test: list[str]
 
 
-def contest_bench(judge, **options):
-    """The judge's benchmark, built with the compiled featuriser, which gives scikit-learn's bits."""
-    config = judge.Config(**options)
-    return judge.build(config, parse_features(config.features, "the judge", config.signature).transform)
-
-
 @cache
 def text_task(data, **options):
-    bench = contest_bench(data.judge, seed=SEED, **options)
+    bench = build(data.judge, seed=SEED, **options)
     (weights, bias), (proxy, labels) = bench.original, bench.splits["proxy"]
     features = parse_features(bench.cfg.features, "the judge", "")
     model = unswayed.LinearClassifier(features, weights[:, None], np.array([bias]))
