@@ -10,6 +10,7 @@ from sklearn.feature_extraction.text import (
     TfidfVectorizer,
 )
 from sklearn.linear_model import LogisticRegression, RidgeClassifier, SGDClassifier
+from sklearn.model_selection import GridSearchCV
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline, make_union
@@ -106,6 +107,25 @@ def test_weights_go_out_and_back_in(name, classes):
         assert ours.predict(texts) == theirs.predict(texts).tolist()
         if hasattr(theirs, "predict_proba"):
             np.testing.assert_allclose(ours.predict_proba(texts), theirs.predict_proba(texts), atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "wrapped",
+    [
+        GridSearchCV(make_pipeline(TfidfVectorizer(), LogisticRegression()), {}, cv=2),
+        make_pipeline(TfidfVectorizer(), GridSearchCV(LogisticRegression(), {"C": [1, 5]}, cv=2)),
+        make_pipeline(CountVectorizer(), make_pipeline(TfidfTransformer(), LogisticRegression())),
+    ],
+)
+def test_searches_and_nested_pipelines_keep_their_kind(wrapped):
+    texts, labels = corpus(80)
+    expected = wrapped.fit(texts, labels).predict_proba(texts)
+    linear = as_linear(wrapped)
+    np.testing.assert_allclose(linear.predict_proba(texts), expected, atol=1e-12)
+    copy = with_weights(wrapped, replace(linear, weights=-linear.weights, bias=-linear.bias))
+    assert type(copy) is type(wrapped)
+    np.testing.assert_allclose(copy.predict_proba(texts), 1 - expected, atol=1e-12)
+    np.testing.assert_array_equal(wrapped.predict_proba(texts), expected)
 
 
 def test_what_is_not_a_fitted_linear_pipeline_is_refused():

@@ -28,19 +28,18 @@ def as_linear(model: Any) -> LinearClassifier:
     """A `LinearClassifier` as it is, or a view of a fitted pipeline that ends in a linear classifier."""
     if isinstance(model, LinearClassifier):
         return model
-    if not isinstance(model, Pipeline) or len(model.steps) < 2:
-        hint = (
-            "its best_estimator_"
-            if hasattr(model, "best_estimator_")
-            else "make_pipeline(vectoriser, classifier)"
+    *steps, classifier = _steps(model)
+    if not steps:
+        raise ModelError(
+            f"A {type(model).__name__} is not a text pipeline. "
+            "Pass a fitted make_pipeline(vectoriser, classifier)."
         )
-        raise ModelError(f"A {type(model).__name__} is not a text pipeline. Pass {hint}.")
-    weights, bias = _coefficients(model[-1])
-    features = _extractor(model[:-1], len(weights))
-    if any(getattr(part, "coef_", weights).dtype == np.float32 for part in _parts(model[-1])):
+    weights, bias = _coefficients(classifier)
+    features = _extractor(Pipeline([(str(place), step) for place, step in enumerate(steps)]), len(weights))
+    if any(getattr(part, "coef_", weights).dtype == np.float32 for part in _parts(classifier)):
         features = replace(features, precision=float(np.finfo(np.float32).eps))
-    classes = tuple(model[-1].classes_.tolist())
-    return LinearClassifier(features, weights, bias, classes, _link(model[-1], weights, bias))
+    classes = tuple(classifier.classes_.tolist())
+    return LinearClassifier(features, weights, bias, classes, _link(classifier, weights, bias))
 
 
 def with_weights(pipeline: Any, linear: LinearClassifier) -> Any:
@@ -49,7 +48,7 @@ def with_weights(pipeline: Any, linear: LinearClassifier) -> Any:
     blocks = linear.features.blocks if isinstance(linear.features, Features) else ()
     vocabularies = [block.counter.vocabulary_ for block in blocks if not block.hashed]
     result = copy.deepcopy(pipeline, {id(vocabulary): dict(vocabulary) for vocabulary in vocabularies})
-    weights, bias, parts = linear.weights.T, linear.bias, _parts(result[-1])
+    weights, bias, parts = linear.weights.T, linear.bias, _parts(_steps(result)[-1])
     for part, rows in zip(parts, np.split(np.arange(len(bias)), len(parts)), strict=True):
         if isinstance(part, MultinomialNB):
             halves = np.array([-0.5, 0.5]) if len(rows) == 1 else np.ones(len(rows))
@@ -66,6 +65,16 @@ def with_weights(pipeline: Any, linear: LinearClassifier) -> Any:
             part._standard_coef, part._average_coef = (coefficients.squeeze().copy() for _ in range(2))
             part._standard_intercept, part._average_intercept = part.intercept_.copy(), part.intercept_.copy()
     return result
+
+
+def _steps(model: Any) -> list[Any]:
+    """The transformers and then the classifier, which may stand inside searches and further pipelines."""
+    if hasattr(model, "best_estimator_"):
+        return _steps(model.best_estimator_)
+    if isinstance(model, Pipeline) and model.steps:
+        *first, (_, last) = model.steps
+        return [*(step for _, step in first), *_steps(last)]
+    return [model]
 
 
 def _parts(classifier: Any) -> list[Any]:
