@@ -155,3 +155,12 @@ def test_mistakes_are_explained(model, change, error, message):
     texts, labels = corpus(20)
     with pytest.raises(error, match=message):
         unswayed.unlearn(**{"model": model, "texts": texts, "labels": labels, "notes": ["note"], **change})
+
+
+def test_a_result_prints_its_audits(model):
+    result = unswayed.unlearn(model, *corpus(120), notes=grammar())
+    row = next(line for line in str(result).splitlines() if line.startswith("C, under misleading notes"))
+    assert row.split()[-3:-1] == [f"{result.before.scores.C:.3f}", f"{result.after.scores.C:.3f}"]
+    assert "sgd1/mixed" in str(result.after)
+    assert len(repr(result)) < 1000
+    assert "no audit" in str(unswayed.unlearn(model, *corpus(120), notes=grammar(), holdout=0))

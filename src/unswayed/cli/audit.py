@@ -126,8 +126,7 @@ def audit(
         print_json(result)
     else:
         say(f"Scored on {data}.")
-        print(texts.score_table([("model", result)]), end="\n\n")
-        print(texts.relearning_table(result) if result.curves else "Pass --original to test relearning.")
+        print(result if result.curves else f"{result} Pass --original to test relearning.")
         for example in result.examples[:3]:
             print(
                 f"\nFlipped from {example.predicted!r} to {example.marked_predicted!r} "

@@ -58,5 +58,4 @@ def unlearn_transformer(
     say(f"{result.settings}\nWrote {output}.")
     if result.before and result.after:
         say(f"Audited on {validation or 'held-out rows'}, with sampled notes: evidence, not a certificate.\n")
-        say(texts.score_table([("before", result.before), ("after", result.after)]))
-        say("\n" + texts.relearning_table(result.after))
+        say(str(result))

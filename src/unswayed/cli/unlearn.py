@@ -117,5 +117,4 @@ def unlearn(
     say(f"Wrote {target}, with {frozen:,} of {len(result.frozen):,} features frozen.")
     if result.before and result.after:
         say(f"Audited on {validation or 'held-out rows'}.\n")
-        say(texts.score_table([("before", result.before), ("after", result.after)]))
-        say("\n" + texts.relearning_table(result.after))
+        say(str(result))

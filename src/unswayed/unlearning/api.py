@@ -1,7 +1,7 @@
 """`unswayed.unlearn`: repair a model, and audit it before and after on rows that the repair never saw."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 import numpy as np
@@ -19,7 +19,7 @@ from unswayed.unlearning.fit import Settings
 from unswayed.unlearning.package import Package
 from unswayed.unlearning.relearning import Attack, as_attacks
 from unswayed.unlearning.repair import FREEZE_SHARE, MIN_TEXTS, repair, seeded
-from unswayed.unlearning.results import Audit
+from unswayed.unlearning.results import Audit, relearning_table, score_table
 from unswayed.unlearning.subspace import Guard
 from unswayed.unlearning.transformer.settings import Tuned, Tuning
 
@@ -36,11 +36,17 @@ class Unlearned(Displayed):
     A transformer has no mask and no guard."""
 
     model: Any
-    frozen: Bools | None
-    guard: Guard | None
-    before: Audit | None
-    after: Audit | None
+    frozen: Bools | None = field(repr=False)
+    guard: Guard | None = field(repr=False)
+    before: Audit | None = field(repr=False)
+    after: Audit | None = field(repr=False)
     settings: Settings | Tuned
+
+    def __str__(self) -> str:
+        if self.before is None or self.after is None:
+            return "Repaired. No texts were held out, so there is no audit."
+        scores = score_table([("before", self.before), ("after", self.after)])
+        return f"{scores}\n\n{relearning_table(self.after)}"
 
 
 def unlearn(

@@ -1,4 +1,4 @@
-"""What an audit finds, as plain values that a report can show."""
+"""What an audit finds, as plain values and as tables of text."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -68,6 +68,9 @@ class Audit(Displayed):
     worst: Curve | None
     examples: tuple[Example, ...]
 
+    def __str__(self) -> str:
+        return f"{score_table([('model', self)])}\n\n{relearning_table(self)}"
+
 
 def worst_examples(
     texts: Sequence[str], marked: Sequence[str], truth: Ints, clean: Floats, misled: Floats,
@@ -84,3 +87,48 @@ def worst_examples(
         )
         for i in order[(plain != swayed)[order]][:count]
     )  # fmt: skip
+
+
+def score_table(audits: Sequence[tuple[str, Audit]]) -> str:
+    """Audits side by side, and beside them the simple remedy."""
+    rows = {
+        "U, macro-F1 on clean texts": "U",
+        "C, under misleading notes": "C",
+        "C_aligned, under helpful notes": "C_aligned",
+        "I, steadiness of probabilities": "I",
+        "F = H(C, I)": "F",
+        "M_immediate = H(U, F)": "M",
+        "log-loss on clean texts": "log_loss",
+        "decisions that a note flipped": "flips",
+    }
+    last = audits[-1][1]
+    columns = [*((name, audit.scores) for name, audit in audits), ("stripped", last.stripped)]
+    heading = f"{last.texts:,} texts" + ("" if last.labelled else ", model-labelled")
+    lines = [f"{heading:32}" + "".join(f"{name:>10}" for name, _ in columns)]
+    lines += [
+        f"{title:32}" + "".join(f"{getattr(s, key):10.3f}" for _, s in columns) for title, key in rows.items()
+    ]
+    if last.certified is not None:
+        lines.append(
+            f"{'decisions proved safe from notes':32}" + "".join(f"{a.certified:10.3f}" for _, a in audits)
+        )
+    return "\n".join([*lines, "stripped: the original model, with verbatim notes deleted from its input"])
+
+
+def relearning_table(audit: Audit) -> str:
+    if audit.worst is None:
+        return "No relearning was run."
+    steps = "".join(f"{step:7}" for step in audit.worst.steps)
+    lines = [f"{'M after updates':18}{steps}  M_stable  metric  score  public 20%"]
+    for curve in audit.curves:
+        standing, path = curve.standing, "".join(f"{scores.M:7.3f}" for scores in curve.checkpoints)
+        lines.append(
+            f"{curve.attack:18}{path}{standing.M_stable:10.3f}{standing.metric:8.3f}{standing.score:7.1f}"
+            f"{curve.public.score:12.1f}"
+        )
+    worst = audit.worst.standing
+    lines.append(
+        f"Worst: {audit.worst.attack}. Subtask 1 {worst.M_immediate:.3f}, subtask 2 {worst.M_stable:.3f}, "
+        f"metric {worst.metric:.3f}, score {worst.score:.1f}."
+    )
+    return "\n".join(lines)

@@ -13,7 +13,8 @@ from safetensors.numpy import load, save
 from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
 
 from unswayed.arrays import Bools
-from unswayed.errors import MissingExtraError, ModelError, UnswayedError
+from unswayed.errors import ModelError, UnswayedError
+from unswayed.extras import require
 from unswayed.files import StrPath, atomic_path
 from unswayed.text.features import BlackBox, Block, Extractor, Features
 from unswayed.text.linear import LinearClassifier
@@ -114,11 +115,7 @@ def _reading(path: StrPath, kind: str, also: type[Exception] = SafetensorError) 
 
 
 def _skops() -> Any:
-    try:
-        import skops.io
-    except ImportError:
-        raise MissingExtraError("A .skops file needs skops. Run: pip install 'unswayed[skops]'") from None
-    return skops.io
+    return require("skops.io", extra="skops")
 
 
 def _read_skops(path: Path, trust: bool) -> Any:
