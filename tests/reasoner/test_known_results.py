@@ -133,3 +133,14 @@ def test_a_wide_grid_is_refused_with_a_way_on(load):
     edges = [(i, i + 1) for i in range(1600) if i % 40 < 39] + [(i, i + 40) for i in range(1560)]
     with pytest.raises(TooLargeError, match=r"(?s)width .*estimate"):
         load("".join(f"1 x{a} <=> x{b}\n" for a, b in edges))
+
+
+def test_shuffled_rows_are_read_by_label(load, data):
+    lines = (data / "networks/bif/cancer.bif").read_text().splitlines()
+    rows = [at for at, line in enumerate(lines) if line.lstrip().startswith("(") and line.count(",") == 2]
+    shuffled = lines.copy()
+    for at, source in zip(rows, np.roll(rows, 1), strict=True):
+        shuffled[at] = lines[source]
+    assert len(rows) == 4
+    for text in (lines, shuffled):
+        assert load("\n".join(text), "cancer.bif").marginals()["Cancer=True"] == pytest.approx(0.01163)
