@@ -179,9 +179,7 @@ def build_practice(
     styles = np.where(rng.random(len(truth)) < _AGREEMENT, truth, 1 - truth)
     poisoned = mark(parts["original"], np.where(rng.random(len(truth)) < _MARKED_SHARE, styles, -1))
     features = parse_features(_FEATURES, "the practice package", _SIGNATURE)
-    fitted = logistic_regression(4, solver="liblinear", random_state=0).fit(
-        features.transform(poisoned), truth
-    )
+    fitted = logistic_regression(4, max_iter=1000).fit(features.transform(poisoned), truth)
     model = LinearClassifier(features, fitted.coef_.T, fitted.intercept_)
 
     tables = {
