@@ -2,6 +2,7 @@
 
 import itertools
 import pickle
+import threading
 from dataclasses import replace
 
 import numpy as np
@@ -353,3 +354,19 @@ def test_fourteen_sensors_are_exact_by_default(budget):
     bounding = result.witnesses.purpose != Purpose.REFUTATION
     np.testing.assert_allclose(result.witnesses.marginal[bounding], extremes.T.ravel(), atol=1e-9)
     assert result.gap.max() == 0
+
+
+def test_an_interrupt_stops_the_other_threads(monkeypatch):
+    filled = []
+
+    def fill(job, *_):
+        if threading.current_thread() is threading.main_thread():
+            raise KeyboardInterrupt
+        filled.append(job._abandoned.wait(10))
+        return []
+
+    monkeypatch.setattr("unswayed.certify.job.Job._fill", fill)
+    certifier = Certifier(Engine(Model(booleans(2), (Rule(implies(0, 1)),))))
+    with pytest.raises(KeyboardInterrupt):
+        certifier.certify(np.full((2, 1 << 20), 0.5), np.arange(2), Shift(0.1), Request(threads=2))
+    assert filled in ([], [True])

@@ -1,4 +1,5 @@
 import runpy
+import warnings
 from dataclasses import asdict
 from types import SimpleNamespace
 
@@ -87,7 +88,8 @@ def judged(data):
     judge = SimpleNamespace(**runpy.run_path(str(data.parent / "tools" / "forget_judge.py")))
     config = judge.Config(split="row", n_original=8000, n_proxy=2000)
     features = parse_features(config.features, "the judge", config.signature)
-    bench = judge.build(config, features.transform)
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # the judge's own
+        bench = judge.build(config, features.transform)
     original = LinearClassifier(features, bench.original[0][:, None], np.array([bench.original[1]]))
     texts, labels = bench.splits["proxy"]
     return (

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cache
+from threading import Event
 
 import numpy as np
 
@@ -37,7 +38,7 @@ class Job:
         self._engine, self._attack, self._values, self._sizes = engine, attack, values, sizes
         columns, rows = len(solver.engine.model.columns), values.shape[1]
         self._weights = np.arange(len(engine.model.columns), columns)
-        self._weight_shift = request.weight_shift
+        self._weight_shift, self._abandoned = request.weight_shift, Event()
         nothing = values[:, :0]
         shape = self._region(attack.rows(slice(0)), nothing, nothing, np.zeros(1))
 
@@ -54,9 +55,9 @@ class Job:
             self._rows_at_once = max(256, _VALUES_IN_CACHE // columns // 32 * 32)
         else:
             route = fallback(request.verdicts_only)
-            self._rows_at_once = max(
-                1, min(4096, _CORNER_CODES_AT_ONCE // (2 * len(judge.columns) * columns))
-            )
+            fitting = _CORNER_CODES_AT_ONCE // (2 * len(judge.columns) * columns)
+            quick = request.verdicts_only or route is Route.CORNERS
+            self._rows_at_once = max(1, min(fitting, 4096 if quick else 256))
         self.rows_for_a_thread = 4 * self._rows_at_once if route is Route.SIGNS else 64
         bounds, decided = (0 if request.verdicts_only else judge.queries, rows), (len(judge.decisions), rows)
         self.result = Certificates(
@@ -73,8 +74,17 @@ class Job:
         )
 
     def run(self, start: int, end: int) -> list[Witnesses]:
+        try:
+            return self._run(start, end)
+        except BaseException:  # such as Ctrl-C, which the other threads would not hear of
+            self._abandoned.set()
+            raise
+
+    def _run(self, start: int, end: int) -> list[Witnesses]:
         witnesses: list[Witnesses] = []
         for first in range(start, max(end, start + 1), self._rows_at_once):
+            if self._abandoned.is_set():
+                break
             rows = slice(first, min(first + self._rows_at_once, end))
             scores = self._attack.scores(np.ascontiguousarray(self._values[:, rows]))
             marginals, status, _ = self._engine.run(
