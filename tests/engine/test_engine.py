@@ -110,7 +110,9 @@ def test_evidence_that_underflows_on_both_sides_is_weighed():
     np.testing.assert_allclose(engine.run_odds(odds, columns, columns).marginals, 0.75, rtol=1e-12)
 
 
-def test_a_row_has_the_same_bits_in_any_batch_thread_or_copy():
+@pytest.mark.parametrize("block_slots", [0, 1 << 15])
+def test_a_row_has_the_same_bits_in_any_batch_thread_or_copy(monkeypatch, block_slots):
+    monkeypatch.setattr("unswayed.engine.execution._MOST_BLOCK_SLOTS", block_slots)
     rng = np.random.default_rng(6)
     engine, columns = Engine(grid(5, rng)), np.arange(25)
     scores = awkward_scores(rng, 25, 9001)

@@ -15,8 +15,9 @@ from unswayed.engine.lanes import block_dtype, workspace
 from unswayed.engine.program import Program
 
 _WIDTH = 32
-_BLOCK, _SCALAR = block_dtype(_WIDTH), block_dtype(1)
-_MOST_BLOCK_SLOTS = 1 << 21  # half a gigabyte a thread; larger programs take one row at a time
+_BLOCK, _HALF_BLOCK, _SCALAR = block_dtype(_WIDTH), block_dtype(_WIDTH // 2), block_dtype(1)
+_MOST_BLOCK_SLOTS = 1 << 15  # past this, whole blocks fall out of the cache
+_MOST_HALF_BLOCK_SLOTS = 1 << 22  # half a gigabyte a thread; larger programs take one row at a time
 _TERMS_WORTH_A_THREAD = 4_000_000
 _NO_LOG_Z = np.empty(0)
 
@@ -61,7 +62,9 @@ def execute(
         np.empty((len(outputs), rows)), np.zeros(rows, np.uint8), np.empty(rows) if log_z else _NO_LOG_Z
     )
     shared = (inputs, outputs, scores, answer.marginals, answer.log_z, answer.status)
-    dtype = _BLOCK if rows >= _WIDTH and program.slots <= _MOST_BLOCK_SLOTS else _SCALAR
+    dtype = _BLOCK if program.slots <= _MOST_BLOCK_SLOTS else _HALF_BLOCK
+    if rows * 8 < dtype.itemsize or program.slots > _MOST_HALF_BLOCK_SLOTS:
+        dtype = _SCALAR
 
     def run(start: int, end: int) -> int:
         slots = workspace(program.slots, dtype)
