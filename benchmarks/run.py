@@ -16,7 +16,6 @@ from harness import ONE_THREAD, parser, show
 
 # Each module of speed/ and its parts. A part takes the data, and returns its Markdown.
 MODULES = {
-    "machine": ["machine"],
     "features": ["table_features", "text_features"],
     "marginals": ["klay", "network_tools", "one_row", "limits", "two_cores"],
     "commands": ["start_up", "streaming", "fitting", "reports"],
@@ -25,6 +24,7 @@ MODULES = {
     "models": ["reading", "sampling"],
     "networks": ["layer", "smoothing"],
     "text": ["featuriser", "note_certificate", "grammar_size", "large_vocabulary"],
+    "machine": ["machine"],
 }
 PARTS = {part: module for module, parts in MODULES.items() for part in parts}
 

@@ -53,8 +53,8 @@ def gaps(data):
         reasoner = load(data, name)
         query, scores = reasoner.columns[:classes], scores_for(data, name, reasoner, 500)
         route = reasoner.evaluate(scores[:1], SHIFT, query=query).route
-        result, spent = timed(reasoner.certify, scores, SHIFT, query=query)
-        gap = result.filter(like=":gap").max(axis=None)
+        certify = partial(reasoner.certify, scores, SHIFT, query=query)
+        gap, spent = certify().filter(like=":gap").max(axis=None), seconds(certify, tries=1)
         return name, str(route), f"{len(scores):,}", f"{gap:g}", duration(spent / len(scores))
 
     models = {"roadsign": 12, "word10": 10, "primatenet": 18}

@@ -100,7 +100,7 @@ def _table_lines(data, folder):
     yield python("Marginals", reasoner.marginals)
     yield shell("infer")
     klay = _catalogue_in_klay(data.klay, reasoner, array(1_000))
-    yield python("", klay, lambda size: klay.layout(array(size)), "Peer: KLay", sample=8_000)
+    yield python("", klay, lambda size: klay.layout(array(size)), "Peer: KLay", sample=1_000)
     yield python("Most probable world", reasoner.most_probable)
     yield shell("infer", "--most-probable")
     yield python("Bounds on every atom", certify)
