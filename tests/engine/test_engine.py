@@ -157,6 +157,15 @@ def test_gradients_match_finite_differences(scale):
             np.testing.assert_allclose(gradient[line], (weights * (above - below)).sum(0) / 2e-6, atol=2e-6)
 
 
+def test_gradients_do_not_depend_on_the_batch(monkeypatch):
+    rng = np.random.default_rng(9)
+    engine, columns = Engine(grid(3, rng)), np.arange(9)
+    scores, weights = rng.random((9, 700)), rng.normal(size=(9, 700))
+    together = engine.gradient(scores, columns, columns, weights)
+    monkeypatch.setattr("unswayed.engine.gradients._VALUES_AT_ONCE", 1)
+    np.testing.assert_array_equal(engine.gradient(scores, columns, columns, weights), together)
+
+
 def test_gradients_at_scores_of_0_and_1_are_the_one_sided_ones():
     engine, columns = Engine(Model(booleans(2), (Rule(implies(0, 1), 2.0),))), np.arange(2)
     scores, weights = np.array([[0.0, 1, 1, 0], [0, 0, 1, 1]]), np.array([[1.0], [2.0]]) * np.ones(4)

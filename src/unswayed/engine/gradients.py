@@ -12,6 +12,8 @@ from unswayed.engine.kernels import UNCHECKED
 from unswayed.engine.program import Program
 from unswayed.jit import kernel
 
+_VALUES_AT_ONCE = 1 << 17  # each has seven intermediate values, which should stay in the cache
+
 
 def score_gradient(
     program: Program,
@@ -27,12 +29,17 @@ def score_gradient(
     given, query = np.asarray(given, np.int64), np.asarray(query, np.int64)
     if weights.shape != (len(query), rows):
         raise ValueError(f"weights of shape {weights.shape} for {len(query)} queries and {rows} rows")
-    lines, both = np.zeros((len(given) + columns, rows)), np.empty((2 * columns, 2), np.int64)
-    lines[: len(given)], both[:columns] = odds, inputs
-    _add_direction(np.array(weights, np.float64, order="C"), query, len(given), lines, both)
     outputs = program.outputs.reshape(5, columns, 3).take(given, axis=1).reshape(-1, 3)
-    gradient = np.empty(odds.shape)
-    _combine(execute(program, both, outputs, lines, False, threads).marginals, lines, given, gradient)
+    gradient, both = np.empty(odds.shape), np.empty((2 * columns, 2), np.int64)
+    both[:columns] = inputs
+    step = max(256, _VALUES_AT_ONCE // max(columns, 1))
+    for start in range(0, rows, step):
+        some = slice(start, min(start + step, rows))
+        lines = np.zeros((len(given) + columns, some.stop - start))
+        lines[: len(given)] = odds[:, some]
+        _add_direction(np.array(weights[:, some], np.float64, order="C"), query, len(given), lines, both)
+        parts = execute(program, both, outputs, lines, False, threads).marginals
+        _combine(parts, lines, given, gradient, start)
     return gradient
 
 
@@ -47,13 +54,13 @@ def _add_direction(weights: Floats, query: Ints, first_line: int, lines: Floats,
 
 
 @kernel
-def _combine(parts: Floats, lines: Floats, given: Ints, gradient: Floats) -> None:
+def _combine(parts: Floats, lines: Floats, given: Ints, gradient: Floats, start: int) -> None:
     """`parts` has the five blocks of `tangent_program`."""
     count = len(given)
     for line in range(count):
         true, false, mean = parts[line], parts[count + line], parts[4 * count + line]
         true_tangent, false_tangent = parts[2 * count + line], parts[3 * count + line]
-        direction = lines[count + given[line]]
+        direction, own = lines[count + given[line]], gradient[line, start:]
         for row in range(len(true)):
             change = true_tangent[row] - false_tangent[row] + direction[row] * true[row]
-            gradient[line, row] = change - (true[row] - false[row]) * mean[row]
+            own[row] = change - (true[row] - false[row]) * mean[row]
