@@ -113,7 +113,7 @@ def test_weights_go_out_and_back_in(name, classes):
     "wrapped",
     [
         GridSearchCV(make_pipeline(TfidfVectorizer(), LogisticRegression()), {}, cv=2),
-        make_pipeline(TfidfVectorizer(), GridSearchCV(LogisticRegression(), {"C": [1, 5]}, cv=2)),
+        make_pipeline(TfidfVectorizer(), GridSearchCV(LogisticRegression(), {"tol": [1e-4, 1e-2]}, cv=2)),
         make_pipeline(CountVectorizer(), make_pipeline(TfidfTransformer(), LogisticRegression())),
     ],
 )
