@@ -47,3 +47,20 @@ def test_road_signs_are_certified_from_votes(data):
     lower = [row[f"{row['label']}:lower"] for row in result.iter_rows(named=True)]
     assert round(np.mean(np.array(lower) > 0.5), 3) == 0.824
     assert result.select(f"{name}:gap" for name in classes).to_numpy().max() == 0
+
+
+@pytest.mark.parametrize(("name", "most_columns"), [("asia", 16), ("child", 15)])
+def test_bounds_on_networks_contain_every_corner(data, name, most_columns):
+    reasoner = unswayed.load(data / "networks" / "bif" / f"{name}.bif")
+    sensed = []
+    for variable in reversed(reasoner.model.variables):
+        if len(sensed) + variable.size <= most_columns:
+            sensed += [f"{variable.name}={state}" for state in variable.states]
+    scores = np.random.default_rng(1).uniform(0.15, 0.85, len(sensed))
+    moves = 0.2 * np.indices((2,) * len(sensed)).reshape(len(sensed), -1) - 0.1
+    corners = reasoner.marginals(pl.DataFrame(dict(zip(sensed, scores[:, None] + moves, strict=True))))
+    bounds = reasoner.certify(dict(zip(sensed, scores, strict=True)), unswayed.Shift(0.1))
+    for column in reasoner.columns:
+        lower, upper, gap = (bounds[f"{column}:{part}"] for part in ("lower", "upper", "gap"))
+        assert lower <= corners[column].min() <= lower + gap + 1e-9
+        assert upper >= corners[column].max() >= upper - gap - 1e-9

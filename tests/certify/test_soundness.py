@@ -16,6 +16,7 @@ from unswayed.model.formulas import truth
 
 LONG = np.longdouble
 ROWS = 24
+FORCED = [None, None, Route.RATIOS, Route.RATIOS, Route.RATIOS_THEN_CORNERS, Route.LAGRANGIAN]
 SPECIAL = [0.0, 1.0, 0.5, 0.5, 1e-300, 1e-150, 1e-17, 1 - 2**-53, 1 - 1e-9]
 
 
@@ -65,7 +66,7 @@ def test_no_certificate_is_wrong(monkeypatch):
         ]
         request = Request(budget=[None, None, 1, 2][rng.integers(4)], work=rng.choice([0, 0.01]))
         with monkeypatch.context() as patch:
-            if route := [None, None, Route.RATIOS, Route.RATIOS, Route.LAGRANGIAN][rng.integers(5)]:
+            if route := FORCED[rng.integers(len(FORCED))]:
                 patch.setattr(Certifier, "_exact_route", None)
                 patch.setattr("unswayed.certify.solver.Solver.route", lambda *_, route=route, **__: route)
             result = Certifier(Engine(model)).certify(scores, np.arange(count), threat, request)
@@ -81,4 +82,4 @@ def test_no_certificate_is_wrong(monkeypatch):
             assert not (changed & ~np.isnan(own[0]) & (verdicts == Verdict.CERTIFIED)).any()
         tried += int(np.isfinite(result.lower).sum())
         routes.add(result.route)
-    assert routes >= set(Route) - {Route.LAGRANGIAN_BRANCHING, Route.RATIOS_THEN_CORNERS}
+    assert routes >= set(Route) - {Route.LAGRANGIAN_BRANCHING}
