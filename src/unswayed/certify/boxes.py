@@ -25,14 +25,14 @@ class Space(NamedTuple):
 
     @staticmethod
     def of(engine: Engine, region: Region) -> "Space":
-        columns, trust = engine.model.columns.values(), engine.trust
-        ends = np.ones((region.row_count, len(columns), 4))
+        columns = len(engine.variable_of)
+        ends = np.ones((region.row_count, columns, 4))
         for code in range(4 if region.budget else 2):
-            odds = trust.apply(trust.raw_odds(region.planes[code], region.given), region.given)
+            odds = engine.trust.odds(region.planes[code], region.given)
             _scatter(np.ascontiguousarray(odds), np.asarray(region.given, np.int64), code, ends)
-        whole = np.full(len(columns), RESTING, np.int8)
+        whole = np.full(columns, RESTING, np.int8)
         whole[region.given[region.exposed & (region.budget > 0)]] = FREE
-        return Space(ends, np.array([atom.variable for atom in columns], np.int64), region.budget, whole)
+        return Space(ends, engine.variable_of, region.budget, whole)
 
 
 @kernel

@@ -115,11 +115,7 @@ class Certifier:
         sensed = ~np.isin(given, request.evidence)
         attacked = sensed if request.attacked is None else sensed & np.isin(given, request.attacked)
         budget = None if request.budget is None else int(request.budget)
-        return Attack(threat, given, self._variable_of[given], sensed, attacked, budget)
-
-    @cached_property
-    def _variable_of(self) -> Ints:
-        return np.array([atom.variable for atom in self.engine.model.columns.values()], np.int64)
+        return Attack(threat, given, self.engine.variable_of[given], sensed, attacked, budget)
 
     @cached_property
     def _exact_route(self) -> KnownSigns | Blocks | None:

@@ -94,15 +94,11 @@ def held(engine: Engine, variable_of: Ints, odds: Floats, columns: Ints, true: B
 def influences(engine: Engine, given: Ints, nominal: Floats, moved: Floats, goals: Goals) -> Floats:
     """How far each score's move, made alone, takes its goal's log-odds. Certainty counts as 1e12 to 1."""
     trust, everything = engine.trust, np.ones((len(engine.model.columns), len(goals)))
-    before, after = (
-        np.nan_to_num(trust.apply(trust.raw_odds(scores, given), given), nan=1.0)
-        for scores in (nominal, moved)
-    )
+    before, after = (np.nan_to_num(trust.odds(scores, given), nan=1.0) for scores in (nominal, moved))
     before, after = (np.where(odds == 0, 1e-12, np.minimum(odds, 1e12)) for odds in (before, after))
     everything[given] = before
-    variable_of = np.array([atom.variable for atom in engine.model.columns.values()])
     wanted, unwanted = (
-        marginals[given] for marginals in conditionals(engine, variable_of, everything, goals)[:2]
+        marginals[given] for marginals in conditionals(engine, engine.variable_of, everything, goals)[:2]
     )
     with np.errstate(all="ignore"):
         step = after / before

@@ -33,9 +33,9 @@ class Engine:
         self.trust = TrustTable.of(model)
         self.plan = make_plan(model, max_entries)
         self._switches = len(self.plan.cutset.place)
-        variable_of = np.array([atom.variable for atom in model.columns.values()], np.int64)
+        self.variable_of = np.array([atom.variable for atom in model.columns.values()], np.int64)
         first_states = np.array(self.plan.cutset.state, np.int64) == 0
-        self._variable_of = np.append(variable_of, len(model.variables) + first_states.cumsum())
+        self._variable_of = np.append(self.variable_of, len(model.variables) + first_states.cumsum())
         self._boolean = np.append(self.trust.boolean, np.zeros(self._switches, bool))
         self._program = marginal_program(self.plan.circuit, self.plan.roots, self._boolean, self._variable_of)
         self._bindings: dict[tuple[bytes, bytes, bool], tuple[Ints, Ints]] = {}
@@ -116,8 +116,7 @@ class Engine:
 
     def _trusted(self, scores: Floats, given: Ints) -> tuple[Floats, Bools]:
         outside = (scores < 0) | (scores > 1)
-        odds = self.trust.raw_odds(np.where(outside, np.nan, scores), given)
-        return self.trust.apply(odds, given), np.asarray(outside.any(axis=0))
+        return self.trust.odds(np.where(outside, np.nan, scores), given), np.asarray(outside.any(axis=0))
 
     def _bind(self, given: Ints, query: Ints, odds: bool) -> tuple[Ints, Ints]:
         key = np.asarray(given, np.int64).tobytes(), np.asarray(query, np.int64).tobytes(), odds

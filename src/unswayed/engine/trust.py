@@ -39,6 +39,9 @@ class TrustTable:
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.asarray(np.abs(scores) / np.where(self.boolean[columns, None], 1 - scores, 1.0))
 
+    def odds(self, scores: Floats, columns: Ints) -> Floats:
+        return self.apply(self.raw_odds(scores, columns), columns)
+
     def apply(self, odds: Floats, columns: Ints) -> Floats:
         """Never decreasing in the odds, so the ends of an interval map to the ends of an interval."""
         lines = np.flatnonzero(self.altered(columns))

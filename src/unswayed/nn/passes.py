@@ -104,7 +104,7 @@ class Passes:
         every[self.given], labels[self.query] = odds, truth
         held = np.where(labels == 0, 0.0, np.where(boolean & (labels == 1), np.inf, every))
         if not boolean.all():  # a state that holds rules out the variable's other states
-            variable = np.array([atom.variable for atom in engine.model.columns.values()])
+            variable = engine.variable_of
             settled = np.zeros((variable.max() + 1, odds.shape[1]), bool)
             np.logical_or.at(settled, variable, ~boolean & (labels == 1))
             held[settled[variable] & (labels != 1)] = 0.0

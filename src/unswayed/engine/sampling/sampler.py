@@ -99,7 +99,7 @@ class Sampler:
             np.full(shape, np.nan), np.zeros(rows, np.uint8), np.full(shape, np.nan), np.full(rows, np.nan)
         )
         outside = (scores < 0) | (scores > 1)
-        odds = self._trust.apply(self._trust.raw_odds(np.where(outside, np.nan, scores), given), given)
+        odds = self._trust.odds(np.where(outside, np.nan, scores), given)
 
         slots = self._slot_of[query]
 
