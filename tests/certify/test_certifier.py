@@ -10,6 +10,7 @@ import pytest
 
 from tests.enumeration import Enumeration, booleans, implies, random_model
 from unswayed.certify import Box, Certifier, LogitShift, Purpose, Request, Route, Shift, Smoothing, Verdict
+from unswayed.certify.goals import GAP_TOLERANCE
 from unswayed.engine import Engine, Status
 from unswayed.errors import DataError, OptionError
 from unswayed.model import Model, Role, Rule, Table, Trust, Variable
@@ -46,7 +47,7 @@ def check(model, values, given, threat, request, *, exact=True):
         assert (result.lower[:, row] <= lowest * (1 + 1e-11)).all()
         assert (result.upper[:, row] >= highest * (1 - 1e-11)).all()
         beyond = np.maximum(lowest - result.lower[:, row], result.upper[:, row] - highest)
-        assert (beyond <= result.gap[:, row] + 1e-7).all()
+        assert (beyond <= result.gap[:, row] + GAP_TOLERANCE).all()
         assert not exact or (result.gap[:, row] <= 1e-7).all()
         for at, decision in enumerate(result.decisions):
             margins = margins_of(truth, decision, result.choices[at, row])
@@ -83,7 +84,7 @@ def check_witnesses(model, given, result, rest, moved, budget):
             assert margins_of(marginals[:, [at]], result.decisions[index], result.choices[index, row]) < 0
         else:
             bound = (result.lower, result.upper)[purpose][column, row]
-            assert abs(bound - found.marginal[at]) <= result.gap[column, row] + 1e-7
+            assert abs(bound - found.marginal[at]) <= result.gap[column, row] + GAP_TOLERANCE
 
 
 def random_case(rng, model, rows=4, extreme=False):
@@ -194,6 +195,29 @@ def test_an_impossible_corner_sends_only_its_row_to_another_route():
     result = check(model, scores, np.arange(3), Shift(0.1), Request(attacked=[1, 2]))
     assert result.route is Route.SIGNS
     assert result.lower[1, 0] == pytest.approx(1)
+
+
+@pytest.mark.parametrize("rounding", [1e-8, 1e-3, 0.3, 50.0, np.inf])
+def test_a_large_allowance_for_rounding_shows_in_the_gap(rounding):
+    rng = np.random.default_rng(14)
+    routes = set()
+    for _ in range(25):
+        model = random_model(rng, int(rng.integers(2, 7)))
+        engine = Engine(model)
+        engine.rounding = rounding
+        values, given, threat = random_case(rng, model)
+        request = replace(random_request(rng, given), witnesses="all")
+        result = Certifier(engine).certify(values, given, threat, request)
+        found = result.witnesses
+        for purpose, bounds in ((Purpose.LOWER_BOUND, result.lower), (Purpose.UPPER_BOUND, result.upper)):
+            own = found.purpose == purpose
+            at = found.column[own], found.row[own]
+            assert (abs(bounds[at] - found.marginal[own]) <= np.maximum(result.gap[at], GAP_TOLERANCE)).all()
+        if rounding > 1:
+            assert (result.gap[:, result.status == Status.OK] == 1).all()
+            assert (result.verdicts == Verdict.UNDECIDED).all()
+        routes.add(result.route)
+    assert routes == {Route.SIGNS, Route.BLOCKS, Route.CORNERS}
 
 
 def test_models_solved_in_parts_are_certified(monkeypatch):

@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 from tests.enumeration import random_model
-from unswayed.certify import Certifier, LogitShift, Request, Route, Shift, Verdict
+from unswayed.certify import Certifier, LogitShift, Purpose, Request, Route, Shift, Verdict
+from unswayed.certify.goals import GAP_TOLERANCE
 from unswayed.engine import Engine
 from unswayed.model.formulas import truth
 
@@ -52,19 +53,33 @@ def true_marginals(model, scores, threat, budget):
     return true / (true + false)
 
 
+def check_gaps(model, result):
+    """Each bound is within its gap of what its witness truly reaches, and of what is printed for it."""
+    found = result.witnesses
+    bounding = np.flatnonzero(found.purpose != Purpose.REFUTATION)
+    at = found.column[bounding], found.row[bounding]
+    bounds = np.where(found.purpose[bounding] == Purpose.UPPER_BOUND, result.upper[at], result.lower[at])
+    with np.errstate(all="ignore"):
+        reached = true_marginals(model, found.scores, Shift(0), 1)[found.column, 0, np.arange(len(found.row))]
+    allowed = np.where(result.gap[at] == 0, GAP_TOLERANCE, result.gap[at])
+    assert (np.abs(bounds - reached[bounding]) <= allowed).all()
+    assert (np.abs(bounds - found.marginal[bounding]) <= allowed).all()
+
+
 @pytest.mark.skipif(np.finfo(LONG).eps > 1e-18, reason="this processor has no extended precision")
 def test_no_certificate_is_wrong(monkeypatch):
     rng, tried, routes = np.random.default_rng(2027), 0, set()
     while tried < int(os.environ.get("UNSWAYED_HUNT", 10_000)):
         count = int(rng.integers(2, 7))
-        model = random_model(rng, count, scale=rng.choice([1.0, 30.0, 700.0, 1e4]), many_valued=False)
+        model = random_model(rng, count, scale=rng.choice([1.0, 30.0, 700.0, 1e4, 1e5]), many_valued=False)
         scores = rng.random((count, ROWS)) ** rng.choice([1, 40])
         special = rng.random(scores.shape) < rng.random(ROWS)
         scores = np.where(special, rng.choice(SPECIAL, scores.shape), scores)
         threat = [Shift(rng.choice([0, 1e-9, 0.1, 1])), LogitShift(rng.choice([1e-6, 0.5, 30]))][
             rng.integers(2)
         ]
-        request = Request(budget=[None, None, 1, 2][rng.integers(4)], work=rng.choice([0, 0.01]))
+        budget = [None, None, 1, 2][rng.integers(4)]
+        request = Request(budget=budget, work=rng.choice([0, 0.01]), witnesses="all")
         with monkeypatch.context() as patch:
             if route := FORCED[rng.integers(len(FORCED))]:
                 patch.setattr(Certifier, "_exact_route", None)
@@ -74,6 +89,7 @@ def test_no_certificate_is_wrong(monkeypatch):
             marginals = true_marginals(model, scores, threat, request.budget)
         assert not (marginals < result.lower[:, None]).any()
         assert not (marginals > result.upper[:, None]).any()
+        check_gaps(model, result)
         for decision, choices, verdicts in zip(
             result.decisions, result.choices, result.verdicts, strict=True
         ):

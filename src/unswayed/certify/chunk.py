@@ -9,7 +9,18 @@ from unswayed.arrays import Bools, Floats, Ints
 from unswayed.certify.blocks import Blocks
 from unswayed.certify.branching import TOLERANCE
 from unswayed.certify.decisions import Judge, Verdict
-from unswayed.certify.goals import LOWER, RAISE, UNDERFLOW, Goals, Solution, best_of_each, passes
+from unswayed.certify.goals import (
+    GAP_TOLERANCE,
+    LOWER,
+    RAISE,
+    UNDERFLOW,
+    Goals,
+    Solution,
+    best_of_each,
+    passes,
+    relative_error,
+    stated_gap,
+)
 from unswayed.certify.region import Region
 from unswayed.certify.results import Purpose, Request, Witnesses
 from unswayed.certify.signs import KnownSigns
@@ -18,7 +29,6 @@ from unswayed.certify.witnesses import influences
 from unswayed.jit import kernel
 
 _Corners = Callable[[Ints, Ints, Bools], Ints]
-_NEGLIGIBLE_GAP = 1e-100
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,9 +67,13 @@ class Chunk:
         if method.exact:
             found = method.exact.extremes(self.region, columns)
             lower, upper = found.lowest, found.highest
-            if not _round_outward(lower, upper, np.full(self.region.row_count, found.rounding)):
+            rounding = np.full(self.region.row_count, relative_error(found.rounding))
+            if not _round_outward(lower, upper, rounding):
                 # The witnesses reach these same values, give or take the rounding just added and their own.
-                return Bounds(lower, upper, None, lower, upper, 3 * found.rounding, found.corners)
+                margin = 3 * rounding
+                negligible = margin.max(initial=0.0) <= GAP_TOLERANCE
+                gap = None if negligible else stated_gap(margin * upper, lower, upper)
+                return Bounds(lower, upper, gap, lower, upper, margin, found.corners)
             raise UnansweredRowsError(np.isnan((lower + upper).sum(axis=0)))
         return None if method.request.verdicts_only else self._solved_bounds()
 
@@ -123,16 +137,18 @@ class Chunk:
             Goals(rows, judge.columns[lines], np.where(raising, RAISE, LOWER)), verdicts_only=False
         )
         self._settle_thresholds(solution)
-        beyond = solution.outer - solution.reached
-        beyond[beyond <= 4 * solution.rounding * np.abs(solution.reached) + _NEGLIGIBLE_GAP] = 0.0
+        # What a witness reaches was itself rounded, and so is the marginal that replaying it gives.
+        doubt = 2 * solution.rounding * (np.abs(solution.reached) + UNDERFLOW)
+        beyond = solution.outer - solution.reached + doubt
         outer, reached = (values.reshape(shape).T.copy() for values in (solution.outer, solution.reached))
 
         def corners(rows: Ints, columns: Ints, raising: Bools) -> Ints:
             return solution.corners[np.ravel_multi_index((rows, judge.line_of[columns], raising), shape)]
 
-        gap = beyond.reshape(shape).max(axis=2).T
+        lower = np.maximum(0.0 - outer[0], 0.0)
+        gap = stated_gap(beyond.reshape(shape).max(axis=2).T, lower, outer[1])
         return Bounds(
-            np.maximum(0.0 - outer[0], 0.0),
+            lower,
             outer[1],
             gap,
             -reached[0],
@@ -197,7 +213,7 @@ def _round_outward(lower: Floats, upper: Floats, rounding: Floats) -> bool:
         for row in range(len(rounding)):
             low, high = (
                 lows[row] * (1 - rounding[row]) - UNDERFLOW,
-                highs[row] * (1 + rounding[row]) + UNDERFLOW,
+                (highs[row] + UNDERFLOW) * (1 + rounding[row]),
             )
             missing |= (low != low) | (high != high)
             lows[row], highs[row] = 0.0 if low < 0 else low, 1.0 if high > 1 else high

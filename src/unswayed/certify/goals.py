@@ -9,6 +9,8 @@ from unswayed.engine import Engine
 
 RAISE, LOWER = -1, -2  # in place of a rival
 UNDERFLOW = 1e-150  # what the engine may lose of a marginal besides its relative error
+GAP_TOLERANCE = 1e-8  # a gap is given as 0 only if it is at most this, with all rounding counted
+_NO_PRECISION = 1e200  # a relative error so large that even UNDERFLOW times it is above 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,12 +60,12 @@ def rival_share(rival: Floats, own: Floats) -> Floats:
 
 
 def rounded_up(values: Floats, rounding: float | Floats) -> Floats:
-    return np.minimum(values + np.abs(values) * rounding + UNDERFLOW, 1.0)
+    return np.minimum(values + (np.abs(values) + UNDERFLOW) * rounding + UNDERFLOW, 1.0)
 
 
 def passes(reached: Floats, target: Floats, rounding: float) -> Bools:
     """Whether a value is beyond its target by more than rounding could explain."""
-    return reached - np.abs(reached) * rounding > target
+    return reached - (np.abs(reached) + UNDERFLOW) * rounding > target
 
 
 def best_of_each(labels: Ints, values: Floats, among: Ints) -> Ints:
@@ -77,4 +79,15 @@ def rounding_of(engine: Engine) -> float:
     altered = engine.trust.altered(np.arange(len(engine.trust.boolean)))
     # A trusted logarithm is below 750, and the error in a raw one is multiplied by the scale.
     reading = 4 * len(altered) + (1500 * (1 + engine.trust.scale[altered])).sum()
-    return 2 * (engine.rounding + float(reading) * 2.0**-52)
+    return float(relative_error(2 * (engine.rounding + float(reading) * 2.0**-52)))
+
+
+def relative_error(rounding: float | Floats) -> Floats:
+    """Rounding errors are summed to first order, which says nothing once the sum reaches 1."""
+    return np.where(np.less(rounding, 1), rounding, _NO_PRECISION)
+
+
+def stated_gap(beyond: Floats, lower: Floats, upper: Floats) -> Floats:
+    """A witness lies between the bounds, so no gap is more than their distance."""
+    gap = np.minimum(np.nextafter(np.minimum(beyond, upper - lower), np.inf), 1.0)
+    return np.where(gap <= GAP_TOLERANCE, 0.0, gap)
