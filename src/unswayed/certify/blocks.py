@@ -77,7 +77,7 @@ class Blocks:
         """(rows, sites, 2): the interval of log-odds that a site's own scores and weights give it."""
         fields = np.tile(self.biases[:, None], (region.row_count, 1, 2))
         trust, positive = self.engine.trust, self.positive[region.given]
-        ends = [trust.odds(plane, region.given) for plane in region.planes[:2]]
+        ends = [trust.odds(plane, region.given) for plane in region.ends[:2]]
         with np.errstate(divide="ignore", invalid="ignore"):
             logs = np.log(np.where(np.isnan(ends), 1.0, ends)).T
             for lines, added in ((positive, logs[:, positive]), (~positive, -logs[:, ~positive, ::-1])):

@@ -28,7 +28,7 @@ class Space(NamedTuple):
         columns = len(engine.variable_of)
         ends = np.ones((region.row_count, columns, 4))
         for code in range(4 if region.budget else 2):
-            odds = engine.trust.odds(region.planes[code], region.given)
+            odds = engine.trust.odds(region.ends[code], region.given)
             _scatter(np.ascontiguousarray(odds), np.asarray(region.given, np.int64), code, ends)
         whole = np.full(columns, RESTING, np.int8)
         whole[region.given[region.exposed & (region.budget > 0)]] = FREE

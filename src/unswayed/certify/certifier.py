@@ -10,7 +10,7 @@ from unswayed.arrays import Floats, Ints
 from unswayed.certify.blocks import LARGEST_BLOCK, Blocks
 from unswayed.certify.decisions import Judge, Verdict, decisions_on
 from unswayed.certify.job import Job
-from unswayed.certify.region import Attack
+from unswayed.certify.region import Adversary
 from unswayed.certify.results import Certificates, Request, Witnesses
 from unswayed.certify.signs import KnownSigns
 from unswayed.certify.solver import WORK_FOR_BOUNDS, WORK_FOR_VERDICT, Route, Solver
@@ -111,11 +111,11 @@ class Certifier:
             low, high = np.where(holds, middle, low), np.where(holds, high, middle)
         return largest
 
-    def _attack(self, given: Ints, threat: Threat, request: Request) -> Attack:
+    def _attack(self, given: Ints, threat: Threat, request: Request) -> Adversary:
         sensed = ~np.isin(given, request.evidence)
         attacked = sensed if request.attacked is None else sensed & np.isin(given, request.attacked)
         budget = None if request.budget is None else int(request.budget)
-        return Attack(threat, given, self.engine.variable_of[given], sensed, attacked, budget)
+        return Adversary(threat, given, self.engine.variable_of[given], sensed, attacked, budget)
 
     @cached_property
     def _exact_route(self) -> KnownSigns | Blocks | None:

@@ -113,7 +113,7 @@ class Chunk:
             columns, line_of = np.unique(goals.column, return_inverse=True)
             marginals = engine.run(scores, region.given, columns, threads=1).marginals
             reached = marginals[line_of, np.arange(len(goals))]
-            moves = influences(engine, region.given, region.planes[-1][:, goals.row], scores, goals)
+            moves = influences(engine, region.given, region.ends[-1][:, goals.row], scores, goals)
             changes = np.log(scores[sensors:]) - np.log1p(-scores[sensors:])
             parts.append(
                 Witnesses(
@@ -124,7 +124,7 @@ class Chunk:
 
     def _solve(self, goals: Goals, *, verdicts_only: bool) -> Solution:
         method, judge = self.method, self.method.judge
-        nominal = np.empty((len(judge.line_of), self.region.row_count))
+        nominal = np.empty((len(judge.position_of), self.region.row_count))
         nominal[judge.columns] = self.marginals
         route = method.fallback(verdicts_only)
         return method.solver.solve(route, self.region, judge.columns, goals, nominal, method.request.work)
@@ -143,7 +143,7 @@ class Chunk:
         outer, reached = (values.reshape(shape).T.copy() for values in (solution.outer, solution.reached))
 
         def corners(rows: Ints, columns: Ints, raising: Bools) -> Ints:
-            return solution.corners[np.ravel_multi_index((rows, judge.line_of[columns], raising), shape)]
+            return solution.corners[np.ravel_multi_index((rows, judge.position_of[columns], raising), shape)]
 
         lower = np.maximum(0.0 - outer[0], 0.0)
         gap = stated_gap(beyond.reshape(shape).max(axis=2).T, lower, outer[1])
@@ -162,7 +162,7 @@ class Chunk:
         goals, judge = solution.goals, self.method.judge
         target = np.where(goals.rival == RAISE, 1, -1) * judge.threshold
         loose = solution.outer > solution.reached + TOLERANCE
-        loose &= np.isin(judge.line_of[goals.column], judge.first_lines[judge.by_threshold])
+        loose &= np.isin(judge.position_of[goals.column], judge.first_lines[judge.by_threshold])
         chosen = np.flatnonzero(loose & (solution.outer >= target) & (solution.reached <= target))
         if not len(chosen) or self.method.request.method != "auto":
             return

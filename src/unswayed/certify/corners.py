@@ -35,7 +35,7 @@ def corner_count(region: Region) -> float:
 
 def enumerate_corners(engine: Engine, region: Region, goals: Goals) -> Solution:
     rows, row_of = np.unique(goals.row, return_inverse=True)
-    planes, everything = np.array(region.rows(rows).planes), np.arange(len(engine.model.columns))
+    planes, everything = np.array(region.rows(rows).ends), np.arange(len(engine.model.columns))
     lines = np.arange(len(region.given))[:, None]
     reached, best = np.full(len(goals), -np.inf), np.full((len(goals), len(lines)), NOMINAL, np.int8)
     for corners in _corners(region):

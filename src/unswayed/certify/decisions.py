@@ -51,18 +51,19 @@ class Judge:
         self.decisions, self.threshold, self.queries = decisions, threshold, len(query)
         members = np.array([column for decision in decisions for column in decision.columns], np.int64)
         self.columns = np.append(query, np.setdiff1d(members, query))  # all whose marginals are needed
-        self.line_of = np.zeros(columns, np.int64)
-        self.line_of[self.columns] = np.arange(len(self.columns))
+        self.position_of = np.zeros(columns, np.int64)
+        self.position_of[self.columns] = np.arange(len(self.columns))
+        self.line_of = self.position_of
         self._first = np.array([decision.columns[0] for decision in decisions], np.int64)
         self._contests = [(at, np.array(d.columns)) for at, d in enumerate(decisions) if len(d.columns) > 1]
         self.by_threshold = np.array([len(decision.columns) == 1 for decision in decisions], bool)
-        self.first_lines = self.line_of[self._first]
+        self.first_lines = self.position_of[self._first]
 
     def choices(self, marginals: Floats) -> Ints:
         """1 or 0 for a threshold, and the place of the top class among a decision's columns."""
         choices = (marginals > self.threshold)[self.first_lines].astype(np.int16)
         for at, columns in self._contests:
-            choices[at] = marginals[self.line_of[columns]].argmax(axis=0)
+            choices[at] = marginals[self.position_of[columns]].argmax(axis=0)
         return choices
 
     def verdicts(
@@ -74,7 +75,7 @@ class Judge:
             self.first_lines, self.threshold, choices, lower, upper, lowest, highest, margin, verdicts
         )
         for at, columns in self._contests:
-            lines, chosen = self.line_of[columns], choices[at] == np.arange(len(columns))[:, None]
+            lines, chosen = self.position_of[columns], choices[at] == np.arange(len(columns))[:, None]
             certified = (lower[lines] * chosen).max(axis=0) > (upper[lines] * ~chosen).max(axis=0)
             # A class whose share falls below an equal one has lost to some other.
             refuted = (lowest[lines] * chosen).max(axis=0) < (1 - margin) / len(columns)

@@ -10,7 +10,7 @@ from unswayed.arrays import Floats, Ints
 from unswayed.certify.blocks import Blocks
 from unswayed.certify.chunk import Chunk, Method, UnansweredRowsError
 from unswayed.certify.decisions import Judge
-from unswayed.certify.region import Attack, Region
+from unswayed.certify.region import Adversary, Region
 from unswayed.certify.results import Certificates, Request, Witnesses
 from unswayed.certify.signs import KnownSigns
 from unswayed.certify.solver import Route, Solver
@@ -28,7 +28,7 @@ class Job:
         solver: Solver,
         exact: KnownSigns | Blocks | None,
         engine: Engine,
-        attack: Attack,
+        attack: Adversary,
         judge: Judge,
         request: Request,
         values: Floats,
@@ -125,7 +125,7 @@ class Job:
         found = chunk.witnesses(bounds, queries, len(self._weights))
         return [replace(found, row=_numbers(rows)[found.row])]
 
-    def _region(self, attack: Attack, values: Floats, scores: Floats, sizes: Floats) -> Region:
+    def _region(self, attack: Adversary, values: Floats, scores: Floats, sizes: Floats) -> Region:
         region = attack.region(values, scores, sizes)
         return region.with_weight_lines(self._weights, self._weight_shift) if len(self._weights) else region
 

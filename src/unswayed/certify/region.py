@@ -19,24 +19,28 @@ class Region:
     """
 
     given: Ints
-    planes: tuple[Floats, ...]  # (lines, rows) for each code
+    ends: tuple[Floats, ...]  # (lines, rows) for each code
     loose: Bools  # lines whose rest ends may differ
     exposed: Bools  # lines that the budget can be spent on
     sensor: Ints  # which sensor each line belongs to
     budget: int
 
     @property
+    def planes(self) -> tuple[Floats, ...]:
+        return self.ends
+
+    @property
     def row_count(self) -> int:
-        return int(self.planes[NOMINAL].shape[1])
+        return int(self.ends[NOMINAL].shape[1])
 
     def rows(self, rows: np.ndarray | slice) -> "Region":
-        distinct = {id(plane): plane for plane in self.planes}
+        distinct = {id(plane): plane for plane in self.ends}
         taken = {key: plane[:, rows] for key, plane in distinct.items()}
-        return replace(self, planes=tuple(taken[id(plane)] for plane in self.planes))
+        return replace(self, ends=tuple(taken[id(plane)] for plane in self.ends))
 
     def scores_at(self, corners: Ints, rows: Ints) -> Floats:
         """`corners` is (len(rows), lines); the result is (lines, len(rows))."""
-        return np.choose(corners.T, self.rows(rows).planes)
+        return np.choose(corners.T, self.rows(rows).ends)
 
     def with_weight_lines(self, columns: Ints, shift: float) -> "Region":
         """Add a line for each rule's indicator. Its log-odds are the change in the rule's weight."""
@@ -44,7 +48,7 @@ class Region:
         low, high = LogitShift(shift).ends(even, np.array([shift]))
         return Region(
             np.append(self.given, columns),
-            tuple(map(np.vstack, zip(self.planes, (low, high, low, high, even), strict=True))),
+            tuple(map(np.vstack, zip(self.ends, (low, high, low, high, even), strict=True))),
             np.append(self.loose, np.ones(len(columns), bool)),
             np.append(self.exposed, np.zeros(len(columns), bool)),
             np.append(self.sensor, np.full(len(columns), -1)),
@@ -53,7 +57,7 @@ class Region:
 
 
 @dataclass(frozen=True, eq=False)
-class Attack:
+class Adversary:
     """A threat, and which lines of the table it reaches."""
 
     threat: Threat
@@ -63,7 +67,7 @@ class Attack:
     attacked: Bools
     budget: int | None
 
-    def rows(self, rows: np.ndarray | slice) -> "Attack":
+    def rows(self, rows: np.ndarray | slice) -> "Adversary":
         return replace(self, threat=self.threat.rows(rows))
 
     def scores(self, values: Floats) -> Floats:
@@ -106,3 +110,6 @@ class Attack:
 
     def _on_sensors(self, values: Floats, changed: Floats) -> Floats:
         return changed if self.sensed.all() else np.where(self.sensed[:, None], changed, values)
+
+
+Attack = Adversary

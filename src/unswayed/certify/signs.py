@@ -35,7 +35,7 @@ class KnownSigns:
         )
 
     def extremes(self, region: Region, query: Ints) -> Extremes:
-        ends = _swapped(region.planes[REST_LOW], region.planes[REST_HIGH], self.aligned[region.given])
+        ends = _swapped(region.ends[REST_LOW], region.ends[REST_HIGH], self.aligned[region.given])
         down, up = (self.engine.run(end, region.given, query, threads=1).marginals for end in ends)
 
         def corners(rows: Ints, columns: Ints, raising: Bools) -> Ints:
