@@ -1,6 +1,7 @@
 """Taking a fitted scikit-learn pipeline apart, and putting new weights into a copy of it."""
 
 import copy
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -19,7 +20,7 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import Normalizer
 
 from unswayed.arrays import Floats
-from unswayed.errors import ModelError
+from unswayed.errors import ModelError, UnswayedError
 from unswayed.text.features import BlackBox, Block, Extractor, Features
 from unswayed.text.linear import LinearClassifier, Link, log_probabilities
 
@@ -65,6 +66,21 @@ def with_weights(pipeline: Any, linear: LinearClassifier) -> Any:
             part._standard_coef, part._average_coef = (coefficients.squeeze().copy() for _ in range(2))
             part._standard_intercept, part._average_intercept = part.intercept_.copy(), part.intercept_.copy()
     return result
+
+
+def run_on_texts(function: Callable[[list[str]], Any], texts: list[str]) -> Any:
+    """Call a part of the user's pipeline, and say so if it cannot take plain texts."""
+    try:
+        return function(texts)
+    except (ValueError, TypeError, AttributeError, LookupError) as cause:
+        if isinstance(cause, UnswayedError):
+            raise
+        reason = str(cause).partition("\n")[0]
+        raise ModelError(
+            f"The pipeline fails on a list of texts ({type(cause).__name__}: {reason:.200}). It must be "
+            "fitted, and take plain texts. If it takes a table, as a ColumnTransformer does, pass a pipeline "
+            "of the text column's vectoriser and the classifier."
+        ) from cause
 
 
 def _steps(model: Any) -> list[Any]:
