@@ -102,7 +102,7 @@ def test_a_failed_save_keeps_the_old_file(tmp_path):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"version": 2}, "Upgrade"),
+        ({"version": 3}, "Upgrade"),
         ({"format": "other"}, "not a saved model"),
         ({"rules": [{"formula": [5, 1], "weight": 1}]}, r"rules\[0\]: a part of the formula"),
         ({"rules": [{"formula": [0, 1]}]}, "'weight' is missing"),

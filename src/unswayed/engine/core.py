@@ -1,5 +1,6 @@
 """A model compiled once, to answer many rows."""
 
+import copy
 from functools import cached_property
 
 import numpy as np
@@ -23,7 +24,8 @@ _BINDINGS_KEPT = 64
 class Engine:
     """Exact inference on arrays. Picklable, and safe to share between threads.
 
-    Scores have one line for each of the `given` columns and one entry for each row; NaN says nothing.
+    Scores have one line for each of the `given` columns and one entry for each row. NaN is an empty
+    cell: like a column that is not given, it says nothing unless the column's trust has an `empty`.
     `given` and `query` index `model.columns`. A Boolean score p multiplies a world by p or by 1 - p, a
     state's score multiplies the worlds in that state, and Z is the sum over all worlds.
     """
@@ -39,6 +41,24 @@ class Engine:
         self._boolean = np.append(self.trust.boolean, np.zeros(self._switches, bool))
         self._program = marginal_program(self.plan.circuit, self.plan.roots, self._boolean, self._variable_of)
         self._bindings: dict[tuple[bytes, bytes, bool], tuple[Ints, Ints]] = {}
+        self._observers: dict[bytes, Engine] = {}
+
+    def observing(self, facts: Ints) -> "Engine":
+        """The engine for rows in which these columns hold facts, which no trust may soften.
+
+        It shares the compiled program. Where none of the columns has a trust, it is this engine itself.
+        """
+        if not len(facts) or not self.trust.altered(facts).any():
+            return self
+        key = np.asarray(facts, np.int64).tobytes()
+        if (observer := self._observers.get(key)) is None:
+            observer = copy.copy(self)
+            observer.trust = self.trust.observing(facts)
+            observer._observers = {key: observer}
+            if len(self._observers) >= _BINDINGS_KEPT:
+                self._observers = {}
+            self._observers[key] = observer
+        return observer
 
     @property
     def width(self) -> int:
@@ -77,6 +97,7 @@ class Engine:
     def most_probable(self, scores: Floats, given: Ints) -> tuple[Bools, Ints]:
         """Which columns hold in each row's most probable world, and the row's status."""
         odds, invalid = self._trusted(scores, given)
+        odds, given = self.trust.completed(odds, given)
         inputs, _ = self._bind(given, given, True)
 
         def trace(lines: Floats) -> tuple[Bools, Floats]:
@@ -137,6 +158,8 @@ class Engine:
     ) -> Answer:
         if len(lines) != len(given):
             raise ValueError(f"{len(lines)} lines of scores for {len(given)} columns")
+        if self.model.trust:
+            lines, given = self.trust.completed(lines, given)
         inputs, outputs = self._bind(given, query, odds)
         if self._switches:
             answer = self.plan.cutset.mix(
@@ -151,5 +174,7 @@ class Engine:
     def _score_gradient(
         self, odds: Floats, given: Ints, query: Ints, weights: Floats, threads: int | None
     ) -> Floats:
-        inputs = self._bind(given, query, True)[0]
-        return score_gradient(self._tangent_program, inputs, odds, given, query, weights, threads)
+        odds, columns = self.trust.completed(odds, given)
+        inputs = self._bind(columns, query, True)[0]
+        slopes = score_gradient(self._tangent_program, inputs, odds, columns, query, weights, threads)
+        return slopes[: len(given)]

@@ -4,7 +4,8 @@
 probability, they keep their precision when a sensor is all but certain.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -22,6 +23,7 @@ class TrustTable:
     scale: Floats
     bias: Floats
     clip: Floats
+    empty_odds: Floats  # the trusted odds of an empty cell; NaN where it says nothing
 
     @staticmethod
     def of(model: Model) -> "TrustTable":
@@ -29,11 +31,42 @@ class TrustTable:
         trusts = [declared.get(name, plain) for name in model.columns]
         numbers = np.array([(trust.scale, trust.bias, trust.clip) for trust in trusts]).reshape(-1, 3, 1)
         boolean = [model.variables[atom.variable].states is None for atom in model.columns.values()]
-        return TrustTable(np.array(boolean, bool), numbers[:, 0], numbers[:, 1], numbers[:, 2])
+        silent = np.full((len(trusts), 1), np.nan)
+        table = TrustTable(np.array(boolean, bool), numbers[:, 0], numbers[:, 1], numbers[:, 2], silent)
+        stand_ins = np.array([trust.empty for trust in trusts], np.float64).reshape(-1, 1)
+        return replace(table, empty_odds=table.odds(stand_ins, np.arange(len(trusts))))
+
+    def observing(self, facts: Ints) -> "TrustTable":
+        """The table for rows in which these columns hold facts, which trust must leave as they are."""
+        scale, bias, clip = self.scale.copy(), self.bias.copy(), self.clip.copy()
+        scale[facts] = 1.0
+        bias[facts] = 0.0
+        clip[facts] = np.inf
+        return replace(self, scale=scale, bias=bias, clip=clip)
+
+    @cached_property
+    def _filled(self) -> Bools:
+        return np.asarray(~np.isnan(self.empty_odds[:, 0]))
+
+    @cached_property
+    def _altered(self) -> Bools:
+        plain = (self.scale == 1) & (self.bias == 0) & (self.clip == np.inf)
+        return np.asarray(~plain[:, 0] | self._filled)
+
+    def completed(self, odds: Floats, columns: Ints) -> tuple[Floats, Ints]:
+        """Trusted odds and their columns, with a line added for each absent column that has an `empty`.
+
+        A column that is left out must count as a column of empty cells does.
+        """
+        absent = self._filled.copy()
+        absent[columns] = False
+        if not absent.any():
+            return odds, columns
+        lines = np.repeat(self.empty_odds[absent], odds.shape[1], axis=1)
+        return np.vstack([odds, lines]), np.append(columns, np.flatnonzero(absent))
 
     def altered(self, columns: Ints) -> Bools:
-        plain = (self.scale[columns] == 1) & (self.bias[columns] == 0) & (self.clip[columns] == np.inf)
-        return np.asarray(~plain[:, 0])
+        return self._altered[columns]
 
     def raw_odds(self, scores: Floats, columns: Ints) -> Floats:
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -43,7 +76,10 @@ class TrustTable:
         return self.apply(self.raw_odds(scores, columns), columns)
 
     def apply(self, odds: Floats, columns: Ints) -> Floats:
-        """Never decreasing in the odds, so the ends of an interval map to the ends of an interval."""
+        """Never decreasing in the odds, so the ends of an interval map to the ends of an interval.
+
+        An empty cell, which is NaN, becomes its column's `empty_odds`.
+        """
         lines = np.flatnonzero(self.altered(columns))
         if not len(lines):
             return odds
@@ -55,6 +91,7 @@ class TrustTable:
         trusted[lines] = np.exp(
             np.where(np.isinf(logs), logs, logs.clip(-LARGEST_LOG_ODDS, LARGEST_LOG_ODDS))
         )
+        np.copyto(trusted, self.empty_odds[columns], where=np.isnan(odds))
         return trusted
 
     def slope(self, scores: Floats, columns: Ints) -> Floats:

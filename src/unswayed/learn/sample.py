@@ -45,6 +45,11 @@ class Sample:
         return int(self.truth.shape[1])
 
     @property
+    def facts(self) -> Ints:
+        """The columns that the table gives as state names."""
+        return self.given[self.sensors :]
+
+    @property
     def is_wide(self) -> bool:
         """Each step is then dear, and refinements that gain little are left out."""
         return len(self.given) > _MOST_NARROW_LINES

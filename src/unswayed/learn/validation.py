@@ -38,7 +38,8 @@ class Answers:
 
 
 def answers_of(model: Model, sample: Sample) -> Answers:
-    engine, attack = Engine(model), sample.attack
+    engine = Engine(model).observing(sample.facts)
+    attack = sample.attack
     proven = np.zeros(sample.truth.shape, bool)
     if attack is None:
         return Answers(engine.run(sample.scores, sample.given, sample.columns).marginals, proven)
@@ -46,7 +47,7 @@ def answers_of(model: Model, sample: Sample) -> Answers:
     request = Request(
         query=columns,
         attacked=sample.given[attack.attacked],
-        evidence=sample.given[sample.sensors :],
+        evidence=sample.facts,
         budget=attack.budget,
         verdicts_only=True,
         work=_WORK_OF_VERDICTS,

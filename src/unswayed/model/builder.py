@@ -12,7 +12,14 @@ from numpy.typing import ArrayLike
 
 from unswayed.arrays import Floats
 from unswayed.errors import ModelError, TooLargeError
-from unswayed.model.checks import check_names, check_table, check_trust, check_variable, table_shape
+from unswayed.model.checks import (
+    check_names,
+    check_table,
+    check_trust,
+    check_variable,
+    check_weight,
+    table_shape,
+)
 from unswayed.model.core import Model, Role, Rule, Source, Table, Trust, Variable
 from unswayed.model.formulas import Atom, Formula
 from unswayed.model.limits import MAX_CALLS
@@ -40,6 +47,7 @@ class ModelBuilder:
         self._rules = list(model.rules)
         self._tables = list(model.tables)
         self._trust = dict(model.trust)
+        self._added_constants = model.added_constants
 
     def sensor(self, *names: str, states: Iterable[object] | None = None) -> Self:
         """Variables that need a column of scores: Booleans, or with these states and a column for each."""
@@ -68,6 +76,7 @@ class ModelBuilder:
         if weight is not None and not math.isfinite(weight):
             raise ModelError(f"The weight {weight} is not finite. Leave it out for a hard rule.")
         if isinstance(formula, str):
+            check_weight(weight or 0.0)
             source = self._source(f"{formula}." if weight is None else f"{weight} {formula}")
             self._rules.append(Rule(self._parsed(formula), None if weight is None else float(weight), source))
             return self
@@ -98,17 +107,40 @@ class ModelBuilder:
         """
         return self.table(*self._tabulated(function, over))
 
-    def trust(self, column: str, *, scale: float = 1.0, bias: float = 0.0, clip: float = math.inf) -> Self:
-        """Read this column's log-odds x as `clamp(scale * x, -clip, clip) + bias`."""
+    def trust(
+        self,
+        column: str,
+        *,
+        scale: float = 1.0,
+        bias: float = 0.0,
+        clip: float = math.inf,
+        empty: float | None = None,
+    ) -> Self:
+        """Read this column's log-odds x as `clamp(scale * x, -clip, clip) + bias`.
+
+        Args:
+            column: a Boolean's name, or `VAR=state`.
+            scale: multiplies the log-odds. It is not negative.
+            bias: is added last.
+            clip: the most that the scaled log-odds count for, either way.
+            empty: the score that an empty cell counts as. By default, an empty cell says nothing.
+
+        Returns:
+            This builder.
+
+        Raises:
+            ModelError: if there is no such column, or a setting is out of range.
+        """
         if column not in self._columns:
             raise ModelError(f"There is no column {shown(column)}.{suggestion(column, self._columns)}")
-        check_trust(trust := Trust(float(scale), float(bias), float(clip)))
+        trust = Trust(float(scale), float(bias), float(clip), None if empty is None else float(empty))
+        check_trust(trust)
         self._trust[column] = trust
         return self
 
     def build(self) -> Model:
         parts = tuple(self._variables), tuple(self._rules), tuple(self._tables), tuple(self._trust.items())
-        return check_names(Model(*parts))
+        return check_names(Model(*parts, self._added_constants))
 
     def _source(self, text: str) -> Source:
         return Source("<builder>", len(self._rules) + len(self._tables) + 1, text)

@@ -11,6 +11,9 @@ from unswayed.model.core import Model, Table, Trust, Variable
 from unswayed.model.limits import MAX_SCOPE, MAX_STATES, MAX_TABLE_ENTRIES, MAX_VARIABLES
 from unswayed.model.text import shown, suggestion
 
+# Beside a weight of this size, float64 still holds a small one to seven decimal places.
+MAX_WEIGHT = 1e9
+
 
 def check_variable(variable: Variable) -> None:
     if not variable.name:
@@ -68,6 +71,18 @@ def check_trust(trust: Trust) -> None:
     if not (0 <= trust.scale < math.inf and math.isfinite(trust.bias) and trust.clip >= 0):
         # Certificates map the ends of an interval to its ends, so trust must keep the order of scores.
         raise ModelError("scale and bias are finite, and scale and clip are not negative. Change the value.")
+    if trust.empty is not None and not 0 < trust.empty < 1:
+        raise ModelError("empty is the score that an empty cell counts as. Give one above 0 and below 1.")
+
+
+def check_weight(weight: float) -> None:
+    """Refuse a finite weight so large that the other rules' weights would be lost in rounding."""
+    if MAX_WEIGHT < abs(weight) < math.inf:
+        raise ModelError(
+            f"the weight {weight:g} is beyond the limit of {MAX_WEIGHT:,.0f}, past which rounding loses the "
+            "smaller weights. Make the rule hard, with a full stop and no weight"
+            + (", and negate its formula." if weight < 0 else ".")
+        )
 
 
 def check_names(model: Model) -> Model:

@@ -19,12 +19,14 @@ class Role(Enum):
 class Trust:
     """How a score is read: `clamp(scale * x, -clip, clip) + bias`.
 
-    x is the log-odds of a Boolean's score, or the log of a state's likelihood. An empty cell stays silent.
+    x is the log-odds of a Boolean's score, or the log of a state's likelihood. An empty cell counts as
+    the score `empty`, and so does a column that is left out. With no `empty`, they say nothing.
     """
 
     scale: float = 1.0
     bias: float = 0.0
     clip: float = math.inf
+    empty: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +81,8 @@ class Model:
     rules: tuple[Rule, ...] = ()
     tables: tuple[Table, ...] = ()
     trust: tuple[tuple[str, Trust], ...] = ()  # by column name; the other columns are taken as they are
+    # For each type with a declared domain, the constants that only facts name. They may be misspellings.
+    added_constants: tuple[tuple[str, tuple[str, ...]], ...] = ()
 
     @cached_property
     def columns(self) -> dict[str, Atom]:

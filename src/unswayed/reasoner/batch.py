@@ -25,6 +25,11 @@ class Batch:
     def given(self) -> Ints:
         return self.binding.given
 
+    @property
+    def facts(self) -> Ints:
+        """The columns that the table gives as state names. Run the batch on `engine.observing(facts)`."""
+        return self.binding.given[len(self.binding.scored) :]
+
     def cell(self, line: int, row: int) -> str:
         return self.place.cell(row, self.frame.names[self.binding.scored[line]])
 

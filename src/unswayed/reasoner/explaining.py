@@ -81,7 +81,7 @@ def _without_sensors(query: Query, columns: Ints, batch: Batch) -> dict[str, Flo
         silenced = np.repeat(scores, len(some), axis=1)
         for row, (_, lines) in enumerate(some):
             silenced[lines, row] = np.nan
-        marginals = query.engine.run(silenced, batch.given, columns).marginals
+        marginals = query.engine.observing(batch.facts).run(silenced, batch.given, columns).marginals
         found |= {model.variables[variable].name: marginals[:, row] for row, (variable, _) in enumerate(some)}
     return found
 
@@ -116,7 +116,7 @@ def _without_rules(
         dropped = set(groundings)
         kept = tuple(rule for index, rule in enumerate(model.rules) if index not in dropped)
         try:
-            engine = Engine(replace(model, rules=kept))
+            engine = Engine(replace(model, rules=kept)).observing(batch.facts)
         except TooLargeError:  # a hard rule can be what keeps a model narrow
             continue
         found[name] = engine.run(batch.scores, batch.given, columns).marginals[:, 0]
@@ -138,7 +138,8 @@ def explain(model: Model, query: Query, batch: Batch, *, choose_atoms: bool, top
         raise OptionError(f"An explanation is of one row, and there are {batch.frame.height:,}. Select one.")
     if top < 1:
         raise OptionError(f"top is {top}. It must be at least 1.")
-    engine, names = query.engine, list(query.engine.model.columns)
+    engine = query.engine.observing(batch.facts)
+    names = list(engine.model.columns)
     marginals, status, _ = engine.run(batch.scores, batch.given, np.arange(len(names)))
     for reasons in reason_column(model, batch, impossible_rows(batch, status), always=False):
         raise DataError(f"{batch.place.source}, row {batch.place.rows_before + 1} is {reasons.words[0]}")

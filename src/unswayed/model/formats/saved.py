@@ -16,7 +16,9 @@ from unswayed.model.formulas import And, Atom, Formula, Iff, Not, OneOf, Or, ope
 from unswayed.model.limits import MAX_DEPTH, MAX_FILE_BYTES
 from unswayed.model.text import Text, shown, within
 
-FORMAT, VERSION = "unswayed-model", 1
+FORMAT = "unswayed-model"
+VERSION = 2  # which added `empty`; a reader of version 1 would pass over it and give other answers
+_LARGEST_TOTAL_WEIGHT = 1e300  # version 1 had no limit on a weight, so only an overflow is refused
 _Value = TypeVar("_Value")
 _TAGS = {Not: "not", And: "and", Or: "or", Iff: "iff"}
 _AGAIN = "Save the model again."
@@ -58,9 +60,11 @@ def _document(model: Model) -> dict[str, object]:
                 "scale": it.scale,
                 "bias": it.bias,
                 "clip": it.clip if it.clip < math.inf else None,
+                "empty": it.empty,
             }
             for column, it in model.trust
         ],
+        "added_constants": [{"type": name, "constants": added} for name, added in model.added_constants],
         "sources": [{"file": it.file, "line": it.line, "text": it.text} for it in sources],
     }
 
@@ -126,6 +130,7 @@ class _Loader:
         self.rules: list[Rule] = []
         self.tables: list[Table] = []
         self.trust: dict[str, Trust] = {}
+        self.added_constants: list[tuple[str, tuple[str, ...]]] = []
 
     def model(self, document: dict[str, Any]) -> Model:
         sections = {
@@ -135,13 +140,21 @@ class _Loader:
             "tables": self._table,
             "trust": self._trust,
         }
+        if "added_constants" in document:
+            sections["added_constants"] = self._added
         for section, add in sections.items():
             for index, record in enumerate(_items(document, section, dict)):
                 with within(f"{section}[{index}]"):
                     add(record)
-        return check_names(
-            Model(tuple(self.variables), tuple(self.rules), tuple(self.tables), tuple(self.trust.items()))
-        )
+        if sum(abs(rule.weight or 0.0) for rule in self.rules) > _LARGEST_TOTAL_WEIGHT:
+            raise ModelError(
+                "the weights overflow when added up. Make the largest hard, with the weight null."
+            )
+        parts = tuple(self.variables), tuple(self.rules), tuple(self.tables), tuple(self.trust.items())
+        return check_names(Model(*parts, tuple(self.added_constants)))
+
+    def _added(self, record: dict[str, Any]) -> None:
+        self.added_constants.append((_field(record, "type", str), tuple(_items(record, "constants", str))))
 
     def _cited(self, record: dict[str, Any]) -> Source | None:
         if record.get("source") is None:
@@ -178,7 +191,8 @@ class _Loader:
 
     def _trust(self, record: dict[str, Any]) -> None:
         clip = math.inf if record.get("clip") is None else _field(record, "clip", float)
-        trust = Trust(_field(record, "scale", float), _field(record, "bias", float), clip)
+        empty = None if record.get("empty") is None else _field(record, "empty", float)
+        trust = Trust(_field(record, "scale", float), _field(record, "bias", float), clip, empty)
         check_trust(trust)
         self.trust[_field(record, "column", str)] = trust
 
@@ -193,8 +207,8 @@ def read_saved(text: Text) -> Model:
     with within(text.file):
         if not isinstance(document, dict) or document.get("format") != FORMAT:
             raise ModelError("this JSON is not a saved model. Write one with `save_model`.")
-        if (version := _field(document, "version", int)) != VERSION:
+        if not 1 <= (version := _field(document, "version", int)) <= VERSION:
             raise ModelError(
-                f"the format's version is {version}, and this release reads {VERSION}. Upgrade unswayed."
+                f"the format's version is {version}, and this release reads 1 to {VERSION}. Upgrade unswayed."
             )
         return _Loader().model(document)

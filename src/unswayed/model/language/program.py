@@ -43,6 +43,7 @@ class _Program:
         self.vocabulary = Vocabulary()
         self.declared: dict[str, Declared | Predicate] = {}
         self.atom_roles: dict[str, Predicate] = {}  # the lines that give one ground atom a role
+        self.listed: dict[str, set[str]] = {}  # the constants of each declared domain
         self._declare()
         self.predicates = {name: it for name, it in self.declared.items() if isinstance(it, Predicate)}
         self.closed = self._closed(closed_world)
@@ -66,11 +67,19 @@ class _Program:
         satisfied = 0.0
         for written, scopes in zip(self.written, self.scopes, strict=True):
             satisfied += self._ground(written, scopes, truths, rules)
-        if not math.isfinite(satisfied):
-            raise ModelError(f"{self.text.file}: the weights overflow when added up. Make the largest hard.")
         if satisfied:
             rules.append(Rule(TRUE, satisfied))  # keeps log Z that of the whole grounding
-        return Model(variables, tuple(rules), trust=self._trust())
+        return Model(variables, tuple(rules), trust=self._trust(), added_constants=self._added_constants())
+
+    def _added_constants(self) -> tuple[tuple[str, tuple[str, ...]], ...]:
+        """The constants that facts added to a declared domain, by type."""
+        written = {(type_name, term.name) for scopes in self.scopes for type_name, term in scopes.constants}
+        added = []
+        for type_name, listed in self.listed.items():
+            unlisted = (name for name in self.vocabulary.constants.get(type_name, ()) if name not in listed)
+            if constants := tuple(name for name in unlisted if (type_name, name) not in written):
+                added.append((type_name, constants))
+        return tuple(added)
 
     def _assign_roles(self) -> None:
         """Fold `latent Cancer`, `latent Cancer(x)` and `latent Cancer(Anna)` into Cancer's declaration."""
@@ -120,6 +129,7 @@ class _Program:
         )
 
     def _extend(self, domain: Domain) -> None:
+        self.listed.setdefault(domain.name, set()).update(domain.constants)
         for constant in domain.constants:
             self.vocabulary.add(domain.name, constant)
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 
 from unswayed.errors import ModelError
-from unswayed.model.checks import check_trust
+from unswayed.model.checks import check_trust, check_weight
 from unswayed.model.core import Source, Trust
 from unswayed.model.language.statements import Trusted, column_spelling, statements
 from unswayed.model.text import Text
@@ -13,7 +13,9 @@ from unswayed.model.text import Text
 def _trust_line(column: str, trust: Trust) -> str:
     check_trust(trust)
     clip = f" clip={float(trust.clip)!r}" if math.isfinite(trust.clip) else ""
-    return f"trust {column_spelling(column)} scale={float(trust.scale)!r} bias={float(trust.bias)!r}{clip}"
+    empty = "" if trust.empty is None else f" empty={float(trust.empty)!r}"
+    settings = f"scale={float(trust.scale)!r} bias={float(trust.bias)!r}{clip}{empty}"
+    return f"trust {column_spelling(column)} {settings}"
 
 
 def rewritten(text: Text, weights: Mapping[Source, float], trust: Mapping[str, Trust]) -> str:
@@ -24,6 +26,7 @@ def rewritten(text: Text, weights: Mapping[Source, float], trust: Mapping[str, T
     for source, weight in weights.items():
         if source.weight_span is None or source.line >= len(starts) or not math.isfinite(weight):
             raise ModelError(f"{source}: only a soft rule of this text can take a new, finite weight.")
+        check_weight(weight)
         first, last = (starts[source.line - 1] + column for column in source.weight_span)
         apart = "" if text.content[last : last + 1].isspace() else " "
         edits.append((first, last, f"{float(weight)!r}{apart}"))

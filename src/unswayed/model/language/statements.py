@@ -28,7 +28,7 @@ _TYPE = rf"\s*{WORD}\s*+[!?]?\s*"
 _PREDICATE = re.compile(rf"(\*?)\s*(?!(?:exactly|at_most)_one\b)({WORD})\s*\(({_TYPE}(?:,{_TYPE})*+)\)")
 _FUNCTION = re.compile(rf"(?!(?i:exists?|forall|not)\b)[^\W\d]\w*\s+{WORD}\s*\([\w\s,]*\)")
 _TRUSTED = re.compile(rf"({NAME})(?:\s*=\s*({NAME})|\s*\((\s*{NAME}\s*(?:,\s*{NAME}\s*)*+)\))?")
-_SETTING = re.compile(rf"[\s,]+(scale|bias|clip)\s*=\s*([-+]?{NUMBER}|inf)")
+_SETTING = re.compile(rf"[\s,]+(scale|bias|clip|empty)\s*=\s*([-+]?{NUMBER}|inf)")
 _FACT = re.compile(
     rf"(?:({NUMBER})\s+)?([!?]?)\s*({NAME})"
     rf"(?:\s*=\s*({NAME})|\s*\((\s*{NAME}\s*(?:,\s*{NAME}\s*)*+)\))?\s*\.?"
@@ -206,7 +206,10 @@ def _column(found: re.Match[str]) -> str:
 
 
 def _trusted(line: Line, after: int, text: Text) -> Trusted:
-    form = "a trust line reads `trust COLUMN scale=0.8 bias=-0.1 clip=5`, with each setting at most once."
+    form = (
+        "a trust line reads `trust COLUMN scale=0.8 bias=-0.1 clip=5 empty=0.02`, with each "
+        "setting at most once."
+    )
     if not (found := _TRUSTED.match(line.code, after)):
         raise text.error(line.start + after, form)
     settings: dict[str, float] = {}

@@ -6,6 +6,7 @@ import operator
 import re
 from collections.abc import Callable
 
+from unswayed.model.checks import check_weight
 from unswayed.model.text import Text, shown
 
 NUMBER = r"(?:[0-9]++\.[0-9]*+|\.?[0-9]++)(?:[eE][-+]?[0-9]++)?+"
@@ -89,4 +90,6 @@ def weight_value(written: str, text: Text, start: int) -> float:
             f"the weight {shown(written)} has no value as a number. "
             "Write a finite number, or make the rule hard with a full stop and no weight.",
         )
+    with text.at(start):
+        check_weight(weight)
     return weight
