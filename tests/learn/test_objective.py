@@ -25,7 +25,7 @@ def problem(seed):
     sources = [Source("test", line, "") for line in range(3)]
     rules = tuple(replace(rule, source=sources[at % 3]) for at, rule in enumerate(model.rules))
     model, given = replace(model, rules=rules), np.arange(1, len(model.columns))
-    parameters = Parameters(model, given, sources, rng.normal(size=len(given)))
+    parameters = Parameters(model, given, sources, rng.normal(size=len(given)), given[:0])
     scores = rng.random((len(given), 40))
     scores[:4] = np.where(rng.random((4, 40)) < 0.2, rng.choice([0, 1, np.nan], (4, 40)), scores[:4])
     truth = rng.integers(-1, 2, (3, 40))
@@ -63,7 +63,7 @@ def test_corners_reach_the_certified_bounds_of_a_monotone_model(budget):
     table = {name: rng.uniform(0.25, 0.75, 200) for name in reasoner.sensors} | {"label:animal": np.ones(200)}
     options = {"label": None, "carry": (), "threat": Shift(0.1), "attacked": None, "budget": budget}
     sample, _ = read_sample(reasoner, table, Place(), **options)
-    parameters = Parameters(reasoner.model, sample.given, [], np.zeros(4))
+    parameters = Parameters(reasoner.model, sample.given, [], np.zeros(4), sample.facts)
     (worst,) = [view for view in views(parameters, parameters.start(), sample) if view.yes.min() == 1]
     reached = reasoner.engine.run_odds(np.exp(worst.logs), sample.given, sample.columns).marginals[0]
     lower = reasoner.certify(table, Shift(0.1), budget=budget)["animal:lower"]

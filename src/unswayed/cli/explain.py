@@ -27,8 +27,9 @@ def explain(
 ) -> None:
     """Describe a model, or say what moved one row's answer.
 
-    For a model: its size, width, cost and certificate route, rules that conflict or do nothing, and atoms
-    that never cross the threshold. With SCORES or --query: the change that each sensor and each rule makes.
+    For a model: its size, width, cost and certificate route, rules that conflict, do nothing or take
+    a sensor's silence for an alarm, and atoms that never cross the threshold.
+    With SCORES or --query: the change that each sensor and each rule makes.
 
     \b
     Examples:

@@ -26,7 +26,7 @@ _SLOPE_OF_ROUNDING = 1e-9
 
 def nominal_cases(parameters: Parameters, sample: Sample, share: float = 1.0) -> Cases:
     yes, no = share * (sample.truth == 1), share * (sample.truth == 0)
-    return Cases(parameters.logs(sample.scores), yes, no, np.full(len(sample), LABEL_NOISE))
+    return Cases(parameters.logs(sample.filled(sample.scores)), yes, no, np.full(len(sample), LABEL_NOISE))
 
 
 def _aims(sample: Sample) -> Iterator[Bools]:
@@ -64,6 +64,7 @@ def _regions(attack: Attack, sample: Sample) -> Iterator[tuple[Region, float]]:
 class _Attacker:
     def __init__(self, parameters: Parameters, vector: Floats, sample: Sample, aim: Cases) -> None:
         self._parameters, self._vector, self._columns, self._aim = parameters, vector, sample.columns, aim
+        self._filled = sample.filled
         # Where every sensor is undecided no marginal is saturated, so the slopes have their true signs.
         undecided = aim.logs.copy()
         undecided[: sample.sensors] = np.where(np.isnan(undecided[: sample.sensors]), np.nan, 0.0)
@@ -73,7 +74,8 @@ class _Attacker:
         return Objective(self._parameters, self._columns, replace(self._aim, logs=logs))
 
     def worst(self, region: Region) -> Floats:
-        ends = {code: self._parameters.logs(region.planes[code]) for code in (REST_LOW, REST_HIGH, LOW, HIGH)}
+        codes = (REST_LOW, REST_HIGH, LOW, HIGH)
+        ends = {code: self._parameters.logs(self._filled(region.planes[code])) for code in codes}
         first = np.where(self._upward, ends[HIGH], ends[LOW])
         slopes = self._at(first).input_slopes(self._vector)
         upward = np.where(np.abs(slopes) > _SLOPE_OF_ROUNDING, slopes > 0, self._upward)

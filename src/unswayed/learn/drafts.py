@@ -10,7 +10,10 @@ from unswayed.learn.parameters import readable
 from unswayed.learn.sample import Sample
 from unswayed.model import Model, Source, Trust, rewrite_rules
 
-_TRUST_HEADING = "// Fitted trust: a score's log-odds x are read as clamp(scale * x, -clip, clip) + bias."
+_TRUST_HEADING = (
+    "// Fitted trust: a score's log-odds x are read as clamp(scale * x, -clip, clip) + bias.\n"
+    "// An empty cell counts as the score `empty`."
+)
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,21 @@ class Draft:
             for rule in extended(model, self.additions).rules
         )
         return replace(model, rules=rules, trust=tuple((dict(model.trust) | self.trust).items()))
+
+    def with_stand_ins(self, model: Model, sample: Sample) -> "Draft":
+        """This draft, with what the sample has learned that each sensor's empty cells count as."""
+        if sample.stand_ins is None:
+            return self
+        names = list(model.columns)
+        written = dict(model.trust)
+        trust = dict(self.trust)
+        for column, score in zip(sample.given[: sample.sensors], sample.stand_ins.tolist(), strict=True):
+            name = names[column]
+            before = written.get(name, Trust())
+            empty = before.empty if np.isnan(score) else score
+            if empty is not None:
+                trust[name] = replace(trust.get(name, before), empty=empty)
+        return replace(self, trust=trust)
 
     def written_into(self, text: str, model: Model) -> str:
         """Weights and trust lines change where they stand, and what is new goes at the end."""

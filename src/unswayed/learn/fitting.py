@@ -15,14 +15,14 @@ from unswayed.files import StrPath
 from unswayed.learn import suggestions
 from unswayed.learn.additions import ADDED, Spelling
 from unswayed.learn.drafts import Draft, Scope, sensors_alone
+from unswayed.learn.folds import PENALTIES, Folds
 from unswayed.learn.learner import Learner, from_sensors, from_written
 from unswayed.learn.results import Choice, Comparison, FitResult, FitSummary, RuleWeight
 from unswayed.learn.sample import Sample, read_sample
 from unswayed.learn.validation import (
-    PENALTIES,
     Answers,
-    Folds,
     about_as_good,
+    answers_of,
     answers_of_sensors,
     badness,
     metrics,
@@ -117,7 +117,8 @@ def fit(
 
     The loss is the log-loss of the labels' marginals or, under a threat, a smooth stand-in for certified
     accuracy. The fit is compared on held-out rows with the model as written and with the sensors alone, and
-    the best of those is returned. Hard rules never change.
+    the best of those is returned. Hard rules never change. Each sensor's trust also says what an empty cell
+    counts as, so that an outage raises no alarm.
 
     Args:
         model: a path, the text of rules, a `Model` or a `Reasoner`. Only the first two give new rule text.
@@ -172,33 +173,39 @@ def fit(
     written, spelling = reasoner.model, Spelling(reasoner.model, text)
     weights, biases, trust = (part not in keep for part in PARTS)
     scope = Scope(weights, biases, trust, new_rules=new_rules and weights, in_text=text is not None)
-    learners, folds = _learners(written, spelling, sample, scope), Folds(sample, rng)
-    trials = [folds.of_draft(written, Draft(), Choice.AS_WRITTEN)]
+    learners = _learners(written, spelling, sample, scope)
+    folds = Folds(written, sample, scope, rng)
+    trials = [folds.of_draft(Draft(), Choice.AS_WRITTEN)]
     if alone := sensors_alone(written, sample, scope):
-        trials.append(folds.of_draft(written, alone, Choice.SENSORS_ALONE))
+        trials.append(folds.of_draft(alone, Choice.SENSORS_ALONE))
     penalties = PENALTIES if penalty is None else (penalty,)
     for learner in learners:
-        trials.append(
-            folds.of_learner(written, learner, penalties, lambda part: advance(part / len(learners)))
-        )
-    best, held_out = folds.best(trials), folds.held_out
-    draft = best.finish()
+        trials.append(folds.of_learner(learner, penalties, lambda part: advance(part / len(learners))))
+    best = folds.best(trials)
+    delivery = folds.deliver(best)
+    draft = delivery.draft
+    judged = delivery.answers.marginals.shape[1]
+    held_out = folds.held_out.rows(np.arange(judged))
+    # The trial of the written model has learned stand-ins, which the file as written lacks.
+    before = answers_of(written, held_out) if held_out.has_empty_cells else trials[0].answers.first(judged)
 
     sensors, sensed = answers_of_sensors(held_out), [s for s in held_out.subjects if s.lines is not None]
-    ours, theirs = (badness(answers, held_out, sensed) for answers in (best.answers, sensors))
+    ours, theirs = (badness(answers, held_out, sensed) for answers in (delivery.answers, sensors))
     summary = FitSummary(
         rows=len(labelled),
         rows_used=len(sample),
+        rows_fitted=delivery.rows_fitted,
         rows_held_out=len(held_out),
         threat=job.threat_in_words if job else None,
         choice=best.choice,
         penalty=best.penalty,
         loses_to_sensors=not about_as_good(ours, theirs * (1 + _ROUNDING_OF_LOSS)),
-        comparisons=tuple(_comparisons(held_out, sensors, trials[0].answers, best.answers)),
+        comparisons=tuple(_comparisons(held_out, sensors, before, delivery.answers)),
         weights=tuple(_rule_weights(written, draft)),
         trust=draft.trust,
         suggestions=suggestions.suggest(written, spelling, whole.rows(labelled)) if suggest else None,
         unused_labels=unused,
+        added_constants=dict(written.added_constants),
     )
     rules = None if text is None else _with_suggestions(draft.written_into(text, written), summary)
     inputs = tuple(path for path in named if isinstance(path, str | os.PathLike) and path is not text)

@@ -91,7 +91,7 @@ def _parameters(
         *(added.source for added in additions),
     ]
     sensors = sample.sensors if scope.trust else 0
-    return Parameters(extended(model, additions), sample.given, sources, pivots[:sensors])
+    return Parameters(extended(model, additions), sample.given, sources, pivots[:sensors], sample.facts)
 
 
 def _is_labelled(sample: Sample) -> Bools:

@@ -32,7 +32,9 @@ class Parameters:
     value of the vector.
     """
 
-    def __init__(self, model: Model, given: Ints, sources: Iterable[Source], pivots: Floats) -> None:
+    def __init__(
+        self, model: Model, given: Ints, sources: Iterable[Source], pivots: Floats, facts: Ints
+    ) -> None:
         self.model, self.sensors, self._pivots = model, len(pivots), pivots[:, None]
         self._place = {source: place for place, source in enumerate(sources)}
         learned = [rule for rule in model.rules if self._learns(rule)]
@@ -41,7 +43,8 @@ class Parameters:
             with_indicators(replace(model, rules=kept, trust=()), [rule.formula for rule in learned])
         )
         self.given = np.append(given, len(model.columns) + np.arange(len(learned)))
-        self._lines, self._trust = len(given), TrustTable.of(model)
+        self._lines = len(given)
+        self._trust = TrustTable.of(model).observing(facts)
         self._rule_of = np.array([self._place[rule.source] for rule in learned if rule.source], np.int64)
         self._written = np.zeros(len(self._place))
         self._written[self._rule_of] = [rule.weight for rule in learned]

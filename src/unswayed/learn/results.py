@@ -1,5 +1,6 @@
 """What a fit found."""
 
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -80,6 +81,7 @@ class FitSummary(Displayed):
 
     rows: int  # that have a label
     rows_used: int
+    rows_fitted: int  # fewer than are used, if the fit to all of them did not bear out the held-out figures
     rows_held_out: int  # each answered by a model that was fitted without it
     threat: str | None
     choice: Choice
@@ -92,10 +94,11 @@ class FitSummary(Displayed):
     trust: dict[str, Trust]
     suggestions: tuple[Suggestion, ...] | None  # None unless they were asked for
     unused_labels: tuple[str, ...]
+    added_constants: dict[str, tuple[str, ...]]  # by type: those that facts added to a declared domain
 
     def _lines(self) -> Iterator[str]:
         added = sum(weight.before is None for weight in self.weights)
-        rows = counted(self.rows_used, "labelled row")
+        rows = counted(self.rows_fitted, "labelled row")
         if self.choice is Choice.FITTED:
             weights = counted(len(self.weights), "weight") + (f" ({added:,} new)" if added else "")
             trust = f"the trust of {counted(len(self.trust), 'sensor')}"
@@ -104,11 +107,20 @@ class FitSummary(Displayed):
         elif self.choice is Choice.SENSORS_ALONE:
             yield f"On {rows}, no fit clearly beat the labels' own sensors, so the model now follows those."
         else:
-            yield f"On {rows}, no fit beat the model as written, so it is unchanged."
+            yield f"On {rows}, no fit beat the model as written, so its rules are unchanged."
+            if self.trust:
+                yield "Its trust lines now say what an empty cell counts as."
+        if self.rows_fitted < self.rows_used:
+            yield (
+                f"A fit to all {self.rows_used:,} rows did not bear out the held-out figures, so this is "
+                "a model from the validation. More rows would make the fit steadier."
+            )
         if self.rows_used < self.rows:
-            yield f"Those were drawn at random from {self.rows:,}; --max-rows takes more."
+            yield f"The rows were drawn at random from {self.rows:,}; --max-rows takes more."
         if self.unused_labels:
             yield f"Left out {listing(self.unused_labels)}: the model has no such atom."
+        for type_name, constants in self.added_constants.items():
+            yield f"The evidence added {listing(constants)} to the declared type {type_name}."
         if self.threat:
             yield f"Threat: {self.threat}."
         table = [[f"On {counted(self.rows_held_out, 'held-out row')}", "sensors alone", "before", "after"]]
@@ -160,7 +172,9 @@ class FitResult(Displayed):
         if self.rules is None or Path(path).suffix.lower() == ".json":
             save_model(self.model, path)
         elif str(path) == "-":
-            print(self.rules, end="", flush=True)
+            sys.stdout.flush()
+            sys.stdout.buffer.write(self.rules.encode())  # a rule file is UTF-8, whatever the console is
+            sys.stdout.buffer.flush()
         else:
             with atomic_path(path) as scratch:
                 scratch.write_text(self.rules, encoding="utf-8")

@@ -40,6 +40,7 @@ class Sample:
     truth: Ints  # 1, 0, or negative for no label; of a set of classes, only the true one is labelled
     subjects: tuple[Subject, ...]
     attack: Attack | None
+    stand_ins: Floats | None = None  # the score that each sensor's empty cells count as, once it is learned
 
     def __len__(self) -> int:
         return int(self.truth.shape[1])
@@ -48,6 +49,17 @@ class Sample:
     def facts(self) -> Ints:
         """The columns that the table gives as state names."""
         return self.given[self.sensors :]
+
+    @property
+    def has_empty_cells(self) -> bool:
+        return bool(np.isnan(self.scores).any())
+
+    def filled(self, scores: Floats) -> Floats:
+        """These scores, shaped as the sample's own, with the stand-ins in their empty cells."""
+        if self.stand_ins is None:
+            return scores
+        stand_ins = np.append(self.stand_ins, np.full(len(self.facts), np.nan))
+        return np.where(np.isnan(scores), stand_ins[:, None], scores)
 
     @property
     def is_wide(self) -> bool:

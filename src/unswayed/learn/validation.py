@@ -1,7 +1,7 @@
 """Judging models on rows that they were not fitted to."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,17 +9,13 @@ import numpy as np
 from unswayed.arrays import Bools, Floats, Ints
 from unswayed.certify import Certifier, Request, Verdict
 from unswayed.engine import Engine
-from unswayed.learn.drafts import Draft
-from unswayed.learn.learner import Learner
-from unswayed.learn.results import Choice, Metrics
+from unswayed.learn.results import Metrics
 from unswayed.learn.sample import Sample, Subject
 from unswayed.model import Model
 from unswayed.reasoner.exposure import SensorsAlone
 
-PENALTIES = (1000.0, 100.0, 10.0, 1.0, 0.1)
-_FOLDS, _ENOUGH_ROWS, _ENOUGH_LABELS = 5, 1000, 50_000
-_COST_OF_THREAT = 5  # about how many times each row is then looked at
-_STEPS, _FINAL_STEPS = 25, (30, 100)
+_ERRORS_OF_OPTIMISM = 3
+_ROUNDING_OF_LOSS = 1e-6
 _LEAST_PROBABILITY = float(np.finfo(float).eps)  # as in scikit-learn's log-loss
 _TIE_BREAK = 1e-9
 _WORK_OF_VERDICTS = 0.002  # a verdict that stays open counts as not certified
@@ -31,6 +27,9 @@ class Answers:
 
     marginals: Floats
     proven: Bools
+
+    def first(self, rows: int) -> "Answers":
+        return Answers(self.marginals[:, :rows], self.proven[:, :rows])
 
     @staticmethod
     def joined(parts: Sequence["Answers"]) -> "Answers":
@@ -133,71 +132,33 @@ def about_as_good(losses: Floats, best: Floats) -> bool:
     return bool((losses - best).sum() <= (losses - best).std() * math.sqrt(len(best)))
 
 
-@dataclass(frozen=True, eq=False)
-class Trial:
-    """A way to fit, with its answers on the held-out rows."""
+def bears_out(own: Answers, held_out: Answers, sample: Sample) -> bool:
+    """Whether a model's `own` answers agree with the figures of `held_out`, within those figures' noise.
 
-    choice: Choice
-    cautious: bool  # it stays with the sensors, so another must beat it by more than chance
-    penalty: float | None
-    answers: Answers
-    finish: Callable[[], Draft]  # the same way, on all rows
+    The model was fitted to some of these rows, so it may look better by more than it may look worse.
+    """
+    for subject in sample.subjects:
+        found = metrics(own, sample, subject)
+        claimed = metrics(held_out, sample, subject)
+        if found is None or claimed is None:
+            continue
+        truth = sample.truth[subject.span]
+        rows = np.count_nonzero((truth >= 0).any(axis=0))
+        positives = np.count_nonzero((truth == 1).any(axis=0))
+        spread = _log_losses(held_out.marginals[subject.span], truth)[truth >= 0].std()
+        agreements = (
+            found.log_loss <= claimed.log_loss + spread / math.sqrt(rows) + _ROUNDING_OF_LOSS,
+            _shares_agree(found.accuracy, claimed.accuracy, rows),
+            _shares_agree(found.certified_accuracy, claimed.certified_accuracy, rows),
+            _shares_agree(found.average_precision, claimed.average_precision, positives),
+        )
+        if not all(agreements):
+            return False
+    return True
 
 
-class Folds:
-    """Up to five folds are held out in turn: as many as it takes to judge by."""
-
-    def __init__(self, sample: Sample, rng: np.random.Generator) -> None:
-        count = min(_FOLDS, len(sample))
-        fold = sample.folds(count, rng)
-        labels = np.count_nonzero(sample.truth >= 0) * (_COST_OF_THREAT if sample.attack else 1)
-        enough = min(_ENOUGH_ROWS / len(sample), _ENOUGH_LABELS / labels)
-        held = [np.flatnonzero(fold == number) for number in range(min(count, math.ceil(count * enough)))]
-        self._sample = sample
-        self._splits = [(sample.rows(fold != number), sample.rows(rows)) for number, rows in enumerate(held)]
-        self.held_out = sample.rows(np.concatenate(held))
-
-    def of_draft(self, model: Model, draft: Draft, choice: Choice) -> Trial:
-        answers = answers_of(draft.applied(model), self.held_out)
-        return Trial(choice, choice is Choice.SENSORS_ALONE, None, answers, lambda: draft)
-
-    def of_learner(
-        self, model: Model, learner: Learner, penalties: Sequence[float], advance: Callable[[float], None]
-    ) -> Trial:
-        """With the strongest penalty that is within one standard error of the best."""
-        moves = [learner.prior.origin()] * len(self._splits)
-        path: dict[float, tuple[list[Floats], Floats]] = {}
-        for penalty in [math.inf, *penalties] if learner.imitates and len(penalties) > 1 else penalties:
-            if penalty < math.inf:
-                moves = [
-                    learner.descended(train, penalty, start, _STEPS)
-                    for (train, _), start in zip(self._splits, moves, strict=True)
-                ]
-            losses = [
-                learner.losses(test, found) for (_, test), found in zip(self._splits, moves, strict=True)
-            ]
-            path[penalty] = moves, np.concatenate(losses)
-            advance(1 / (len(penalties) + 1))
-            best = min((losses for _, losses in path.values()), key=np.sum)
-            if penalty < penalties[0] and not about_as_good(path[penalty][1], best):
-                break
-        penalty = next(penalty for penalty, (_, losses) in path.items() if about_as_good(losses, best))
-        moves = path[penalty][0]
-
-        def finish() -> Draft:
-            found = moves[0]
-            rounds = _FINAL_STEPS[:1] if self._sample.is_wide else _FINAL_STEPS
-            for steps in rounds if penalty < math.inf else ():
-                found = learner.descended(self._sample, penalty, found, steps)
-            return learner.draft(found)
-
-        answers = [
-            answers_of(learner.draft(found).applied(model), test)
-            for (_, test), found in zip(self._splits, moves, strict=True)
-        ]
-        return Trial(Choice.FITTED, learner.imitates, penalty, Answers.joined(answers), finish)
-
-    def best(self, trials: Sequence[Trial]) -> Trial:
-        losses = {trial: badness(trial.answers, self.held_out, self.held_out.subjects) for trial in trials}
-        best = min(trials, key=lambda trial: losses[trial].sum())
-        return next((t for t in trials if t.cautious and about_as_good(losses[t], losses[best])), best)
+def _shares_agree(found: float | None, claimed: float | None, rows: int) -> bool:
+    if found is None or claimed is None:
+        return True
+    error = math.sqrt(max(claimed * (1 - claimed), 1 / rows) / rows)
+    return claimed - error <= found <= claimed + _ERRORS_OF_OPTIMISM * error

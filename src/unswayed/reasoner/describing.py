@@ -12,6 +12,7 @@ from unswayed.model import Role
 from unswayed.model.formulas import Atom, Not
 from unswayed.names import listing
 from unswayed.reasoner.rule_checks import Finding, check_rules
+from unswayed.reasoner.silence import REMEDY, alarming_silences
 from unswayed.reasoner.summaries import counted
 
 if TYPE_CHECKING:
@@ -36,6 +37,8 @@ class Description(Displayed):
     route: str  # of a certificate under a shift of every score
     conflicts: tuple[Finding, ...]
     idle_rules: tuple[Finding, ...]
+    alarming_silences: tuple[Finding, ...]  # rules that argue for their conclusion when a sensor is empty
+    added_constants: dict[str, tuple[str, ...]]  # by type: those that facts added to a declared domain
     threshold: float
     always_above: tuple[str, ...]  # atoms that no scores take across the threshold
     never_above: tuple[str, ...]
@@ -47,13 +50,21 @@ class Description(Displayed):
         yield f"Factors: {rules}, {counted(self.tables, 'table')}"
         yield f"Width: {self.width}, at a cost of {counted(self.cost, 'multiply-add')} a row"
         yield f"Certificate route: {self.route}"
-        for title, findings in (("conflict", self.conflicts), ("do nothing", self.idle_rules)):
+        for type_name, constants in self.added_constants.items():
+            yield f"The evidence added {listing(constants)} to the declared type {type_name}."
+        for title, findings in (
+            ("conflict", self.conflicts),
+            ("do nothing", self.idle_rules),
+            ("take a sensor's silence for an alarm", self.alarming_silences),
+        ):
             yield f"Rules that {title}: {len(findings) or 'none found'}"
             for finding in findings[:_MOST_SHOWN]:
                 yield f"  {finding.problem}:"
                 yield from (f"    {rule}" for rule in finding.rules)
             if len(findings) > _MOST_SHOWN:
                 yield f"  and {len(findings) - _MOST_SHOWN:,} more, which --json lists"
+        if self.alarming_silences:
+            yield f"  {REMEDY}"
         stuck = len(self.always_above) + len(self.never_above)
         yield f"Atoms that no scores take across {self.threshold:g}: {stuck or 'none found'}"
         if self.always_above:
@@ -125,6 +136,8 @@ def describe(reasoner: "Reasoner", threshold: float) -> Description:
         route=str(route),
         conflicts=tuple(conflicts),
         idle_rules=tuple(idle),
+        alarming_silences=tuple(alarming_silences(reasoner.engine, given, given)),
+        added_constants=dict(model.added_constants),
         threshold=threshold,
         always_above=tuple(above),
         never_above=tuple(below),

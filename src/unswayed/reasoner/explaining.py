@@ -15,12 +15,14 @@ from unswayed.model import Model
 from unswayed.reasoner.batch import Batch
 from unswayed.reasoner.inference import impossible_rows, reason_column
 from unswayed.reasoner.queries import Query
-from unswayed.reasoner.rule_checks import by_name, scope_of
+from unswayed.reasoner.rule_checks import Finding, by_name, scope_of
+from unswayed.reasoner.silence import REMEDY, alarming_silences
 from unswayed.reasoner.summaries import aligned, counted
 
 _ATOMS_BY_DEFAULT = 3
 _SENSORS_AT_ONCE = 256
 _REMOVAL_WORK = 1e5  # taking a rule out means compiling again, which costs more with more rules
+_MOST_SILENCES_SHOWN = 5
 _NEGLIGIBLE = 1e-12
 
 
@@ -50,6 +52,7 @@ class Explanation(Displayed):
 
     atoms: tuple[AtomExplanation, ...]
     rules_untried: int  # in a large model, those farthest from the atoms
+    alarming_silences: tuple[Finding, ...] = ()  # rules that argue from this row's empty cells
 
     def _lines(self) -> Iterator[str]:
         for atom in self.atoms:
@@ -64,6 +67,12 @@ class Explanation(Displayed):
                 yield from map("{}  {}".format, aligned(table), causes) if effects else ()
         if self.rules_untried:
             yield f"Did not try {counted(self.rules_untried, 'rule')} farther from these atoms."
+        for finding in self.alarming_silences[:_MOST_SILENCES_SHOWN]:
+            yield f"{finding.problem}: {finding.rules[0]}"
+        if len(self.alarming_silences) > _MOST_SILENCES_SHOWN:
+            yield f"So do {len(self.alarming_silences) - _MOST_SILENCES_SHOWN:,} more, which --json lists."
+        if self.alarming_silences:
+            yield REMEDY
 
     def __str__(self) -> str:
         return "\n".join(self._lines())
@@ -165,4 +174,6 @@ def explain(model: Model, query: Query, batch: Batch, *, choose_atoms: bool, top
         )
         for line, column in enumerate(columns)
     )
-    return Explanation(tuple(atoms), len(rules) - len(by_rule))
+    empty = batch.given[np.isnan(batch.scores[:, 0])]
+    silences = alarming_silences(engine, batch.given, empty)
+    return Explanation(tuple(atoms), len(rules) - len(by_rule), tuple(silences))

@@ -111,11 +111,14 @@ def _changes(summary: FitSummary) -> Iterator[Section]:
             f"{t.scale:.3g}",
             f"{t.bias:+.3g}",
             "none" if t.clip == math.inf else f"{t.clip:.3g}",
+            "silent" if t.empty is None else f"{t.empty:.3g}",
         )
         for name, t in sorted(summary.trust.items(), key=lambda item: item[1].scale)
     ]
     meaning = "A score's log-odds are multiplied by the scale, held within the cap, and moved by the bias."
-    blocks = _first(rows, ("Sensor", "Scale", "Bias", "Cap"), "with the least scale")
+    blocks = _first(
+        rows, ("Sensor", "Scale", "Bias", "Cap", "An empty cell counts as"), "with the least scale"
+    )
     yield Section("Trust in each sensor", [meaning, *blocks] if blocks else [])
     rows = [(shortened(it.rule, 300), f"{it.rows:,}") for it in summary.suggestions or ()]
     blocks = _first(rows, ("Rule", "Rows that could have broken it"), "that come first")

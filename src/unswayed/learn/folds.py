@@ -1,0 +1,134 @@
+"""Trying each way to fit on held-out rows, and returning a model that those rows' figures describe."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from unswayed.arrays import Floats
+from unswayed.learn.drafts import Draft, Scope
+from unswayed.learn.learner import Learner
+from unswayed.learn.results import Choice
+from unswayed.learn.sample import Sample
+from unswayed.learn.stand_ins import learn_stand_ins
+from unswayed.learn.validation import Answers, about_as_good, answers_of, badness, bears_out
+from unswayed.model import Model
+
+PENALTIES = (1000.0, 100.0, 10.0, 1.0, 0.1)
+_FOLDS = 5
+_ENOUGH_ROWS = 1000
+_ENOUGH_LABELS = 50_000
+_COST_OF_THREAT = 5  # about how many times each row is then looked at
+_STEPS = 25
+_FINAL_STEPS = (30, 100)
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A way to fit, with its answers on the held-out rows."""
+
+    choice: Choice
+    cautious: bool  # it stays with the sensors, so another must beat it by more than chance
+    penalty: float | None
+    drafts: Sequence[Draft]  # one for each fold, made without that fold's rows
+    answers: Answers
+    refit: Callable[[], Draft]  # the same way, on all rows
+
+
+@dataclass(frozen=True, eq=False)
+class Delivery:
+    """The draft to return, and the held-out answers that describe it: those of the first rows, or of all."""
+
+    draft: Draft
+    answers: Answers
+    rows_fitted: int
+
+
+class Folds:
+    """Up to five folds are held out in turn: as many as it takes to judge by."""
+
+    def __init__(self, model: Model, sample: Sample, scope: Scope, rng: np.random.Generator) -> None:
+        def taught(rows: Sample) -> Sample:
+            return replace(rows, stand_ins=learn_stand_ins(model, rows)) if scope.trust else rows
+
+        count = min(_FOLDS, len(sample))
+        fold = sample.folds(count, rng)
+        labels = np.count_nonzero(sample.truth >= 0) * (_COST_OF_THREAT if sample.attack else 1)
+        enough = min(_ENOUGH_ROWS / len(sample), _ENOUGH_LABELS / labels)
+        held = [np.flatnonzero(fold == number) for number in range(min(count, math.ceil(count * enough)))]
+        self._model = model
+        self._sample = taught(sample)
+        self._trains = [taught(sample.rows(fold != number)) for number in range(len(held))]
+        self._tests = [
+            replace(sample.rows(rows), stand_ins=train.stand_ins)
+            for rows, train in zip(held, self._trains, strict=True)
+        ]
+        self.held_out = sample.rows(np.concatenate(held))
+
+    def _completed(self, drafts: Sequence[Draft]) -> list[Draft]:
+        pairs = zip(drafts, self._trains, strict=True)
+        return [draft.with_stand_ins(self._model, train) for draft, train in pairs]
+
+    def _answers(self, drafts: Sequence[Draft]) -> Answers:
+        pairs = zip(drafts, self._tests, strict=True)
+        return Answers.joined([answers_of(draft.applied(self._model), test) for draft, test in pairs])
+
+    def of_draft(self, draft: Draft, choice: Choice) -> Trial:
+        """A draft that reads no label, except to learn what an empty cell counts as."""
+        whole = draft.with_stand_ins(self._model, self._sample)
+        drafts = self._completed([draft] * len(self._trains))
+        if self.held_out.has_empty_cells:
+            answers = self._answers(drafts)
+        else:
+            answers = answers_of(draft.applied(self._model), self.held_out)
+        return Trial(choice, choice is Choice.SENSORS_ALONE, None, drafts, answers, lambda: whole)
+
+    def of_learner(
+        self, learner: Learner, penalties: Sequence[float], advance: Callable[[float], None]
+    ) -> Trial:
+        """With the strongest penalty that is within one standard error of the best."""
+        moves = [learner.prior.origin()] * len(self._trains)
+        path: dict[float, tuple[list[Floats], Floats]] = {}
+        for penalty in [math.inf, *penalties] if learner.imitates and len(penalties) > 1 else penalties:
+            if penalty < math.inf:
+                moves = [
+                    learner.descended(train, penalty, start, _STEPS)
+                    for train, start in zip(self._trains, moves, strict=True)
+                ]
+            losses = [learner.losses(test, found) for test, found in zip(self._tests, moves, strict=True)]
+            path[penalty] = moves, np.concatenate(losses)
+            advance(1 / (len(penalties) + 1))
+            best = min((losses for _, losses in path.values()), key=np.sum)
+            if penalty < penalties[0] and not about_as_good(path[penalty][1], best):
+                break
+        penalty = next(penalty for penalty, (_, losses) in path.items() if about_as_good(losses, best))
+        moves = path[penalty][0]
+
+        def refit() -> Draft:
+            found = moves[0]
+            rounds = _FINAL_STEPS[:1] if self._sample.is_wide else _FINAL_STEPS
+            for steps in rounds if penalty < math.inf else ():
+                found = learner.descended(self._sample, penalty, found, steps)
+            return learner.draft(found).with_stand_ins(self._model, self._sample)
+
+        drafts = self._completed([learner.draft(found) for found in moves])
+        return Trial(Choice.FITTED, learner.imitates, penalty, drafts, self._answers(drafts), refit)
+
+    def best(self, trials: Sequence[Trial]) -> Trial:
+        """The trial with the least held-out loss, or a cautious one that is about as good."""
+        losses = {trial: badness(trial.answers, self.held_out, self.held_out.subjects) for trial in trials}
+        best = min(trials, key=lambda trial: losses[trial].sum())
+        return next((t for t in trials if t.cautious and about_as_good(losses[t], losses[best])), best)
+
+    def deliver(self, trial: Trial) -> Delivery:
+        """The fit to all rows if it bears out the held-out figures, or else a fold's own model.
+
+        The loss is not convex, so the fit to all rows can end far from the folds' models that were judged.
+        If the folds also differ among themselves, only a fold's own rows can speak for its model.
+        """
+        drafts = [trial.refit(), *trial.drafts]
+        for draft, rows in zip(drafts, [self._sample, *self._trains], strict=True):
+            if bears_out(answers_of(draft.applied(self._model), self.held_out), trial.answers, self.held_out):
+                return Delivery(draft, trial.answers, len(rows))
+        return Delivery(trial.drafts[0], trial.answers.first(len(self._tests[0])), len(self._trains[0]))
