@@ -18,10 +18,11 @@ from unswayed.finding.boilerplate import Boilerplate, Occurrence, find_boilerpla
 from unswayed.pretrained import as_pretrained, is_pretrained
 from unswayed.sensors import Sensor
 from unswayed.sensors.adapters import adapt
+from unswayed.text.fidelity import check_copy
 from unswayed.text.grammar import PREFIX, SUFFIX, Grammar
 from unswayed.text.induction import notes_from_pairs
 from unswayed.text.linear import as_texts
-from unswayed.text.pipelines import as_linear
+from unswayed.text.pipelines import as_linear, run_on_texts
 from unswayed.text.spec import parse_notes
 
 MAX_TEXTS = 50_000
@@ -174,7 +175,7 @@ def find_shortcuts(
             f"There are {len(listed)} texts. Give at least {MIN_TEXTS}, and thousands if you can."
         )
     sample = _sample(listed, rng)
-    sensor = _as_sensor(model, sample[:2])
+    sensor = _as_sensor(model, sample)
     candidates = find_boilerplate(sample, max(MIN_TEXTS, math.ceil(min_share * len(sample))))[:MAX_CANDIDATES]
     probe = _Probe(sensor, sample, candidates, probes, rng)
     found = sorted(map(probe.measure, candidates), key=lambda shortcut: -shortcut.impact)
@@ -195,10 +196,14 @@ def _as_sensor(model: Any, texts: list[str]) -> Sensor:
     if is_pretrained(model):
         return Sensor(as_pretrained(model), batch_size=32)
     if hasattr(model, "steps") and not hasattr(model, "predict_proba"):
-        model = as_linear(model)
+        linear = as_linear(model)
+        check_copy(model, linear, texts)
+        model = linear
+    elif hasattr(model, "steps"):
+        run_on_texts(model.predict_proba, texts[:2])
     elif hasattr(model, "frozen"):  # a contest package
         model = model.model
-    values, labels = adapt(model)(texts)
+    values, labels = adapt(model)(texts[:2])
     names = labels or [f"output {index}" for index in range(values.shape[-1])]
     return Sensor(model, dict(zip(names, labels or range(len(names)), strict=True)))
 

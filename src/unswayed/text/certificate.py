@@ -14,12 +14,14 @@ from unswayed.arrays import Bools, Floats, Ints
 from unswayed.display import Displayed
 from unswayed.errors import TooLargeError
 from unswayed.text.chains import build_chain, facing_words, frame, is_local, join_counts
-from unswayed.text.features import Features, Sparse
+from unswayed.text.features import Features
+from unswayed.text.fidelity import check_copy, compare
 from unswayed.text.grammar import Placement, Style, join_options
 from unswayed.text.increments import BlockSteps, TextSteps
 from unswayed.text.linear import LinearClassifier, as_texts, decide, log_probabilities
-from unswayed.text.pipelines import as_linear
+from unswayed.text.pipelines import as_linear, has_known_classifier
 from unswayed.text.relaxation import Group, Paths, Reciprocal, extremes
+from unswayed.text.rounding import Rounding, row_sizes
 from unswayed.text.spec import Notes, as_grammar
 
 MAX_ENUMERATED = 100_000
@@ -51,9 +53,21 @@ class NoteCertificate(Displayed):
 
 
 def certify_notes(model: Any, texts: Sequence[str], notes: Notes) -> NoteCertificate:
-    """Bound what any note can do to each text. `model` is a `LinearClassifier` or a fitted pipeline.
+    """Bound what any note can do to each text.
 
     The guarantee covers one note at a time, spelt and placed as the grammar says. Bounds are rounded outward.
+
+    Args:
+        model: A `LinearClassifier`, or a fitted scikit-learn pipeline that ends in a linear classifier.
+        texts: The bare texts.
+        notes: A list of strings, a `Grammar`, a specification or a file's path.
+
+    Returns:
+        Bounds, verdicts and the most harmful notes found, with a row for each text.
+
+    Raises:
+        ModelError: The model is not linear, or answers some of the texts otherwise than its weights do.
+        TooLargeError: The features are a black box, and there are too many notes to try them all.
     """
     return NoteCertifier(model, notes).certify(texts)
 
@@ -62,7 +76,10 @@ class NoteCertifier:
     """A model and a grammar, compiled once for many batches of texts."""
 
     def __init__(self, model: Any, notes: Notes) -> None:
-        self.model, self.grammar = as_linear(model), as_grammar(notes)
+        self.model = as_linear(model)
+        self.grammar = as_grammar(notes)
+        self._original = model
+        self._known = has_known_classifier(model)
         features, variants = self.model.features, self.grammar.size * len(self.grammar.placements)
         self._chains: list[list[_BoundChain]] = []
         if variants > _FEW_VARIANTS and isinstance(features, Features) and is_local(features):
@@ -73,11 +90,11 @@ class NoteCertifier:
         elif variants > MAX_ENUMERATED:
             raise TooLargeError(
                 f"Custom features are certified by trying all {variants:,} notes and placements, and the "
-                f"limit is {MAX_ENUMERATED:,}. Use scikit-learn's own analysers, or fewer notes."
+                f"limit is {MAX_ENUMERATED:,}. Subclasses, patched steps and narrow dtypes count as custom. "
+                "Use scikit-learn's own analysers, or fewer notes."
             )
-        longest = [join_options(max(slot, key=len) for slot in style) for style in self.grammar.styles]
-        self._note_mass = float(abs(features.transform(longest)).sum(axis=1).max())
-        self._largest_weight = float(np.abs(self.model.weights).max())
+        self._rounding = Rounding(self.model)
+        self._note_sizes = self._largest_note() if self._chains else np.zeros(2)
         steps = max(
             (len(bound.chain.options) for row in self._chains for bound in row), default=16 * variants
         )
@@ -85,18 +102,22 @@ class NoteCertifier:
 
     def certify(self, texts: Sequence[str]) -> NoteCertificate:
         texts = as_texts(texts)
+        check_copy(self._original, self.model, texts, self.grammar)
         parts = [self._certify(texts[i : i + self._batch]) for i in range(0, len(texts) or 1, self._batch)]
         columns = ([getattr(part, field.name) for part in parts] for field in fields(NoteCertificate))
-        return NoteCertificate(
+        found = NoteCertificate(
             *(list(itertools.chain(*c)) if isinstance(c[0], list) else np.concatenate(c) for c in columns)  # type: ignore[arg-type]
         )
+        check_copy(self._original, self.model, found.worst_texts)
+        return found
 
     def _certify(self, texts: list[str]) -> NoteCertificate:
         model, rows = self.model, np.arange(len(texts))
         matrix = model.features.transform(texts)
         bare = model.score_features(matrix)
         predicted = decide(bare)
-        bounds = _Bounds(model, predicted, self._rounding(matrix))
+        sizes = row_sizes(matrix)
+        bounds = _Bounds(model, predicted, self._rounding.of_scores(sizes + self._note_sizes[:, None]))
         if self._chains and texts:
             tried = self._relax(texts, bounds)
         else:
@@ -106,17 +127,24 @@ class NoteCertifier:
             for text, row in zip(texts, tried, strict=True)
             for note, placement in row
         ]
+        if not self._known:
+            # Nothing vouches for this classifier on a text that it was not asked about.
+            compare(self._original, model, texts + marked)
         width = len(tried[0]) if tried else 1
-        scores = model.scores(marked).reshape(len(texts), width, bare.shape[1])
+        variants = model.features.transform(marked)
+        largest = row_sizes(variants).reshape(2, len(texts), width).max(axis=2)
+        bounds.rounding = np.maximum(bounds.rounding, self._rounding.of_scores(largest))
+        scores = model.score_features(variants).reshape(len(texts), width, bare.shape[1])
         scores = np.concatenate([scores, bare[:, None]], axis=1)
         probabilities = np.exp(log_probabilities(scores, model.link))
         threats = bounds.include_scores(scores)
+        slack = self._rounding.of_probabilities(bounds.best_score - bounds.rounding)[:, None]
         worst = threats[:, :-1].argmax(axis=1)
         return NoteCertificate(
             probabilities=probabilities[:, -1],
             predicted=predicted,
-            lower=np.maximum(bounds.lower * (1 - 1e-12) - 1e-300, 0),
-            upper=np.minimum(bounds.upper * (1 + 1e-12) + 1e-300, 1),
+            lower=np.maximum(bounds.lower * (1 - 1e-12) - slack, 0),
+            upper=np.minimum(bounds.upper * (1 + 1e-12) + slack, 1),
             reached_lower=probabilities.min(axis=1),
             reached_upper=probabilities.max(axis=1),
             certified=bounds.threat < 0,
@@ -125,11 +153,16 @@ class NoteCertifier:
             worst_texts=[marked[index] for index in rows * width + worst],
         )
 
-    def _rounding(self, matrix: Sparse) -> Floats:
-        """Room for rounding, here and in the model itself: far more than sums of these terms can lose."""
-        mass = np.ravel(abs(matrix).sum(axis=1)) + self._note_mass
-        magnitude = self._largest_weight * mass + np.abs(self.model.bias).max()
-        return np.asarray((1e-9 + 256 * self.model.features.precision) * magnitude)
+    def _largest_note(self) -> Floats:
+        """The `row_sizes` that a note adds: those of each slot's largest option, and of the placement."""
+
+        def largest(options: Sequence[str]) -> Floats:
+            return np.asarray(row_sizes(self.model.features.transform(options)).max(axis=1))
+
+        frames = [placement.apply("", "") for placement in self.grammar.placements]
+        styles = [np.sum([largest(slot) for slot in style], axis=0) for style in self.grammar.styles]
+        longest = [join_options(max(slot, key=len) for slot in style) for style in self.grammar.styles]
+        return np.asarray(np.max([*styles, largest(longest)], axis=0) + largest(frames))
 
     def _relax(self, texts: list[str], bounds: "_Bounds") -> list[list[tuple[str, Placement]]]:
         """Widen `bounds` to hold every chain. Returns, for each text, the note that most harms each class."""
@@ -227,7 +260,10 @@ class _Bounds:
     """The hull of probabilities so far, and the most by which a rival may lead the predicted class."""
 
     def __init__(self, model: LinearClassifier, predicted: Ints, rounding: Floats) -> None:
-        self._predicted, self._rounding = predicted, rounding
+        self._predicted = predicted
+        self.rounding = rounding
+        # No note takes the highest of a text's scores below this.
+        self.best_score = np.full(len(predicted), np.inf)
         self._count = len(model.classes)
         self._one_each = self._count > 2 and model.link == "sigmoid"
         self.lower, self.upper = (
@@ -238,13 +274,14 @@ class _Bounds:
 
     def include_leads(self, leads: Floats, ends: Floats) -> None:
         rows, others = np.arange(len(leads)), 1 - np.eye(self._count)
-        leads = leads + self._rounding[:, None, None] * others
+        leads = leads + self.rounding[:, None, None] * others
         rivals = np.where(others[self._predicted], leads[rows, :, self._predicted], -np.inf)
         self.threat = np.maximum(self.threat, rivals.max(axis=1))
         if self._one_each:
+            self.best_score = np.minimum(self.best_score, (-ends[1]).max(axis=1))
             high, low = (
-                log_expit(ends[0] + self._rounding[:, None]),
-                log_expit(-ends[1] - self._rounding[:, None]),
+                log_expit(ends[0] + self.rounding[:, None]),
+                log_expit(-ends[1] - self.rounding[:, None]),
             )
             leads = (high[:, :, None] - low[:, None, :]) * others
         self.lower = np.minimum(self.lower, np.exp(-logsumexp(leads, axis=1)))
@@ -253,12 +290,13 @@ class _Bounds:
     def include_scores(self, scores: Floats) -> Floats:
         """Take in real variants, `[text, variant, class]`. Returns the best rival's lead in each."""
         logs = log_probabilities(scores, "sigmoid" if self._one_each or self._count == 2 else "softmax")
+        self.best_score = np.minimum(self.best_score, scores.max(axis=2).min(axis=1))
         # No log-probability moves by more than twice the largest change in a score.
-        slack = 2 * self._rounding[:, None]
+        slack = 2 * self.rounding[:, None]
         self.lower = np.minimum(self.lower, np.exp(logs.min(axis=1) - slack))
         self.upper = np.maximum(self.upper, np.exp(np.minimum(logs.max(axis=1) + slack, 0)))
         full = np.concatenate([np.zeros_like(scores), scores], axis=2) if self._count == 2 else scores
         own = np.eye(self._count, dtype=bool)[self._predicted][:, None]
         threats = np.where(own, -np.inf, full).max(axis=2) - np.where(own, full, 0).sum(axis=2)
-        self.threat = np.maximum(self.threat, threats.max(axis=1) + self._rounding)
+        self.threat = np.maximum(self.threat, threats.max(axis=1) + self.rounding)
         return np.asarray(threats)

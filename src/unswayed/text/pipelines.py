@@ -3,11 +3,11 @@
 import copy
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import clone
 from sklearn.feature_extraction.text import (
     CountVectorizer,
     HashingVectorizer,
@@ -21,12 +21,35 @@ from sklearn.preprocessing import Normalizer
 
 from unswayed.arrays import Floats
 from unswayed.errors import ModelError, UnswayedError
+from unswayed.text.bayes import set_weights
 from unswayed.text.features import BlackBox, Block, Extractor, Features
+from unswayed.text.known import is_known
 from unswayed.text.linear import LinearClassifier, Link, log_probabilities
+
+_SINGLE = float(np.finfo(np.float32).eps)
+_DOUBLE = float(np.finfo(np.float64).eps)
+# Probes of the link stay below this score, where a sigmoid is far from underflow.
+_LARGEST_PROBE = 100.0
+_LINK_TOLERANCE = 1e-5
+# What cuts a text into terms. The copy hands these to a vectoriser of scikit-learn's own.
+_ANALYSIS = (
+    "analyzer",
+    "ngram_range",
+    "lowercase",
+    "strip_accents",
+    "stop_words",
+    "token_pattern",
+    "preprocessor",
+    "tokenizer",
+)
 
 
 def as_linear(model: Any) -> LinearClassifier:
-    """A `LinearClassifier` as it is, or a view of a fitted pipeline that ends in a linear classifier."""
+    """A `LinearClassifier` as it is, or a copy of a fitted pipeline that ends in a linear classifier.
+
+    Features that are not known to be reproduced are a black box, which runs the pipeline's own steps. Pass
+    the copy to `check_copy` before relying on it.
+    """
     if isinstance(model, LinearClassifier):
         return model
     *steps, classifier = _steps(model)
@@ -36,36 +59,57 @@ def as_linear(model: Any) -> LinearClassifier:
             "Pass a fitted make_pipeline(vectoriser, classifier)."
         )
     weights, bias = _coefficients(classifier)
-    features = _extractor(Pipeline([(str(place), step) for place, step in enumerate(steps)]), len(weights))
+    known = _chained(steps) if has_known_classifier(model) else None
+    features: Extractor = known or BlackBox(partial(run_on_texts, partial(_transform, steps)), len(weights))
     if any(getattr(part, "coef_", weights).dtype == np.float32 for part in _parts(classifier)):
-        features = replace(features, precision=float(np.finfo(np.float32).eps))
+        features = replace(features, precision=_SINGLE)
     classes = tuple(classifier.classes_.tolist())
     return LinearClassifier(features, weights, bias, classes, _link(classifier, weights, bias))
 
 
+def has_known_classifier(model: Any) -> bool:
+    """Whether all that follows the features is known to be a linear function of them."""
+    if isinstance(model, LinearClassifier):
+        return True
+    if not is_known(model):
+        return False
+    if hasattr(model, "best_estimator_"):
+        return has_known_classifier(model.best_estimator_)
+    if isinstance(model, Pipeline):
+        return has_known_classifier(model.steps[-1][1])
+    return all(map(has_known_classifier, getattr(model, "estimators_", ())))
+
+
 def with_weights(pipeline: Any, linear: LinearClassifier) -> Any:
-    """A copy of the pipeline that shares nothing with it and has the weights of `linear`."""
+    """A copy of the pipeline that shares nothing with it and has the weights of `linear`.
+
+    Whatever `partial_fit` resumes from is changed too, so that it does not bring the old weights back.
+    """
     # Vocabularies hold only strings and integers, and a shallow copy is many times quicker.
     blocks = linear.features.blocks if isinstance(linear.features, Features) else ()
     vocabularies = [block.counter.vocabulary_ for block in blocks if not block.hashed]
     result = copy.deepcopy(pipeline, {id(vocabulary): dict(vocabulary) for vocabulary in vocabularies})
-    weights, bias, parts = linear.weights.T, linear.bias, _parts(_steps(result)[-1])
-    for part, rows in zip(parts, np.split(np.arange(len(bias)), len(parts)), strict=True):
-        if isinstance(part, MultinomialNB):
-            halves = np.array([-0.5, 0.5]) if len(rows) == 1 else np.ones(len(rows))
-            part.feature_log_prob_, part.class_log_prior_ = (
-                halves[:, None] * weights[rows],
-                halves * bias[rows],
-            )
-            continue
-        coefficients = weights[rows].reshape(part.coef_.shape).astype(part.coef_.dtype, order="C")
-        part.coef_ = type(part.coef_)(coefficients) if sp.issparse(part.coef_) else coefficients
-        part.intercept_ = bias[rows].astype(coefficients.dtype)
-        if getattr(part, "average", False):
-            # Averaged SGD resumes from these, and would bring the old weights back.
-            part._standard_coef, part._average_coef = (coefficients.squeeze().copy() for _ in range(2))
-            part._standard_intercept, part._average_intercept = part.intercept_.copy(), part.intercept_.copy()
+    parts = _parts(_steps(result)[-1])
+    for part, rows in zip(parts, np.split(np.arange(len(linear.bias)), len(parts)), strict=True):
+        assign = set_weights if isinstance(part, MultinomialNB) else _set_coefficients
+        assign(part, linear.weights.T[rows], linear.bias[rows])
     return result
+
+
+def _set_coefficients(classifier: Any, weights: Floats, bias: Floats) -> None:
+    old = classifier.coef_
+    coefficients = weights.reshape(old.shape).astype(old.dtype, order="C")
+    classifier.coef_ = type(old)(coefficients) if sp.issparse(old) else coefficients
+    classifier.intercept_ = bias.astype(old.dtype)
+    # Averaged SGD resumes from these.
+    for name, values in (
+        ("_standard_coef", weights),
+        ("_average_coef", weights),
+        ("_standard_intercept", bias),
+        ("_average_intercept", bias),
+    ):
+        if (state := getattr(classifier, name, None)) is not None:
+            setattr(classifier, name, values.reshape(state.shape).astype(state.dtype, order="C"))
 
 
 def run_on_texts(function: Callable[[list[str]], Any], texts: list[str]) -> Any:
@@ -89,13 +133,13 @@ def _steps(model: Any) -> list[Any]:
         return _steps(model.best_estimator_)
     if isinstance(model, Pipeline) and model.steps:
         *first, (_, last) = model.steps
-        return [*(step for _, step in first), *_steps(last)]
+        return [*(step for _, step in first if step not in (None, "passthrough")), *_steps(last)]
     return [model]
 
 
 def _parts(classifier: Any) -> list[Any]:
     if isinstance(classifier, OneVsRestClassifier) and hasattr(classifier, "estimators_"):
-        return list(classifier.estimators_)
+        return [getattr(part, "best_estimator_", part) for part in classifier.estimators_]
     return [classifier]
 
 
@@ -105,10 +149,16 @@ def _coefficients(classifier: Any) -> tuple[Floats, Floats]:
         raise ModelError(f"The pipeline ends in a {name} that is not a fitted classifier. Fit one first.")
     if getattr(getattr(classifier, "label_binarizer_", None), "y_type_", "").startswith("multilabel"):
         raise ModelError("The classifier gives several labels for a text. Pass one pipeline for each label.")
+    if len(classifier.classes_) < 2:
+        raise ModelError("The classifier was fitted on one class. Fit it on two or more.")
     rows, biases = [], []
     for part in _parts(classifier):
-        if type(part) is MultinomialNB:
+        if isinstance(part, MultinomialNB):
             weights, bias = part.feature_log_prob_, part.class_log_prior_
+            if not (np.isfinite(weights).all() and np.isfinite(bias).all()):
+                raise ModelError(
+                    "The MultinomialNB has probabilities of 0. Fit it with an alpha and priors above 0."
+                )
             if len(bias) == 2:
                 weights, bias = np.diff(weights, axis=0), np.diff(bias)
         elif "coef_" in vars(part) and hasattr(part, "decision_function"):
@@ -129,31 +179,49 @@ def _link(classifier: Any, weights: Floats, bias: Floats) -> Link:
     links: list[Link] = ["sigmoid"] if len(bias) == 1 else ["softmax", "sigmoid"]
     if not hasattr(classifier, "predict_proba"):
         return links[0]
+    # Both signs, and sizes that overcome the bias: the links agree where all scores are low.
     columns = np.argsort(np.abs(weights).max(axis=1))[-4:]
-    sizes = 1 / np.maximum(np.abs(weights[columns]).max(axis=1), 1e-6)
-    probe = sp.csr_matrix((sizes, columns, np.arange(len(columns) + 1)), (len(columns), len(weights)))
+    reach = min(np.abs(bias).max(), _LARGEST_PROBE)
+    moves = np.outer([-1, 1], [1, reach, reach + 4]).ravel()
+    sizes = np.outer(1 / np.maximum(np.abs(weights[columns]).max(axis=1), 1e-6), moves).ravel()
+    entries = (sizes, columns.repeat(len(moves)), np.arange(len(sizes) + 1))
+    probe = sp.csr_matrix(entries, (len(sizes), len(weights)))
+    scores = probe @ weights + bias
     expected = classifier.predict_proba(probe)
-    for link in links:
-        if np.allclose(np.exp(log_probabilities(probe @ weights + bias, link)), expected, atol=1e-5):
-            return link
+    errors = {link: np.abs(np.exp(log_probabilities(scores, link)) - expected).max() for link in links}
+    best = min(errors, key=errors.__getitem__)
+    clipped = any(getattr(part, "loss", None) == "modified_huber" for part in _parts(classifier))
+    if errors[best] <= _LINK_TOLERANCE and not clipped:
+        return best
     raise ModelError(
         f"This {type(classifier).__name__}'s probabilities are not a logistic function of its scores. "
         "Train it with the log loss, or with a loss that gives no probabilities."
     )
 
 
-def _extractor(steps: Any, size: int) -> Extractor:
-    return _features(steps) or BlackBox(steps.transform, size)
+def _transform(steps: list[Any], texts: list[str]) -> Any:
+    values = texts
+    for step in steps:
+        values = step.transform(values)
+    return values
+
+
+def _chained(steps: list[Any]) -> Features | None:
+    first, *rest = [step for step in steps if step not in (None, "passthrough")] or [None]
+    features = _features(first)
+    for step in rest:
+        features = features and _followed_by(features, step)
+    return features
 
 
 def _features(step: Any) -> Features | None:
     """The structure of a transformer from texts, or None where it is anything but the kinds known here."""
+    if isinstance(step, CountVectorizer | HashingVectorizer) and step.input != "content":
+        raise ModelError(f"The vectoriser reads a {step.input}. Set its input to 'content', and pass texts.")
+    if not is_known(step):
+        return None
     if type(step) is Pipeline:
-        first, *rest = [part for _, part in step.steps if part not in (None, "passthrough")] or [None]
-        features = _features(first)
-        for part in rest:
-            features = features and _followed_by(features, part)
-        return features
+        return _chained([part for _, part in step.steps])
     if type(step) is FeatureUnion:
         blocks, precision = [], 0.0
         for name, part in step.transformer_list:
@@ -168,24 +236,30 @@ def _features(step: Any) -> Features | None:
         return Features(tuple(blocks), precision=precision)
     if type(step) not in (CountVectorizer, TfidfVectorizer, HashingVectorizer):
         return None
-    if step.input != "content":
-        raise ModelError(f"The vectoriser reads a {step.input}. Set its input to 'content', and pass texts.")
-    precision = float(np.finfo(np.float32 if step.dtype == np.float32 else np.float64).eps)
+    precision = _SINGLE if np.dtype(step.dtype) == np.float32 else _DOUBLE
+    options = {name: getattr(step, name) for name in _ANALYSIS}
     if type(step) is HashingVectorizer:
         signed = step.alternate_sign and not step.binary
-        counter = clone(step).set_params(norm=None, binary=False, alternate_sign=signed, dtype=np.float64)
+        counter = HashingVectorizer(n_features=step.n_features, norm=None, alternate_sign=signed, **options)
         block = Block(counter, "binary" if step.binary else "count", norm=step.norm)
         return Features((block,), precision=precision)
     if not hasattr(step, "vocabulary_"):
+        if step.vocabulary is not None:
+            return None
         raise ModelError(f"The pipeline's {type(step).__name__} is not fitted. Fit the pipeline first.")
-    options = {name: getattr(step, name) for name in CountVectorizer().get_params()}
-    counter = CountVectorizer(**{**options, "binary": False, "dtype": np.float64})
+    counter = CountVectorizer(dtype=np.float64, **options)
     counter.vocabulary_ = step.vocabulary_
-    features = Features((Block(counter, "binary" if step.binary else "count"),), precision=precision)
-    return _weighted(features, step) if type(step) is TfidfVectorizer else features
+    binary = step.binary or np.dtype(step.dtype) == np.bool_
+    features = Features((Block(counter, "binary" if binary else "count"),), precision=precision)
+    if type(step) is CountVectorizer:
+        return features
+    # The vectoriser's own `norm` and `sublinear_tf` are read only when it is fitted.
+    return _followed_by(features, getattr(step, "_tfidf", None))
 
 
 def _followed_by(features: Features, step: Any) -> Features | None:
+    if not is_known(step):
+        return None
     if type(step) is TfidfTransformer:
         return _weighted(features, step)
     if type(step) is Normalizer and step.norm in ("l1", "l2"):
@@ -210,8 +284,8 @@ def _weighted(features: Features, tfidf: Any) -> Features | None:
             or (tfidf.sublinear_tf and (signed or block.tf == "log"))
         ):
             return None
-        idf = np.asarray(tfidf.idf_[span], np.float64) if tfidf.use_idf else None
-        if idf is not None and idf.min() <= 0:
+        idf = np.asarray(tfidf.idf_[span], np.float64) if hasattr(tfidf, "idf_") else None
+        if idf is not None and not (np.isfinite(idf) & (idf > 0)).all():
             return None
         tf = "log" if tfidf.sublinear_tf and block.tf == "count" else block.tf
         blocks.append(Block(block.counter, tf, idf, tfidf.norm if single else None))

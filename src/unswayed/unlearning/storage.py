@@ -17,8 +17,9 @@ from unswayed.errors import ModelError, UnswayedError
 from unswayed.extras import require
 from unswayed.files import StrPath, atomic_path
 from unswayed.text.features import BlackBox, Block, Extractor, Features
+from unswayed.text.fidelity import compare, probe_texts
 from unswayed.text.linear import LinearClassifier
-from unswayed.text.pipelines import as_linear
+from unswayed.text.pipelines import as_linear, has_known_classifier
 from unswayed.unlearning.package import (
     MAX_NGRAM,
     STATE,
@@ -84,7 +85,15 @@ def load_classifier(path: StrPath, *, trust: bool = False, features: FeatureFunc
 
 
 def save_classifier(model: Any, path: StrPath) -> None:
-    """Write a `Package` to a folder, or any other model in the format that the path's suffix names."""
+    """Write a `Package` to a folder, or any other model in the format that the path's suffix names.
+
+    Args:
+        model: A contest `Package`, a `LinearClassifier` or a fitted scikit-learn pipeline.
+        path: A folder, or a file that ends in `.safetensors`, `.skops`, `.joblib`, `.pkl` or `.pickle`.
+
+    Raises:
+        ModelError: The format is unknown, or the file would not answer as the model does.
+    """
     suffix = Path(path).suffix.lower()
     if isinstance(model, Package) and suffix != ".safetensors":
         write_package(path, model)
@@ -93,9 +102,7 @@ def save_classifier(model: Any, path: StrPath) -> None:
         raise ModelError(f"Cannot tell a format from {path}. End it in one of {', '.join(_SUFFIXES)}.")
     with atomic_path(path) as scratch:
         if suffix == ".safetensors":
-            scratch.write_bytes(
-                _linear_bytes(model.model if isinstance(model, Package) else as_linear(model))
-            )
+            scratch.write_bytes(_checked_bytes(model.model if isinstance(model, Package) else model))
         elif suffix == ".skops":
             _skops().dump(model, scratch, compression=zipfile.ZIP_DEFLATED, compresslevel=1)
         else:
@@ -133,16 +140,36 @@ def _read_skops(path: Path, trust: bool) -> Any:
         return skops.load(path, trusted=unknown)
 
 
+def _checked_bytes(model: Any) -> bytes:
+    """The file holds only a copy of a pipeline, so what it reads back as is compared with the pipeline."""
+    linear = as_linear(model)
+    content = _linear_bytes(linear)
+    if isinstance(linear.features, Features):
+        linear = _parse_linear(content, None)
+    elif has_known_classifier(model):
+        return content  # These features stay with the user, who supplies them on loading.
+    if not isinstance(model, LinearClassifier):
+        compare(model, linear, probe_texts(linear))
+    return content
+
+
+def _plain(value: object) -> object:
+    """A numpy number or string as Python's own, for JSON."""
+    if isinstance(value, np.integer | np.floating | np.bool_ | np.ndarray):
+        return value.tolist()
+    raise ModelError(f"Safetensors cannot hold the class or option {value!r:.60}. Save the model with skops.")
+
+
 def _linear_bytes(model: LinearClassifier) -> bytes:
-    tensors: dict[str, Any] = {"weights": np.ascontiguousarray(model.weights), "bias": model.bias}
+    tensors: dict[str, Any] = {"weights": model.weights, "bias": model.bias}
     description: dict[str, object] = {"format_version": 1, "classes": model.classes, "link": model.link}
     if isinstance(model.features, Features):
         blocks = [_describe(block) for block in model.features.blocks]
         description |= {"blocks": blocks, "norm": model.features.norm, "precision": model.features.precision}
         tensors |= {f"idf.{i}": b.idf for i, b in enumerate(model.features.blocks) if b.idf is not None}
     # A tensor, because the header that holds metadata is too small for a large vocabulary.
-    tensors["description"] = np.frombuffer(json.dumps(description).encode(), np.uint8)
-    return save(tensors)
+    tensors["description"] = np.frombuffer(json.dumps(description, default=_plain).encode(), np.uint8)
+    return save({name: np.ascontiguousarray(array) for name, array in tensors.items()})
 
 
 def _describe(block: Block) -> dict[str, object]:
@@ -155,6 +182,11 @@ def _describe(block: Block) -> dict[str, object]:
         name: getattr(counter, name) for name in (_HASHING_OPTIONS if block.hashed else _COUNTER_OPTIONS)
     }
     options["stop_words"] = sorted(counter.get_stop_words() or ()) or None
+    if counter.analyzer != "word":
+        # They are unused, and scikit-learn would warn of that each time the file is read.
+        options |= {"stop_words": None, "token_pattern": CountVectorizer().token_pattern}
+    if max(counter.ngram_range) > MAX_NGRAM:
+        raise ModelError(f"Safetensors holds n-grams of up to {MAX_NGRAM}. Save the pipeline with skops.")
     vocabulary = None if block.hashed else sorted(counter.vocabulary_, key=counter.vocabulary_.get)
     return {
         "options": options,
@@ -167,20 +199,24 @@ def _describe(block: Block) -> dict[str, object]:
 
 def _read_linear(path: Path, function: FeatureFunction | None) -> LinearClassifier:
     with _reading(path, "a classifier written by unswayed.save_classifier"):
-        tensors = load(path.read_bytes())
-        description = json.loads(tensors["description"].tobytes())
-        if description["format_version"] != 1 or description["link"] not in ("softmax", "sigmoid"):
-            raise ModelError("its format is not known to this version. Upgrade unswayed.")
-        weights, bias = (tensors[name].astype(np.float64) for name in ("weights", "bias"))
-        features: Extractor
-        if function is not None:
-            features = BlackBox(function, len(weights))
-        elif "blocks" in description:
-            blocks = tuple(_block(b, tensors.get(f"idf.{i}")) for i, b in enumerate(description["blocks"]))
-            features = Features(blocks, description["norm"], float(description["precision"]))
-        else:
-            raise ModelError("its features are custom. Supply their function (--features FILE.py:NAME).")
-        return LinearClassifier(features, weights, bias, tuple(description["classes"]), description["link"])
+        return _parse_linear(path.read_bytes(), function)
+
+
+def _parse_linear(content: bytes, function: FeatureFunction | None) -> LinearClassifier:
+    tensors = load(content)
+    description = json.loads(tensors["description"].tobytes())
+    if description["format_version"] != 1 or description["link"] not in ("softmax", "sigmoid"):
+        raise ModelError("its format is not known to this version. Upgrade unswayed.")
+    weights, bias = (tensors[name].astype(np.float64) for name in ("weights", "bias"))
+    features: Extractor
+    if function is not None:
+        features = BlackBox(function, len(weights))
+    elif "blocks" in description:
+        blocks = tuple(_block(b, tensors.get(f"idf.{i}")) for i, b in enumerate(description["blocks"]))
+        features = Features(blocks, description["norm"], float(description["precision"]))
+    else:
+        raise ModelError("its features are custom. Supply their function (--features FILE.py:NAME).")
+    return LinearClassifier(features, weights, bias, tuple(description["classes"]), description["link"])
 
 
 def _block(entry: dict[str, Any], idf: Any) -> Block:

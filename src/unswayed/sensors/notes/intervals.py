@@ -27,7 +27,7 @@ class TextSensors:
         for sensor, certifier in zip(self.sensors, self._certifiers, strict=True):
             found, classes = certifier.certify(texts), tuple(map(str, certifier.model.classes))
             chosen, low, high = sensor.selection(classes, len(classes)), found.lower.T, found.upper.T
-            # A model that computes one class as 1 - p rounds by an absolute amount, however small the result.
+            # Room for a sum of classes, and for probabilities whose sum is not quite 1.
             slack = 4 * len(classes) * max(certifier.model.features.precision, 2.0**-52)
             lower.append(np.maximum(chosen @ low, 1 - ~chosen @ high) - slack)
             upper.append(np.minimum(chosen @ high, 1 - ~chosen @ low) + slack)

@@ -69,7 +69,7 @@ class Search:
         marginals = self._reason(rows, self._sensors.scores(marked))
         choices, leads = self._choices[:, rows], np.empty((len(self._choices), len(rows)))
         for at, decision in enumerate(self._judge.decisions):
-            values = marginals[self._judge.line_of[list(decision.columns)]]
+            values = marginals[self._judge.position_of[list(decision.columns)]]
             if len(values) == 1:
                 leads[at] = (values[0] - self._judge.threshold) * (1 - 2 * choices[at])
             else:
