@@ -11,6 +11,7 @@ from harness import command, duration, seconds, table, timed
 from sklearn.linear_model import LogisticRegression
 
 import unswayed
+from speed.klay_peer import KlayMarginals
 from speed.peers import likelihoods
 from speed.workloads import (
     CLASSES,
@@ -99,7 +100,7 @@ def _table_lines(data, folder):
     certify, shift = partial(reasoner.certify, threat=SHIFT), ("--logit-shift", SHIFT.amount)
     yield python("Marginals", reasoner.marginals)
     yield shell("infer")
-    klay = _catalogue_in_klay(data.klay, reasoner, array(1_000))
+    klay = _catalogue_in_klay(reasoner, array(1_000))
     yield python("", klay, lambda size: klay.layout(array(size)), "Peer: KLay", sample=1_000)
     yield python("Most probable world", reasoner.most_probable)
     yield shell("infer", "--most-probable")
@@ -133,7 +134,7 @@ def _table_lines(data, folder):
     )
 
 
-def _catalogue_in_klay(klay, reasoner, scores):
+def _catalogue_in_klay(reasoner, scores):
     """KLay gets the classes as one variable, which is its smallest circuit."""
     traits = reasoner.model.rules[1:]
     owner = np.arange(len(traits)) // (len(traits) // CLASSES)
@@ -141,7 +142,7 @@ def _catalogue_in_klay(klay, reasoner, scores):
         ((0, 1 + trait), np.exp(rule.weight * np.c_[np.ones(CLASSES), np.arange(CLASSES) == owner[trait]]))
         for trait, rule in enumerate(traits)
     ]
-    marginals, _ = klay.klay_marginals([CLASSES, *[2] * len(traits)], factors)
+    marginals = KlayMarginals([CLASSES, *[2] * len(traits)], factors)
     marginals.layout = lambda p: np.c_[p[:, :CLASSES] / (1 - p[:, :CLASSES]), likelihoods(p[:, CLASSES:])]
     expected = marginals(marginals.layout(scores))[:, :CLASSES]
     np.testing.assert_allclose(reasoner.marginals(scores)[:, :CLASSES], expected, atol=1e-9)

@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from functools import cache, partial
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,9 +12,10 @@ from harness import duration, figure, seconds, table
 
 import unswayed
 from speed import peers
+from speed.klay_peer import KlayMarginals
+from speed.rule_models import MODELS, rule_model
 from speed.workloads import SEED, catalogue_rows, catalogue_rules, compiled, uniform_scores
 
-MODELS = ["dog", "tax25", "tax1000", "guard36", "grid10"]
 NETWORKS = ["alarm", "insurance", "hepar2", "win95pts"]
 UNTUNED = ["guard36, redrawn", "child", "hailfinder"]
 BATCHES = [1024, 8192, 65536]
@@ -33,24 +34,23 @@ class Case(NamedTuple):
 
 
 @cache
-def case(data, name):
+def case(name):
     model, _, redrawn = name.partition(", ")
-    return (
-        _rule_case(data.klay, model, SEED if redrawn else 0) if model in MODELS else _network_case(data, name)
-    )
+    if model in MODELS:
+        return _rule_case(rule_model(model, SEED if redrawn else 0))
+    return _network_case(name)
 
 
-def _rule_case(klay, name, seed):
-    atoms, rules = klay.benchmark_rules(name, seed)
-    scores = uniform_scores([f"x{atom}" for atom in range(atoms)], BATCHES[-2 if atoms > 100 else -1])
-    peer = [2] * atoms, klay.as_factors(rules), peers.likelihoods(scores.to_numpy()[:_PEER_ROWS])
+def _rule_case(model):
+    scores = uniform_scores(model.names, BATCHES[-2 if model.atoms > 100 else -1])
+    peer = [2] * model.atoms, model.factors, peers.likelihoods(scores.to_numpy()[:_PEER_ROWS])
     states = {name: 2 * atom + 1 for atom, name in enumerate(scores)}
-    return Case(compiled(klay.as_mln(rules)), scores, peer, states)
+    return Case(compiled(model.text), scores, peer, states)
 
 
-def _network_case(data, name):
+def _network_case(name):
     """Soft evidence on every leaf."""
-    reasoner = unswayed.load(data / f"networks/bif/{name}.bif", threads=1)
+    reasoner = unswayed.load(peers.bnlearn(name), threads=1)
     model = reasoner.model
     parents = {variable for factor in model.tables for variable in factor.scope[:-1]}
     scores = uniform_scores(
@@ -62,28 +62,23 @@ def _network_case(data, name):
     return Case(reasoner, scores, peer, {name: state for state, name in enumerate(model.columns)})
 
 
-def _seconds_a_row(ours):
-    return min(seconds(ours.reasoner.marginals, frame) / len(frame) for frame in ours.batches())
+def _seconds_a_row(ours, kind=pd.DataFrame):
+    """At the best batch size."""
+    return min(seconds(ours.reasoner.marginals, kind(frame)) / len(frame) for frame in ours.batches())
 
 
 def klay(data):
-    def best_rate(ours, kind):
-        """At the best batch size, and by KLay's clock, which takes a mean and not the best spell."""
-        calls = [(partial(ours.reasoner.marginals, kind(frame)), len(frame)) for frame in ours.batches()]
-        return max(data.klay.rows_per_second(*call, 0.2) for call in calls)
-
     def rows(names, group):
         ratios = []
         for name in names:
-            ours = case(data, name)
-            cards, factors, likelihoods = ours.peer
-            expected = data.klay.klay_marginals(cards, factors)[0](likelihoods[:4])[
-                :, [*ours.states.values()]
-            ]
+            ours = case(name)
+            sizes, factors, likelihoods = ours.peer
+            peer = KlayMarginals(sizes, factors)
+            expected = peer(likelihoods[:4])[:, [*ours.states.values()]]
             found = ours.reasoner.marginals(ours.scores.head(4))[list(ours.states)]
             np.testing.assert_allclose(found, expected, atol=1e-9)
-            theirs = data.klay.best_klay_rate(*ours.peer)
-            rates = [best_rate(ours, kind) for kind in (pd.DataFrame, pl.from_pandas)]
+            theirs = peer.best_rate(likelihoods)
+            rates = [1 / _seconds_a_row(ours, kind) for kind in (pd.DataFrame, pl.from_pandas)]
             ratios.append([rate / theirs for rate in rates])
             yield name, *map(figure, (theirs, rates[0], *ratios[-1]))
         means = (statistics.geometric_mean(kind) for kind in zip(*ratios, strict=True))
@@ -99,7 +94,7 @@ def network_tools(data):
     from pgmpy.inference import VariableElimination
 
     def row(name):
-        path, ours = data / f"networks/bif/{name}.bif", case(data, name)
+        path, ours = peers.bnlearn(name), case(name)
         variables, few = [variable.name for variable in ours.reasoner.model.variables], ours.scores.head(2)
         pyagrum = peers.pyagrum_marginals(path, variables, few)
         expected = np.concatenate([posterior.toarray() for posterior in pyagrum()])
@@ -118,10 +113,10 @@ def network_tools(data):
 
 def one_row(data):
     def row(name, seed):
-        ours = case(data, name)
+        ours = case(name)
         scores, marginals = ours.scores.iloc[0].to_dict(), ours.reasoner.marginals
         array = np.array([*scores.values()])
-        pysdd = peers.pysdd_marginals(data.klay, *data.klay.benchmark_rules("guard36", seed))
+        pysdd = peers.pysdd_marginals(rule_model("guard36", seed))
         np.testing.assert_allclose([marginals(scores)[atom] for atom in scores], pysdd(array), atol=1e-9)
         own, theirs = seconds(marginals, scores), seconds(pysdd, array)
         return name, duration(own), duration(theirs), f"{own / theirs:.2f}"
@@ -136,7 +131,7 @@ def limits(data):
     bandwidth = 2 * source.nbytes / seconds(np.copyto, np.empty_like(source), source)
 
     def row(name):
-        ours = case(data, name)
+        ours = case(name)
         cost, size = ours.reasoner.engine.cost, 8 * (ours.scores.shape[1] + len(ours.reasoner.columns))
         floor, limit = max((cost / multiply_adds, "arithmetic"), (size / bandwidth, "memory"))
         spent = _seconds_a_row(ours)
@@ -162,7 +157,7 @@ def two_cores(data):
 
     def rows():
         for name in [*MODELS, "insurance", "hailfinder"]:
-            ours = case(data, name)
+            ours = case(name)
             size = int(5e8 / (ours.reasoner.engine.cost + 20 * ours.scores.shape[1]))
             yield row(name, ours.reasoner.model, uniform_scores(ours.scores.columns, size), "marginals")
         model = unswayed.parse_rules(catalogue_rules())

@@ -5,7 +5,7 @@ from estimates import grid
 from harness import duration, figure, seconds, table, timed
 
 import unswayed
-from speed.peers import pgmpy_model
+from speed.peers import bnlearn, pgmpy_model
 from speed.workloads import SEED, uniform_scores
 
 ONTOLOGY = "pipelines/rules_only/gene_ontology.mln"
@@ -14,7 +14,7 @@ TRANSITIVITY = "p = {1, ..., 40}\nF(p, p)\n2 F(x, y) ^ F(y, z) => F(x, z)"
 
 def reading(data):
     def network(name):
-        path = data / f"networks/bif/{name}.bif"
+        path = bnlearn(name)
         own, peer = seconds(unswayed.read_model, path), timed(pgmpy_model, path)[1]
         return name, duration(own), duration(peer), figure(peer / own)
 
@@ -25,7 +25,7 @@ def reading(data):
             duration(seconds(unswayed.parse_rules, text, tries=1)),
         )
 
-    pgmpy_model(data / "networks/bif/cancer.bif")
+    pgmpy_model(bnlearn("cancer"))
     texts = {"Gene Ontology": (data / ONTOLOGY).read_text(), "Transitivity over 40 constants": TRANSITIVITY}
     return table(
         ["Network", "Reading", "pgmpy", "Times pgmpy"],

@@ -8,7 +8,9 @@ from harness import figure, seconds, table
 from smoothing import KINDS
 from torch import nn
 
+from speed.klay_peer import KlayMarginals
 from speed.peers import likelihoods
+from speed.rule_models import rule_model
 from speed.workloads import SEED, compiled, uniform_scores
 from unswayed import Pipeline, Sensor, Smoothed, parse_rules
 from unswayed.nn import ReasoningLayer, ReasoningLoss
@@ -21,11 +23,12 @@ def layer(data):
         return torch.autograd.grad(module(tensor), tensor, weights)
 
     def rows(name):
-        atoms, rules = data.klay.benchmark_rules(name, SEED)
-        reasoner, names = compiled(data.klay.as_mln(rules)), [f"x{atom}" for atom in range(atoms)]
+        model = rule_model(name, SEED)
+        reasoner = compiled(model.text)
+        names = model.names
         plain = ReasoningLayer(reasoner, inputs=names, query=names)
         modules = plain, ReasoningLayer(reasoner, logits=True), ReasoningLoss(reasoner, reduction="none")
-        klay, _ = data.klay.klay_marginals([2] * atoms, data.klay.as_factors(rules))
+        klay = KlayMarginals([2] * model.atoms, model.factors)
         for batch in (1, 32, 1024, 8192):
             scores = np.ascontiguousarray(uniform_scores(names, batch))
             tensor, leaves = torch.tensor(scores, requires_grad=True), likelihoods(scores)

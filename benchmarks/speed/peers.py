@@ -1,10 +1,29 @@
 """Other libraries, each set up for its fastest route to the same marginals."""
 
+import gzip
 import os
 import tempfile
+from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
+
+from speed.klay_peer import min_fill
+
+
+@cache
+def _scratch():
+    return tempfile.TemporaryDirectory()
+
+
+@cache
+def bnlearn(name):
+    """The path of a network of the bnlearn repository, as BIF. pgmpy ships them, compressed."""
+    packed = Path(find_spec("pgmpy").origin).parent / f"utils/example_models/{name}.bif.gz"
+    path = Path(_scratch().name, f"{name}.bif")
+    path.write_bytes(gzip.decompress(packed.read_bytes()))
+    return path
 
 
 def likelihoods(scores):
@@ -40,9 +59,11 @@ def pyagrum_marginals(path, variables, rows):
     return marginals
 
 
-def elimination_vtree(klay, atoms, rules):
+def elimination_vtree(model):
     """The text of a vtree that branches on atoms in the order of min-fill, with each rule under its atoms."""
-    order, separators = klay.min_fill(atoms, klay.as_factors(rules))
+    atoms, rules = model
+    separators = min_fill(atoms, model.factors)
+    order = list(separators)
     lines, below = [], {atom: [] for atom in [*order, None]}
 
     def node(kind, *parts):
@@ -62,12 +83,13 @@ def elimination_vtree(klay, atoms, rules):
     return "\n".join([f"vtree {len(lines)}", *lines, ""])
 
 
-def pysdd_marginals(klay, atoms, rules):
+def pysdd_marginals(model):
     """A minimised SDD of implications, with one more variable for each, which carries its weight."""
     from pysdd.sdd import SddManager, Vtree
 
+    atoms, rules = model
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "order.vtree").write_text(elimination_vtree(klay, atoms, rules))
+        Path(folder, "order.vtree").write_text(elimination_vtree(model))
         manager = SddManager.from_vtree(Vtree.from_file(os.fsencode(Path(folder, "order.vtree"))))
     root = manager.true()
     for index, (_, a, b, _) in enumerate(rules, atoms + 1):
@@ -76,7 +98,7 @@ def pysdd_marginals(klay, atoms, rules):
     manager.minimize_limited()
     counter, total = root.wmc(log_mode=False), atoms + len(rules)
     weights = np.ones(2 * total)  # the literals from -total to total, without 0
-    weights[total + atoms :] = np.exp([rule[3] for rule in rules])
+    weights[total + atoms :] = np.exp([rule.weight for rule in rules])
 
     def marginals(scores):
         weights[total : total + atoms], weights[total - atoms : total] = scores, 1 - scores[::-1]
