@@ -1,3 +1,4 @@
+import itertools
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -9,7 +10,7 @@ from scipy.special import expit, logit
 from tests.enumeration import Enumeration, booleans, implies, random_model
 from unswayed.engine import Engine, Status
 from unswayed.errors import ModelError, TooLargeError
-from unswayed.model import Model, Rule, Source, Trust
+from unswayed.model import Model, Rule, Source, Table, Trust, Variable
 from unswayed.model.formulas import And, Atom, Iff, Not, OneOf, Or
 
 
@@ -190,3 +191,31 @@ def test_a_contradiction_names_only_the_rules_in_conflict():
 def test_a_wide_model_is_refused_with_its_width():
     with pytest.raises(TooLargeError, match=r"width \d\d"):
         Engine(grid(40, np.random.default_rng(8)))
+
+
+def test_a_model_with_more_cases_than_a_float_holds_is_refused():
+    """Each of the 150 cliques needs several variables fixed, and their joint states multiply."""
+    pairs = list(itertools.combinations(range(6), 2))
+    values = np.random.default_rng(10).random((16, 16))
+    tables = tuple(Table((first + a, first + b), values) for first in range(0, 900, 6) for a, b in pairs)
+    variables = tuple(Variable(f"v{index}", tuple("abcdefghijklmnop")) for index in range(900))
+    with pytest.raises(TooLargeError, match="too wide"):
+        Engine(Model(variables, tables=tables))
+
+
+def test_a_table_with_more_states_than_its_codes_can_number_is_refused():
+    values = np.zeros((300, 300))
+    values[:2, :2] = [[1, 2], [3, 4]]
+    variables = tuple(Variable(f"v{index}", tuple(map(str, range(300)))) for index in range(8))
+    tables = tuple(Table(pair, values) for pair in itertools.combinations(range(8), 2))
+    with pytest.raises(TooLargeError, match="too wide"):
+        Engine(Model(variables, tables=tables))
+
+
+def test_extreme_table_entries_match_enumeration():
+    rng = np.random.default_rng(11)
+    entries = [5e-324, 1e-300, 1e-150, 1.0, 3.0, 1e150, 1.7e308]
+    for _ in range(20):
+        scopes = [tuple(map(int, rng.choice(6, 2, replace=False))) for _ in range(12)]
+        tables = tuple(Table(scope, rng.choice(entries, (2, 2))) for scope in scopes)
+        check(Model(booleans(6), tables=tables), rng, rows=8)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from tests.enumeration import Enumeration, booleans, implies, random_model
 from unswayed.engine import Engine, Status
@@ -13,6 +14,7 @@ from unswayed.model import Model, Rule, Trust, parse_rules, read_model
 from unswayed.model.formulas import Atom, Iff, OneOf, Or
 
 T_95 = 2.131  # for the mean of 16 chains
+FALSE_ALARM = 1e-4  # the chance that true standard errors fail a test of the largest distance
 
 
 def grid(height, width, rng, strength=1.5):
@@ -33,10 +35,16 @@ def compare(model, scores, **options):
     return np.abs(found.marginals - exact.marginals), found
 
 
+def assert_no_outlier(distances, found):
+    """Errors are estimated from 16 chains, so distances follow Student's t, and there are many of them."""
+    most = stats.t.isf(FALSE_ALARM / (2 * distances.size), kernels.CHAINS - 1)
+    assert (distances <= most * found.errors + 1e-9).all()
+
+
 def assert_sampled_well(distances, found):
     assert found.errors.max() > 0
     assert (found.r_hat < CONVERGED_BELOW).all()
-    assert (distances <= 6 * found.errors + 1e-9).all()
+    assert_no_outlier(distances, found)
     assert (distances <= T_95 * found.errors + 1e-9).mean() > 0.9
 
 
@@ -84,7 +92,7 @@ def test_errors_on_a_grid_are_neither_too_small_nor_too_large():
     rng = np.random.default_rng(1)
     distances, found = compare(grid(20, 8, rng), rng.random((160, 10)), table_size=2)
     assert_sampled_well(distances, found)
-    assert np.sqrt(np.mean((distances / found.errors) ** 2)) > 0.5
+    assert 0.8 < np.sqrt(np.mean((distances / found.errors) ** 2)) < 1.15
 
 
 def test_equivalences_groups_and_wide_clauses_across_a_grid():
@@ -149,6 +157,17 @@ def test_a_row_depends_on_the_seed_and_on_no_other_row():
     alone = sampler.run(scores[::-1, :1], columns[::-1], columns).marginals
     assert together[:, 0].tolist() == together[:, 2].tolist() == alone[:, 0].tolist()
     assert (Sampler(model, Sampling(seed=1)).run(scores, columns, columns).marginals != together).any()
+
+
+def test_the_draws_do_not_depend_on_how_a_processor_rounds_logarithms(monkeypatch):
+    rng = np.random.default_rng(6)
+    sampler = Sampler(grid(8, 8, rng), table_size=2)
+    scores = rng.random((64, 3))
+    columns = np.arange(64)
+    before = sampler.run(scores, columns, columns).marginals
+    log = np.log
+    monkeypatch.setattr(np, "log", lambda values: np.nextafter(log(values), 0))
+    np.testing.assert_allclose(sampler.run(scores, columns, columns).marginals, before, atol=1e-12)
 
 
 @pytest.mark.parametrize("seed", [0, 7])

@@ -96,7 +96,18 @@ def test_files_as_people_save_them(read, resave):
         (".bif", "discrete[2]", "continuous", "must be discrete"),
         (".bif", "variable wet", "variable rain", "declared twice"),
         (".bif", "( rain ) { table", "( rain | wet ) { default", "form a cycle"),
-        (".bif", "probability ( rain ) { table 0.8, 0.2; }", "", "'rain' has no probabilities"),
+        (".bif", "probability ( rain ) { table 0.8, 0.2; }", "", "no table for 'rain'"),
+        (".bif", "0.2, 0.8;", "0, 0;", "the row (no, >=7.5) of the table of 'wet' adds up to 0,"),
+        (".bif", "0.2, 0.8;", "0.2, 0.785;", "adds up to 0.985"),
+        (".bif", "0.2, 0.8;", "1e308, 1e308;", "adds up to inf"),
+        (".bif", "variable wet", "variable x { type discrete [1] {a}; } variable wet", "no table for 'x'"),
+        (".xml", "0.8 0.2", "0 0", "the table of 'rain' adds up to 0,"),
+        (".xml", "0.3 0.7", "0 0", "the row (no, very clear)"),
+        (".xml", "</NETWORK>", "<VARIABLE><NAME>x</NAME><VALUE>a</VALUE></VARIABLE></NETWORK>", "no table"),
+        (".uai", "0.1 0.9 0.2 0.8", "0.9 0.3 0.1 0.7", "pgmpy's writer"),
+        (".uai", "0.1 0.9", "0.1 0.5", "adds up to 0.6"),
+        (".uai", "3\n2 3 2", "4\n2 3 2 2", "no table for '3'"),
+        (".uai", "3 0 1 2", "3 2 1 0", "'0' has two tables"),
         (".bif", ROWS, "", "found the end of the file"),
         (".bif", BIF, "", "no variables"),
         (".xml", "0.8 0.2", "0.8", "line 8: this holds 1 numbers and needs 2"),
@@ -109,7 +120,7 @@ def test_files_as_people_save_them(read, resave):
         (".uai", "0.3 0.2\n", "0.3", "cut short"),
         (".uai", "0.3 0.2\n", "0.3 0.2 7", "'7' follows the last table"),
     ],
-    ids=range(26),
+    ids=range(37),
 )
 def test_faults_are_named(read, suffix, old, new, words):
     content = {".bif": BIF, ".xml": XMLBIF, ".uai": UAI}[suffix]
@@ -133,12 +144,65 @@ def test_faulty_evidence_is_named(read, evidence, words):
         read(".uai", UAI, evidence)
 
 
-def test_rows_without_probabilities_are_reported(read, caplog):
-    read(".bif", BIF.replace("0.2, 0.8;", "0, 0;"))
-    assert "all zero in the tables of 'wet'" in caplog.text
-    model = read(".bif", BIF + "variable spare { type discrete [2] {a, b}; }")
-    assert "no probabilities for 'spare'" in caplog.text
-    assert marginals(model)["spare=a"] == pytest.approx(0.5)
+def test_a_rounded_row_is_no_evidence_on_its_parent(read):
+    for suffix, content, column in [
+        (".bif", BIF, "rain=no"),
+        (".xml", XMLBIF, "rain=no"),
+        (".uai", UAI, "0=0"),
+    ]:
+        rounded = re.sub(r"0.1,? 0.9", "0.13 0.88", content)
+        assert rounded != content
+        assert marginals(read(suffix, rounded))[column] == pytest.approx(0.8, abs=1e-12)
+
+
+def test_a_uai_network_with_states_cut_out_holds_its_evidence(read):
+    model = read(".uai", "BAYES 2 2 1 2 1 0 2 0 1  2 0.5 0.5  2 0.1 0.3")
+    assert marginals(model)["0=1"] == pytest.approx(0.75)
+
+
+def test_a_uai_table_is_read_by_the_specification_whoever_wrote_it(read):
+    """pyAgrum writes the first parent fastest, and such rows add up just as well."""
+    model = read(".uai", "BAYES 3 2 2 2 3 1 0 1 1 3 0 1 2  2 0 1  2 1 0  8 1 0 .9 .1 .6 .4 .5 .5")
+    assert marginals(model)["2=1"] == pytest.approx(0.4)
+
+
+NOISY_MAX = """
+variable flu { type discrete [3] {none, mild, bad}; }
+variable cold { type discrete [2] {no, yes}; }
+variable fever { type discrete [3] {none, low, high}; }
+probability (flu) { table 0.5, 0.3, 0.2; }
+probability (cold) { table 0.6, 0.4; }
+probability (fever | flu, cold) {
+  property function max;
+  (none, no) 1, 0, 0; (mild, no) 0.5, 0.4, 0.1; (bad, no) 0.1, 0.3, 0.6; (none, yes) 0.7, 0.2, 0.1;
+}
+"""
+
+
+def test_a_noisy_max_child_takes_the_highest_effect_of_its_causes(read):
+    from_flu = np.array([[1, 0, 0], [0.5, 0.4, 0.1], [0.1, 0.3, 0.6]])
+    from_cold = np.array([[1, 0, 0], [0.7, 0.2, 0.1]])
+    expected = np.zeros((3, 2, 3))
+    for flu, cold, first, second in np.ndindex(3, 2, 3, 3):
+        expected[flu, cold, max(first, second)] += from_flu[flu, first] * from_cold[cold, second]
+    model = read(".bif", NOISY_MAX)
+    np.testing.assert_allclose(model.tables[-1].values, expected, atol=1e-15)
+    assert marginals(model)["cold=yes"] == pytest.approx(0.4)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("1, 0, 0", "0.9, 0.1, 0", "has a leak"),
+        ("(bad, no)", "(bad, yes)", "the row (bad, no)"),
+        ("(none, no)", "default", "no clear meaning"),
+        ("0.7, 0.2", "0.5, 0.2", "adds up to 0.8"),
+        ("function max", "function plus", "lacks the row (mild, yes)"),
+    ],
+)
+def test_an_unclear_noisy_max_table_is_refused(read, old, new, words):
+    with pytest.raises(ModelError, match=re.escape(words)):
+        read(".bif", NOISY_MAX.replace(old, new))
 
 
 @pytest.mark.parametrize(

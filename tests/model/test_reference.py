@@ -25,8 +25,8 @@ UAI = {
     "Segmentation": [11, 12, 13, 14],
 }
 FOR_AGRUM = [
-    *(f"xmlbif/{name}.bifxml" for name in ("Water", "alarm", "carpo", "dog", "hailfinder", "insurance")),
-    *(f"bif/dialects/agrum_{name}.bif" for name in ("alarm", "asia", "carpo", "hailfinder", "insurance")),
+    *(f"xmlbif/{name}.bifxml" for name in ("Water", "alarm", "dog", "hailfinder", "insurance")),
+    *(f"bif/dialects/agrum_{name}.bif" for name in ("alarm", "asia", "hailfinder", "insurance")),
 ]
 
 
@@ -107,10 +107,18 @@ def test_agreement_with_pyagrum(data, name):
     assert copy.variables == model.variables
     inference = gum.LazyPropagation(network)
     inference.makeInference()
-    answered = [it for it in model.variables if network.cpt(it.name).sum() > 0]  # carpo has one with no table
-    posteriors = {it.name: inference.posterior(it.name).tolist() for it in answered}
-    expected = by_column(posteriors, {it.name: it.states for it in answered})
+    posteriors = {it.name: inference.posterior(it.name).tolist() for it in model.variables}
+    expected = by_column(posteriors, {it.name: it.states for it in model.variables})
     assert_matches(answer(Engine(model))[0], expected, 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [("bif/dialects/agrum_carpo.bif", "has a leak"), ("xmlbif/carpo.bifxml", "adds up to 0")],
+)
+def test_a_public_network_with_incomplete_tables_is_refused(data, name, words):
+    with pytest.raises(ModelError, match=words):
+        read_model(data / "networks" / name)
 
 
 def test_impossible_evidence_in_asia(data):

@@ -55,8 +55,21 @@ def find_order(graph: FactorGraph) -> Order | None:
     return best
 
 
-def choose_cutset(order: Order, sizes: Sequence[int], *, must_fit: float, should_fit: float) -> list[int]:
-    """Sites to condition on, until `must_fit` entries are left; on to `should_fit` while that is cheap."""
+def choose_cutset(
+    order: Order, sizes: Sequence[int], *, must_fit: float, should_fit: float, most_cases: int
+) -> list[int] | None:
+    """Choose variables to condition on.
+
+    Args:
+        order: The elimination order whose tables are too large.
+        sizes: The number of possible states of each variable.
+        must_fit: The most entries that may be left in the tables.
+        should_fit: A smaller number of entries, which is aimed for while that adds little work.
+        most_cases: The most joint states that the chosen variables may have.
+
+    Returns:
+        The variables, or None if they would have too many joint states.
+    """
     cliques = [{site, *separator} for site, separator in order.separators.items()]
     entries = [float(math.prod(sizes[site] for site in clique)) for clique in cliques]
     cutset: list[int] = []
@@ -77,6 +90,8 @@ def choose_cutset(order: Order, sizes: Sequence[int], *, must_fit: float, should
         if total <= must_fit and growth[chosen] > 1.3:
             break
         cutset.append(chosen)
+        if math.prod(sizes[site] for site in cutset) > most_cases:
+            return None
         for index, clique in enumerate(cliques):
             if chosen in clique:
                 clique.remove(chosen)

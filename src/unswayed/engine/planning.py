@@ -18,6 +18,10 @@ from unswayed.model import Model, Rule, Table
 MAX_ENTRIES = 1 << 22  # in the tables of one circuit; wider models are conditioned
 MAX_CONDITIONED_ENTRIES = 1 << 35  # over all cases: about a minute a row
 _MOST_RULES_NAMED = 12
+_UNLIMITED = 1 << 62
+_ENTRIES_A_VARIABLE = 64  # which any model may use beyond the limit
+_SMALL_PART = 4  # conditioning first tries to get this many times below the limit,
+_IDEAL_PART = 64  # and goes on to this many while that is cheap
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +40,8 @@ def make_plan(model: Model, max_entries: int) -> Plan:
         return _plan(model, max_entries)
     except ContradictionError:
         culprits = _conflict(model, max_entries)
+    except OutOfEntriesError:
+        raise _too_wide("joins more states in one table than can be numbered") from None
     lines = list(dict.fromkeys(str(factor.source or "a factor made in Python") for factor in culprits))
     shown = "".join(f"\n  {line}" for line in lines[:_MOST_RULES_NAMED])
     more = f"\n  and {len(lines) - _MOST_RULES_NAMED} more" if len(lines) > _MOST_RULES_NAMED else ""
@@ -49,26 +55,41 @@ def _plan(model: Model, max_entries: int) -> Plan:
     graph = lower(model, exclusive_groups(model))
     order = find_order(graph)
     if order is None:
-        raise _too_wide(f"more than {WIDEST_SEARCH}", "")
+        raise _too_wide(f"has width more than {WIDEST_SEARCH}, or tables too large to count")
     columns = len(model.columns)
-    max_entries += 64 * len(graph.sites)  # the limit is on width, and not on length
+    max_entries += _ENTRIES_A_VARIABLE * len(graph.sites)  # the limit is on width, and not on length
     if order.entries <= max_entries:
-        return _compile(graph, order, columns, Cutset(), 1 << 62)
+        return _compile(graph, order, columns, Cutset(), _UNLIMITED)
     if any(factor.log_values.min() == -np.inf for factor in graph.factors):
         try:  # hard rules may leave few of those entries possible
             return _compile(graph, order, columns, Cutset(), 2 * max_entries)
         except OutOfEntriesError:
             pass
-    # Small parts compile sooner, but models with many wide places need large ones.
-    for must_fit in (max_entries / 4, max_entries) if order.entries <= MAX_CONDITIONED_ENTRIES else ():
-        fixed = choose_cutset(order, state_counts(graph), must_fit=must_fit, should_fit=max_entries / 64)
-        split, cutset = condition(graph, fixed, columns)
-        narrow = _without(order, fixed, split)
-        if narrow.entries * cutset.cases <= MAX_CONDITIONED_ENTRIES:
-            narrow = min(narrow, find_order(split) or narrow, key=lambda candidate: candidate.entries)
-            plan = _compile(split, narrow, columns + len(cutset.place), cutset, 1 << 62)
-            return replace(plan, graph=graph, order=order)
-    raise _too_wide(str(order.width), f", so its tables would hold about {order.entries:.0e} entries")
+    if order.entries <= MAX_CONDITIONED_ENTRIES:
+        # Small parts compile sooner, but models with many wide places need large ones.
+        for must_fit in (max_entries / _SMALL_PART, max_entries):
+            if plan := _conditioned(graph, order, columns, must_fit, max_entries / _IDEAL_PART):
+                return plan
+    raise _too_wide(f"has width {order.width}, so its tables would hold about {order.entries:.0e} entries")
+
+
+def _conditioned(
+    graph: FactorGraph, order: Order, columns: int, must_fit: float, should_fit: float
+) -> Plan | None:
+    """A plan that fixes some variables to each joint state in turn, unless that would take too long."""
+    most_cases = MAX_CONDITIONED_ENTRIES // len(graph.sites)  # each case visits every variable
+    fixed = choose_cutset(
+        order, state_counts(graph), must_fit=must_fit, should_fit=should_fit, most_cases=most_cases
+    )
+    if fixed is None:
+        return None
+    split, cutset = condition(graph, fixed, columns)
+    narrow = _without(order, fixed, split)
+    if narrow.entries * cutset.cases > MAX_CONDITIONED_ENTRIES:
+        return None
+    narrow = min(narrow, find_order(split) or narrow, key=lambda candidate: candidate.entries)
+    plan = _compile(split, narrow, columns + len(cutset.place), cutset, _UNLIMITED)
+    return replace(plan, graph=graph, order=order)
 
 
 def _without(order: Order, fixed: list[int], split: FactorGraph) -> Order:
@@ -99,10 +120,10 @@ def _compile(graph: FactorGraph, order: Order, columns: int, cutset: Cutset, max
     return Plan(graph, order, builder.circuit(), nodes[nodes != ONE], cutset, log_scale, rounding)
 
 
-def _too_wide(width: str, consequence: str) -> TooLargeError:
+def _too_wide(finding: str) -> TooLargeError:
     return TooLargeError(
-        f"The model is too wide for exact inference: the best elimination order found has width {width}"
-        f"{consequence}. Give evidence, use fewer constants or rules that link distant atoms, or ask for "
+        f"The model is too wide for exact inference: the best elimination order found {finding}. "
+        "Give evidence, use fewer constants or rules that link distant atoms, or ask for "
         "sampled estimates: `unswayed infer --estimate`, or `unswayed.Estimator` in Python."
     )
 
@@ -117,7 +138,7 @@ def _conflict(model: Model, max_entries: int) -> list[Rule | Table]:
             _plan(Model(model.variables, rules, tables), max_entries)
         except ContradictionError:
             return False
-        except TooLargeError:
+        except (TooLargeError, OutOfEntriesError):
             pass  # not known to conflict, so the set that is named errs on the large side
         return True
 

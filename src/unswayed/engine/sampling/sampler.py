@@ -27,6 +27,7 @@ UNSOLVED = (
 )  # a status: too few possible worlds were found, and the row is not proved impossible
 
 _ENTRIES_AT_ONCE = 1 << 16
+_NO_SCORE = -1.0  # stands for an empty cell in a digest, since NaN has many bit patterns
 _COOLINGS = (8, 32, 128, 512)  # sweeps in each attempt to find possible worlds
 
 
@@ -105,7 +106,11 @@ class Sampler:
 
         def work(first: int, start: int, end: int) -> None:
             for row in range(first + start, first + end):
-                found = Status.INVALID if outside[:, row].any() else self._start(odds[:, row], given)
+                found = (
+                    Status.INVALID
+                    if outside[:, row].any()
+                    else self._start(odds[:, row], given, self._generator(scores[:, row], given))
+                )
                 if isinstance(found, int):
                     estimate.status[row] = found
                     continue
@@ -131,7 +136,14 @@ class Sampler:
         claims[slots[certain]] -= 1
         return np.where(claims > 0, -np.inf, unary)
 
-    def _start(self, odds: Floats, given: Ints) -> Chains | int:
+    def _generator(self, scores: Floats, given: Ints) -> np.random.Generator:
+        """A row's own random numbers. They come from its raw scores, as logarithms vary by processor."""
+        by_column = np.full(len(self.model.columns), _NO_SCORE, "<f8")
+        by_column[given] = np.nan_to_num(scores, nan=_NO_SCORE) + 0.0  # which makes -0.0 into 0.0
+        digest = int.from_bytes(hashlib.sha256(by_column.tobytes()).digest())
+        return np.random.default_rng([self.sampling.seed, digest])
+
+    def _start(self, odds: Floats, given: Ints, rng: np.random.Generator) -> Chains | int:
         """Chains in possible worlds that were found independently, or else the row's status."""
         unary = self._log_likelihoods(odds, given)
         tops = np.maximum.reduceat(unary, self._plan.slots[:-1])
@@ -140,10 +152,7 @@ class Sampler:
         unary -= tops[self._site_of]
         possible_states = np.add.reduceat(unary > -np.inf, self._plan.slots[:-1], dtype=np.int64)
         exact = self._exact | (unary == -np.inf) | (possible_states == 1)[self._site_of]
-        digest = int.from_bytes(hashlib.sha256(unary.tobytes()).digest())
-        chains = Chains(
-            self._plan, self._values, unary, exact, np.random.default_rng([self.sampling.seed, digest])
-        )
+        chains = Chains(self._plan, self._values, unary, exact, rng)
         worlds = chains.states[:, :0]
         for sweeps in _COOLINGS:
             found = chains.cool(sweeps)

@@ -1,19 +1,20 @@
 """The Bayesian Interchange Format, as bnlearn, pgmpy, aGrUM and JavaBayes write it."""
 
-import math
 import re
 from collections.abc import Iterator
 
 import numpy as np
 
-from unswayed.arrays import Floats
-from unswayed.model.core import Model
-from unswayed.model.formats.network import Network, shaped
+from unswayed.arrays import Bools, Floats
+from unswayed.errors import ModelError
+from unswayed.model.core import Model, Table, Variable
+from unswayed.model.formats.network import NetworkBuilder, conditional, row_name, shaped
 from unswayed.model.text import Text, numbers, shown
 from unswayed.names import listing
 
 
 def _inside(excluded: str) -> str:
+    """A group of quoted strings and of any characters but these. It never backtracks."""
     return rf'((?:"[^"\n]*+"|[^"{excluded}]++)*+)'
 
 
@@ -29,6 +30,7 @@ _STATEMENT = re.compile(
     rf"|(?P<type>type\s++discrete\s*+\[\s*+([0-9]{{1,9}})\s*+\]\s*+\{{{_inside('{};')}\}})|{_PROPERTY})",
     re.IGNORECASE,
 )
+_NOISY_MAX = re.compile(r'property[\s"]++function[\s=:]++max\b', re.IGNORECASE)
 _WORD = re.compile(r'"([^"]*+)"|([^\s,"]++)')
 _EXPECTED = {
     "network": "`property ...;` or `}`",
@@ -55,6 +57,7 @@ def _names(written: str, count: int | None = None) -> list[str]:
 
 
 def _blocks(text: Text) -> Iterator[tuple[re.Match[str], list[re.Match[str]]]]:
+    """The heading of each block, with the statements between its braces."""
     code = text.code().rstrip()
 
     def unexpected(position: int, expected: str) -> Exception:
@@ -66,7 +69,9 @@ def _blocks(text: Text) -> Iterator[tuple[re.Match[str], list[re.Match[str]]]]:
     while position < len(code):
         if not (heading := _HEADING.match(code, position)):
             raise unexpected(position, "`network NAME {`, `variable NAME {` or `probability ( NAME ) {`")
-        block, position, body = str(heading.lastgroup), heading.end(), []
+        block = str(heading.lastgroup)
+        position = heading.end()
+        body = []
         allowed = ("property", "end", *_ALLOWED[block])
         while True:
             if not (statement := _STATEMENT.match(code, position)) or statement.lastgroup not in allowed:
@@ -78,7 +83,7 @@ def _blocks(text: Text) -> Iterator[tuple[re.Match[str], list[re.Match[str]]]]:
         yield heading, body
 
 
-def _declare(heading: re.Match[str], body: list[re.Match[str]], network: Network, text: Text) -> None:
+def _declare(heading: re.Match[str], body: list[re.Match[str]], network: NetworkBuilder, text: Text) -> None:
     names = _names(_part(heading), 1)
     types = [statement for statement in body if statement.lastgroup == "type"]
     if len(names) != 1 or len(types) != 1:
@@ -93,66 +98,101 @@ def _declare(heading: re.Match[str], body: list[re.Match[str]], network: Network
         network.declare(names[0], states)
 
 
-def _values(
-    heading: re.Match[str], body: list[re.Match[str]], states: list[tuple[str, ...]], text: Text
-) -> Floats:
+def _row(
+    statement: re.Match[str], positions: list[dict[str, int]], size: int
+) -> tuple[tuple[int, ...], list[str]]:
+    """The parents' states that a row names, and its numbers as written."""
+    labels = _names(_part(statement), len(positions))
+    entries = _part(statement, 2).replace(",", " ").split()
+    if len(labels) != len(positions) or len(entries) != size:
+        raise ModelError(f"a row here has {len(positions)} state(s) and {size} number(s). Correct it.")
+    for label, known in zip(labels, positions, strict=True):
+        if label not in known:
+            raise ModelError(f"{shown(label)} is not a state of that parent. Use one of {listing(known)}.")
+    return tuple(map(dict.__getitem__, positions, labels)), entries
+
+
+def _values(heading: re.Match[str], body: list[re.Match[str]], scope: list[Variable], text: Text) -> Floats:
     """The table, with the child on the last axis. Rows are placed by their labels, never by their order."""
-    shape = tuple(map(len, states))
-    positions = [{state: index for index, state in enumerate(names)} for names in states[:-1]]
-    values = np.zeros((math.prod(shape[:-1]), shape[-1]))
-    rows: dict[int, None] = {}
-    words: list[str] = []
-    whole: list[str | None] = []
+    *parents, child = scope
+    positions = [{state: index for index, state in enumerate(parent.states or ())} for parent in parents]
+    values = np.zeros([variable.size for variable in scope])
+    listed = np.zeros(values.shape[:-1], bool)
+    noisy_max = any(_NOISY_MAX.match(statement["property"] or "") for statement in body)
+    fills = [statement for statement in body if statement.lastgroup in ("table", "default")]
+    if len(fills) > 1:
+        raise text.error(_start(fills[1]), "this is a second `table` or `default`. Remove one.")
+    if fills:
+        with text.at(_start(fills[0])):
+            if noisy_max and parents and fills[0]["default"]:
+                raise ModelError("a `default` row has no clear meaning in a noisy-max table. List the rows.")
+            given = numbers(_part(fills[0]).replace(",", " ").split())
+            # In a `table` the child changes slowest, and the last parent fastest.
+            layout = (child.size, *listed.shape) if fills[0]["table"] else (child.size,)
+            values[:] = np.moveaxis(shaped(given, layout), 0, -1)
     for statement in body:
-        if statement.lastgroup == "row":
-            labels = _names(_part(statement), len(positions))
-            entries = _part(statement, 2).replace(",", " ").split()
-            if len(labels) != len(positions) or len(entries) != shape[-1]:
-                message = f"a row here has {len(positions)} state(s) and {shape[-1]} number(s). Correct it."
-                raise text.error(_start(statement), message)
-            row = 0
-            for label, known in zip(labels, positions, strict=True):
-                if label not in known:
-                    message = f"{shown(label)} is not a state of that parent. Use one of {listing(known)}."
-                    raise text.error(_start(statement), message)
-                row = row * len(known) + known[label]
-            if row in rows:
-                raise text.error(_start(statement), "this row is given twice. Remove one.")
-            rows[row] = None
-            words += entries
-        elif statement.lastgroup != "property":
-            if whole:
-                raise text.error(_start(statement), "this is a second `table` or `default`. Remove one.")
-            whole.append(statement.lastgroup)
-            with text.at(_start(statement)):
-                given = numbers(_part(statement).replace(",", " ").split())
-                # In a `table` the child changes slowest, and the last parent fastest.
-                values[:] = shaped(given, (shape[-1], len(values) if whole == ["table"] else 1)).T
+        if statement.lastgroup != "row":
+            continue
+        try:  # and not `text.at`, which would cost more than reading the row
+            row, entries = _row(statement, positions, child.size)
+            if listed[row]:
+                raise ModelError("this row is given twice. Remove one.")
+            values[row] = numbers(entries)
+        except ModelError as cause:
+            raise text.error(_start(statement), str(cause)) from None
+        listed[row] = True
+    if fills or listed.all():
+        return values
     with text.at(_start(heading)):
-        values[list(rows)] = numbers(words).reshape(-1, shape[-1])
-    # A noisy-max table lists only some rows. As in aGrUM, the others are zero; the network warns of that.
-    sparse = any(statement[0].split()[1:2] == ["function"] for statement in body if statement["property"])
-    if not whole and len(rows) < len(values) and not sparse:
-        missing = np.unravel_index(next(row for row in range(len(values)) if row not in rows), shape[:-1])
-        row_name = ", ".join(names[index] for names, index in zip(states, missing, strict=False))
-        raise text.error(
-            _start(heading), f"this table lacks the row ({row_name}). Add it, or a `default` row."
+        if noisy_max:
+            return _noisy_max(values, listed, scope)
+        missing = row_name(parents, np.unravel_index(listed.argmin(), listed.shape))
+        raise ModelError(f"this table lacks the row {missing}. Add it, or a `default` row.")
+
+
+def _noisy_max(values: Floats, listed: Bools, scope: list[Variable]) -> Floats:
+    """The full table of a child that takes the highest state that any one parent causes.
+
+    A first state means "absent". The listed rows are those in which at most one parent is present.
+    """
+    parents = scope[:-1]
+    present = sum(states > 0 for states in np.indices(listed.shape, sparse=True))
+    if (wrong := listed != (present <= 1)).any():
+        row = row_name(parents, np.unravel_index(wrong.argmax(), wrong.shape))
+        raise ModelError(
+            "a noisy-max table lists the rows in which at most one parent is past its first state. "
+            f"Add or remove the row {row}, or list every row."
         )
-    return values.reshape(shape)
+    if values[(0,) * len(parents)][1:].any():
+        raise ModelError(
+            "this noisy-max table has a leak, and BIF does not say whether its other rows include the leak. "
+            "List every row, or make the leak a parent that is always present."
+        )
+    values[~listed, 0] = 1.0  # so that only the listed rows can fail the check
+    at_most = conditional(Table(tuple(range(len(scope))), values), scope).values.cumsum(axis=-1)
+    at_most /= at_most[..., -1:]  # or rounding would grow with each parent
+    # The maximum is at most a state exactly when each cause's own effect is, and causes are independent.
+    product = np.ones_like(values)
+    for axis in range(len(parents)):
+        product *= at_most[tuple(slice(None if other == axis else 1) for other in range(len(parents)))]
+    return np.diff(product, axis=-1, prepend=0.0)
 
 
 def read_bif(text: Text) -> Model:
-    network = Network(text.file)
+    """The Bayesian network that a BIF text describes."""
+    network = NetworkBuilder(text.file)
     definitions = []
     for heading, body in _blocks(text):
         if heading.lastgroup == "variable":
             _declare(heading, body, network, text)
         elif heading.lastgroup == "probability":
             definitions.append((heading, body))
-    line, counted = 1, 0
+    line = 1
+    counted = 0  # lines are counted on from the last table, which keeps reading linear
     for heading, body in definitions:
         start = _start(heading)
-        line, counted = line + text.content.count("\n", counted, start), start
+        line += text.content.count("\n", counted, start)
+        counted = start
         child, bar, parents = _part(heading).partition("|")
         names = _names(child, 1) + _names(parents) if bar else _names(child)
         if not network.knows(names):  # a lone name with spaces in it
@@ -161,7 +201,7 @@ def read_bif(text: Text) -> Model:
             raise text.error(start, "this table names no variable. Name it in the brackets.")
         with text.at(start):
             scope, _ = network.scope([*names[1:], names[0]])
-        values = _values(heading, body, [network.variables[index].states or () for index in scope], text)
+        values = _values(heading, body, [network.variables[index] for index in scope], text)
         with text.at(start):
             network.define(scope, values, line)
     return network.model()

@@ -23,7 +23,8 @@ def _column(written: str, model: Model) -> str:
 
 
 def _named_evidence(text: Text, model: Model) -> list[Rule]:
-    rules, index = [], NameIndex(model.columns)
+    rules = []
+    index = NameIndex(model.columns)
     for number, line in enumerate(text.code().split("\n"), 1):
         if (fact := line.strip()) and not fact.startswith("#"):
             written = _column(fact.removeprefix("!").lstrip(), model)

@@ -1,7 +1,7 @@
 """A Bayesian network as it is read: variables, then one conditional table for each."""
 
-import logging
 import math
+from collections import Counter
 from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
 
@@ -14,22 +14,23 @@ from unswayed.model.core import Model, Role, Source, Table, Variable
 from unswayed.model.text import shown, suggestion, within
 from unswayed.names import listing
 
-_LOG = logging.getLogger("unswayed")
-_TOLERANCE = 0.02  # on the sum of a row: enough for a table rounded to two digits
+_ROUNDING_OF_ENTRY = 0.005  # of a probability that is written with two digits
+_ROUNDING_OF_ROW = 0.02  # however many entries it has
+_NEGLIGIBLE = 1e-4  # a row this close to 1 is used as written, as other solvers use it
 
 
-class Network:
-    """Its errors carry no place; the reader adds that."""
+class NetworkBuilder:
+    """Collects a network's variables and tables. Only `model` names the file; readers place other errors."""
 
     def __init__(self, file: str) -> None:
         self.file = file
         self.variables: list[Variable] = []
         self._indices: dict[str, int] = {}
-        self._tables: dict[int, Table] = {}
+        self._tables: list[Table] = []
         self._entries = 0
-        self._with_empty_rows: list[str] = []
 
     def declare(self, name: str, states: Sequence[str]) -> None:
+        """Add a variable with these states."""
         if name in self._indices:
             raise ModelError(f"{shown(name)} is declared twice. Remove one declaration.")
         variable = Variable(name, tuple(states), Role.OPTIONAL)
@@ -38,70 +39,88 @@ class Network:
         self.variables.append(variable)
 
     def knows(self, names: Sequence[str]) -> bool:
+        """Whether all these variables are declared."""
         return all(name in self._indices for name in names)
 
     def scope(self, names: Sequence[str]) -> tuple[tuple[int, ...], tuple[int, ...]]:
-        """The indices of these variables, and the shape of a table over them."""
+        """The indices of these variables, and the shape of a table over them, which must fit the limits."""
         for name in names:
             if name not in self._indices:
-                raise ModelError(
-                    f"the variable {shown(name)} is not declared.{suggestion(name, self._indices)}"
-                )
+                hint = suggestion(name, self._indices)
+                raise ModelError(f"the variable {shown(name)} is not declared.{hint}")
         scope = tuple(self._indices[name] for name in names)
         return scope, table_shape(scope, self.variables, self._entries)
 
     def define(self, scope: tuple[int, ...], values: Floats, line: int) -> None:
         """Add the table of the scope's last variable, given the others."""
         *parents, child = (self.variables[index].name for index in scope)
-        if scope[-1] in self._tables:
-            raise ModelError(f"{shown(child)} has two tables. Remove one.")
         given = f" | {', '.join(parents)}" if parents else ""
-        table = Table(scope, np.ascontiguousarray(values), Source(self.file, line, f"P({child}{given})"))
-        check_table(table, self.variables)
-        sums = np.minimum(values, 1e6).sum(axis=-1)
-        if (wrong := (abs(sums - 1) > _TOLERANCE) & (sums > 0)).any():
-            raise ModelError(
-                f"a row of the table of {shown(child)} adds up to {sums[wrong][0]:.6g}, not 1. "
-                "Check its numbers and their order."
-            )
-        if parents and not sums.all():
-            self._with_empty_rows.append(child)
+        source = Source(self.file, line, f"P({child}{given})")
+        self._tables.append(conditional(Table(scope, np.ascontiguousarray(values), source), self.variables))
         self._entries += values.size
-        self._tables[scope[-1]] = table
 
     def model(self) -> Model:
-        tables = {child: table for child, table in self._tables.items() if table.values.any()}
-        connected = {index for table in self._tables.values() if table.scope[1:] for index in table.scope}
-        lone = [index for index in range(len(self.variables)) if index not in tables]
+        """The finished network."""
         with within(self.file):
-            for index in lone:
-                if index in connected or not tables:
-                    name = shown(self.variables[index].name)
-                    raise ModelError(
-                        f"{name} has no probabilities. Add its table; the file may be cut short."
-                    )
-            try:
-                TopologicalSorter({child: table.scope[:-1] for child, table in tables.items()}).prepare()
-            except CycleError as cycle:
-                names = listing(self.variables[index].name for index in cycle.args[1][1:])
-                raise ModelError(f"the arcs through {names} form a cycle. Remove one.") from None
-            uniform = [
-                Table((index,), np.full(size := self.variables[index].size, 1 / size)) for index in lone
-            ]
-            model = check_names(Model(tuple(self.variables), tables=(*tables.values(), *uniform)))
-        if lone:
-            names = listing(self.variables[index].name for index in lone)
-            _LOG.warning(f"{self.file}: no probabilities for {names}. Taken as uniform.")
-        if self._with_empty_rows:
-            names = listing(self._with_empty_rows)
-            _LOG.warning(
-                f"{self.file}: rows are missing or all zero in the tables of {names}. "
-                "Those states of the parents count as impossible together. If they are not, fill them in."
-            )
-        return model
+            check_arcs(self.variables, self._tables)
+            return check_names(Model(tuple(self.variables), tables=tuple(self._tables)))
+
+
+def conditional(table: Table, variables: Sequence[Variable], *, may_fall_short: bool = False) -> Table:
+    """Check that each row of a table is a distribution of its last variable.
+
+    Args:
+        table: The table as it was written.
+        variables: All variables of the network.
+        may_fall_short: Whether states were cut out of the network, so that a row may add up to less than 1.
+
+    Returns:
+        The table, with coarsely rounded rows scaled to 1. As written, they would act as evidence on the
+        parents.
+
+    Raises:
+        ModelError: A row misses 1 by more than rounding explains.
+    """
+    check_table(table, variables)
+    *parents, child = (variables[index] for index in table.scope)
+    with np.errstate(over="ignore"):
+        sums = table.values.sum(axis=-1, keepdims=True)
+    misses = sums - 1 if may_fall_short else abs(sums - 1)
+    if misses.max() <= _NEGLIGIBLE:
+        return table
+    if misses.max() > min(child.size * _ROUNDING_OF_ENTRY, _ROUNDING_OF_ROW) + _NEGLIGIBLE:
+        worst = np.unravel_index(misses.argmax(), sums.shape)
+        row = f"the row {row_name(parents, worst[:-1])} of " if parents else ""
+        raise ModelError(
+            f"{row}the table of {shown(child.name)} adds up to {sums[worst]:.6g}, not 1. "
+            "Check its numbers and their order."
+        )
+    return Table(table.scope, table.values / np.where(misses > _NEGLIGIBLE, sums, 1.0), table.source)
+
+
+def check_arcs(variables: Sequence[Variable], tables: Sequence[Table]) -> None:
+    """Refuse a network unless each variable has exactly one table and the arcs form no cycle."""
+    counts = Counter(table.scope[-1] for table in tables)
+    for index, variable in enumerate(variables):
+        if counts[index] > 1:
+            raise ModelError(f"{shown(variable.name)} has two tables. Remove one.")
+    if missing := [variable.name for index, variable in enumerate(variables) if index not in counts]:
+        raise ModelError(f"there is no table for {listing(missing)}. Add it; the file may be cut short.")
+    try:
+        TopologicalSorter({table.scope[-1]: table.scope[:-1] for table in tables}).prepare()
+    except CycleError as cycle:
+        names = listing(variables[index].name for index in cycle.args[1][1:])
+        raise ModelError(f"the arcs through {names} form a cycle. Remove one.") from None
+
+
+def row_name(parents: Sequence[Variable], row: Sequence[int | np.intp]) -> str:
+    """The parents' states in one row of a table, as in `(yes, low)`."""
+    labels = ((parent.states or ())[state] for parent, state in zip(parents, row, strict=True))
+    return f"({', '.join(labels)})"
 
 
 def shaped(values: Floats, shape: tuple[int, ...]) -> Floats:
+    """The numbers as a table of this shape, if there are as many as it needs."""
     if values.size != math.prod(shape):
         raise ModelError(f"this holds {values.size:,} numbers and needs {math.prod(shape):,}. Correct it.")
     return values.reshape(shape)

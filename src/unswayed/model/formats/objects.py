@@ -1,80 +1,96 @@
 """Networks held by pgmpy and pyAgrum. They are read through their own methods, so neither is imported."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from unswayed.arrays import Floats
 from unswayed.errors import ModelError
-from unswayed.model.checks import check_names, check_table, check_variable
-from unswayed.model.core import Model, Role, Table, Variable
-from unswayed.model.formats.network import Network
+from unswayed.model.checks import check_names, check_table
+from unswayed.model.core import Model, Table
+from unswayed.model.formats.network import NetworkBuilder
 from unswayed.model.text import shown, within
 
-_Factor = tuple[Sequence[str], Floats]  # in a conditional table the child comes last
+# The variables of a table, with any child last, and a function that fetches its values. A library may
+# compute a table on demand, so its size is checked before it is fetched.
+_LazyTable = tuple[Sequence[str], Callable[[], Floats]]
 
-
-def _model(origin: str, states: dict[str, list[str]], factors: Iterable[_Factor], *, directed: bool) -> Model:
-    if directed:
-        network = Network(origin)
-        with within(origin):
-            for name, labels in states.items():
-                network.declare(name, labels)
-            for names, values in factors:
-                network.define(network.scope(names)[0], values, 0)
-        return network.model()
-    variables = tuple(Variable(name, tuple(labels), Role.OPTIONAL) for name, labels in states.items())
-    indices = {name: index for index, name in enumerate(states)}
-    tables = tuple(Table(tuple(indices[name] for name in names), values.copy()) for names, values in factors)
-    with within(origin):
-        for variable in variables:
-            check_variable(variable)
-        for table in tables:
-            check_table(table, variables)
-        return check_names(Model(variables, tables=tables))
+_ENTRIES_COMPARED = 16  # between our copy of a table and the library's own lookup
+_PGMPY_REMEDIES = {
+    "DynamicBayesianNetwork": "A dynamic network has no fixed length. Unroll it, as `get_constant_bn` does.",
+    "ClusterGraph": "Pass the network that it was made from.",
+}
 
 
 def from_pgmpy(network: Any) -> Model:
-    """A copy of a discrete Bayesian network, Markov network or factor graph of pgmpy."""
+    """Copy a network of pgmpy.
+
+    Args:
+        network: A discrete Bayesian network, Markov network or factor graph.
+
+    Returns:
+        A model with a column `VAR=state` for each state. States are matched between tables by name.
+
+    Raises:
+        ModelError: The network is dynamic or continuous, or a table is missing, disagrees with the arcs,
+            or does not add up to 1.
+        TooLargeError: The tables pass the limits on a model's size.
+    """
+    for kind in type(network).__mro__:
+        if remedy := _PGMPY_REMEDIES.get(kind.__name__):
+            raise ModelError(f"A {type(network).__name__} is not supported. {remedy}")
     directed = hasattr(network, "get_cpds")
     if not directed and not hasattr(network, "get_factors"):
         raise ModelError(f"A {type(network).__name__} is not a network of pgmpy. Pass one with its tables.")
-    states: dict[str, list[str]] = {}
-    factors: list[_Factor] = []
+    states: dict[Any, list[str]] = {}
+    tables: list[_LazyTable] = []
     for factor in network.get_cpds() if directed else network.get_factors():
         if not hasattr(factor, "cardinality"):
             raise ModelError(f"A {type(factor).__name__} is not supported. Use discrete tables.")
-        names = [str(variable) for variable in factor.variables]
-        values = np.array(factor.values.tolist(), np.float64)  # which is a tensor under the torch backend
-        for axis, variable in enumerate(factor.variables):
-            labels = [str(label) for label in factor.state_names[variable]]
-            if sorted(known := states.setdefault(names[axis], labels)) != sorted(labels):
-                raise ModelError(f"Two tables give {shown(names[axis])} different states. Make them agree.")
-            if known != labels:
-                values = values.take([labels.index(label) for label in known], axis)
-        factors.append(([*names[1:], names[0]], np.moveaxis(values, 0, -1)) if directed else (names, values))
-    nodes = [str(node) for node in network.nodes() if not hasattr(node, "cardinality")]
-    for name in nodes:
-        if name not in states:
-            raise ModelError(f"{shown(name)} has no table, so its states are unknown. Add its table.")
-    return _model(
-        "pgmpy network", {name: states[name] for name in nodes} | states, factors, directed=directed
-    )
+        nodes = list(factor.variables)
+        if directed:
+            child, *parents = nodes
+            if set(parents) != set(network.pred.get(child, ())):
+                raise ModelError(f"The table of {shown(str(child))} and its arcs name different parents.")
+            nodes = [*parents, child]
+        for node in nodes:
+            labels = [str(label) for label in factor.state_names[node]]
+            if sorted(states.setdefault(node, labels)) != sorted(labels):
+                raise ModelError(f"Two tables give {shown(str(node))} different states. Make them agree.")
+        tables.append(([str(node) for node in nodes], partial(_pgmpy_values, factor, nodes, states)))
+    nodes = [node for node in network.nodes() if not hasattr(node, "cardinality")]  # factors are nodes too
+    for node in nodes:
+        if node not in states:
+            raise ModelError(f"{shown(str(node))} has no table, so its states are unknown. Add its table.")
+    variables = [(str(node), states[node]) for node in dict.fromkeys([*nodes, *states])]
+    return _model("pgmpy network", variables, tables, directed=directed)
 
 
 def from_pyagrum(network: Any) -> Model:
-    """A copy of a BayesNet or a MarkovRandomField of pyAgrum."""
+    """Copy a network of pyAgrum.
+
+    Args:
+        network: A `BayesNet` or a `MarkovRandomField`. Noisy, logit and aggregator nodes become full tables.
+
+    Returns:
+        A model with a column `VAR=state` for each state.
+
+    Raises:
+        ModelError: The network is of another kind, or a conditional table does not add up to 1.
+        TooLargeError: The full tables pass the limits on a model's size.
+    """
     directed = hasattr(network, "cpt")
     if hasattr(network, "isDecisionNode") or not (directed or hasattr(network, "factors")):
         raise ModelError(
             f"A {type(network).__name__} is not supported. Pass a BayesNet or a MarkovRandomField."
         )
     nodes = sorted(network.nodes())
-    states = {network.variable(node).name(): list(network.variable(node).labels()) for node in nodes}
+    variables = [(variable.name(), variable.labels()) for variable in map(network.variable, nodes)]
     tensors = map(network.cpt, nodes) if directed else map(network.factor, network.factors())
-    factors = [(tensor.names[::-1], np.array(tensor.toarray(), np.float64)) for tensor in tensors]
-    return _model("pyAgrum network", states, factors, directed=directed)
+    tables = [(tensor.names[::-1], partial(_pyagrum_values, tensor)) for tensor in tensors]
+    return _model("pyAgrum network", variables, tables, directed=directed)
 
 
 def as_model(thing: object) -> Model:
@@ -88,4 +104,49 @@ def as_model(thing: object) -> Model:
         return from_pyagrum(thing)
     raise ModelError(
         f"A {type(thing).__name__} is not a model. Pass a path, a Model, or a network of pgmpy or pyAgrum."
+    )
+
+
+def _pgmpy_values(factor: Any, nodes: list[Any], states: dict[Any, list[str]]) -> Floats:
+    """The factor's values, with its axes in the order of `nodes` and each axis in the order of `states`."""
+    values = np.array(factor.values.tolist(), np.float64)  # which is a tensor under the torch backend
+    if values.shape != tuple(len(states[node]) for node in factor.variables):
+        raise ModelError(f"the table over {shown(str(nodes))} does not fit its states. Make it again.")
+    for axis, node in enumerate(factor.variables):
+        position = {str(label): index for index, label in enumerate(factor.state_names[node])}
+        values = values.take([position[label] for label in states[node]], axis)
+    return values.transpose([factor.variables.index(node) for node in nodes])
+
+
+def _pyagrum_values(tensor: Any) -> Floats:
+    """Noisy and aggregator nodes store no entries, and `toarray` gives stale memory for them."""
+    dense = type(tensor)()
+    for name in tensor.names:
+        dense.add(tensor.variable(name))
+    values = np.array(dense.fillWith(tensor).toarray(), np.float64)
+    for place in np.linspace(0, values.size - 1, min(values.size, _ENTRIES_COMPARED), dtype=int):
+        entry = np.unravel_index(place, values.shape)
+        original = tensor[dict(zip(tensor.names[::-1], map(int, entry), strict=True))]
+        if original != values[entry] and np.isfinite(original):
+            raise ModelError(f"the copy of the table of {shown(tensor.names[0])} differs. Pass a BIF file.")
+    return values
+
+
+def _model(
+    origin: str, variables: list[tuple[str, list[str]]], tables: Iterable[_LazyTable], *, directed: bool
+) -> Model:
+    network = NetworkBuilder(origin)
+    factors = []
+    with within(origin):
+        for name, states in variables:
+            network.declare(name, states)
+        for names, fetch in tables:
+            scope, _ = network.scope(names)
+            if directed:
+                network.define(scope, fetch(), line=0)
+            else:
+                factors.append(Table(scope, fetch()))
+                check_table(factors[-1], network.variables)
+    return (
+        network.model() if directed else check_names(Model(tuple(network.variables), tables=tuple(factors)))
     )

@@ -5,10 +5,11 @@ from xml.parsers import expat
 
 from unswayed.errors import ModelError
 from unswayed.model.core import Model
-from unswayed.model.formats.network import Network, shaped
+from unswayed.model.formats.network import NetworkBuilder, shaped
 from unswayed.model.text import Text, numbers, shown, within
 
 _RECORDS = {"VARIABLE": "VARIABLE", "DEFINITION": "DEFINITION", "PROBABILITY": "DEFINITION"}
+_RECORD_DEPTH = 3  # inside BIF and NETWORK
 
 
 @dataclass
@@ -43,12 +44,12 @@ def _records(text: Text) -> list[_Record]:
         pieces.clear()
         if len(path) == 1 and path[0] != "BIF":
             raise refuse(f"the root element is {shown(tag)}, not BIF. Export the network as XMLBIF.")
-        if len(path) == 3 and path[-1] in _RECORDS:
+        if len(path) == _RECORD_DEPTH and path[-1] in _RECORDS:
             kind = attributes.get("TYPE", attributes.get("type", "nature")).lower()
             records.append(_Record(_RECORDS[path[-1]], parser.CurrentLineNumber + skipped, kind))
 
     def end(_: str) -> None:
-        if len(path) == 4 and path[2] in _RECORDS:
+        if len(path) == _RECORD_DEPTH + 1 and path[-2] in _RECORDS:
             records[-1].fields.setdefault(path[-1], []).append("".join(pieces).strip())
         pieces.clear()
         path.pop()
@@ -56,7 +57,8 @@ def _records(text: Text) -> list[_Record]:
     def entity(*_: object) -> None:
         raise refuse("entities are not expanded, because they can fill memory. Write the text out in full.")
 
-    parser.StartElementHandler, parser.EndElementHandler = start, end
+    parser.StartElementHandler = start
+    parser.EndElementHandler = end
     parser.CharacterDataHandler = pieces.append
     parser.EntityDeclHandler = parser.SkippedEntityHandler = entity
     try:
@@ -68,15 +70,15 @@ def _records(text: Text) -> list[_Record]:
 
 
 def read_xmlbif(text: Text) -> Model:
-    network = Network(text.file)
+    """The Bayesian network that an XMLBIF text describes."""
+    network = NetworkBuilder(text.file)
     for record in sorted(_records(text), key=lambda record: record.tag != "VARIABLE"):
         with within(f"{text.file}, line {record.line}"):
             if record.kind in ("decision", "utility"):
                 raise ModelError(f"{record.kind} nodes are not supported. Remove them.")
             if record.tag == "VARIABLE":
-                network.declare(
-                    record.one("NAME"), record.fields.get("OUTCOME", record.fields.get("VALUE", []))
-                )
+                states = record.fields.get("OUTCOME", record.fields.get("VALUE", []))
+                network.declare(record.one("NAME"), states)
             else:
                 scope, shape = network.scope([*record.fields.get("GIVEN", ()), record.one("FOR")])
                 network.define(scope, shaped(numbers(record.one("TABLE").split()), shape), record.line)
