@@ -9,6 +9,7 @@ from sklearn.compose import ColumnTransformer
 from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer, TfidfVectorizer
 from sklearn.linear_model import LogisticRegression, SGDClassifier
 from sklearn.multiclass import OneVsRestClassifier
+from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import Pipeline, make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import LinearSVC
@@ -211,3 +212,13 @@ def test_numpy_scalars_are_saved(tmp_path):
 def test_a_file_that_could_not_be_read_is_not_written(tmp_path):
     with pytest.raises(ModelError, match="n-grams"):
         unswayed.save_classifier(fit(CountVectorizer(ngram_range=(1, 500))), tmp_path / "model.safetensors")
+
+
+@pytest.mark.parametrize("notes", [FEW_NOTES, MANY_NOTES])
+def test_a_decision_among_probabilities_that_round_to_one_is_not_certified(notes):
+    texts = ["news " * 9 + "good", "news " * 12 + "bad", "film plot awful " * 30]
+    pipeline = make_pipeline(CountVectorizer(), OneVsRestClassifier(MultinomialNB())).fit(texts, [0, 1, 2])
+    asked = ["news " * 200 + "good " * 20, "news " * 200 + "bad " * 20, "film " * 200]
+    found = certify_notes(pipeline, asked, notes)
+    assert (pipeline.predict(asked) != found.predicted).any()
+    assert found.certified.tolist() == [False, False, True]

@@ -29,6 +29,9 @@ MAX_ENUMERATED = 100_000
 _FEW_VARIANTS = 32
 _FEW_CLASSES = 8
 _BATCH_CELLS = 1 << 19
+# Beyond these scores, two classes' sigmoids may round to the same number.
+_SATURATED = 20.0
+_UNDERFLOWED = -700.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +83,8 @@ class NoteCertifier:
         self.grammar = as_grammar(notes)
         self._original = model
         self._known = has_known_classifier(model)
+        # One naive Bayes model for each class has no scores, and decides by its rounded probabilities.
+        self._ties = not (isinstance(model, LinearClassifier) or hasattr(model, "decision_function"))
         features, variants = self.model.features, self.grammar.size * len(self.grammar.placements)
         self._chains: list[list[_BoundChain]] = []
         if variants > _FEW_VARIANTS and isinstance(features, Features) and is_local(features):
@@ -147,7 +152,7 @@ class NoteCertifier:
             upper=np.minimum(bounds.upper * (1 + 1e-12) + slack, 1),
             reached_lower=probabilities.min(axis=1),
             reached_upper=probabilities.max(axis=1),
-            certified=bounds.threat < 0,
+            certified=(bounds.threat < 0) & ~(self._ties & bounds.may_tie()),
             flipped=(decide(scores) != predicted[:, None]).any(axis=1),
             worst_notes=[row[index][0] for row, index in zip(tried, worst, strict=True)],
             worst_texts=[marked[index] for index in rows * width + worst],
@@ -264,6 +269,7 @@ class _Bounds:
         self.rounding = rounding
         # No note takes the highest of a text's scores below this.
         self.best_score = np.full(len(predicted), np.inf)
+        self._rival_score = np.full(len(predicted), -np.inf)
         self._count = len(model.classes)
         self._one_each = self._count > 2 and model.link == "sigmoid"
         self.lower, self.upper = (
@@ -272,6 +278,14 @@ class _Bounds:
         )
         self.threat = np.full(len(predicted), -np.inf)
 
+    def may_tie(self) -> Bools:
+        """Whether a class with a lower score can reach the same sigmoid, once that is rounded."""
+        return self._one_each & ((self._rival_score > _SATURATED) | (self.best_score < _UNDERFLOWED))
+
+    def _include_highest(self, scores: Floats) -> None:
+        own = np.arange(self._count) == self._predicted[:, None]
+        self._rival_score = np.maximum(self._rival_score, np.where(own, -np.inf, scores).max(axis=1))
+
     def include_leads(self, leads: Floats, ends: Floats) -> None:
         rows, others = np.arange(len(leads)), 1 - np.eye(self._count)
         leads = leads + self.rounding[:, None, None] * others
@@ -279,6 +293,7 @@ class _Bounds:
         self.threat = np.maximum(self.threat, rivals.max(axis=1))
         if self._one_each:
             self.best_score = np.minimum(self.best_score, (-ends[1]).max(axis=1))
+            self._include_highest(ends[0])
             high, low = (
                 log_expit(ends[0] + self.rounding[:, None]),
                 log_expit(-ends[1] - self.rounding[:, None]),
@@ -291,6 +306,8 @@ class _Bounds:
         """Take in real variants, `[text, variant, class]`. Returns the best rival's lead in each."""
         logs = log_probabilities(scores, "sigmoid" if self._one_each or self._count == 2 else "softmax")
         self.best_score = np.minimum(self.best_score, scores.max(axis=2).min(axis=1))
+        if self._one_each:
+            self._include_highest(scores.max(axis=1))
         # No log-probability moves by more than twice the largest change in a score.
         slack = 2 * self.rounding[:, None]
         self.lower = np.minimum(self.lower, np.exp(logs.min(axis=1) - slack))

@@ -30,12 +30,11 @@ def check_copy(
 ) -> None:
     """Refuse a copy that answers otherwise than its original, on a sample of the texts.
 
-    The sample has at most 16 texts: the shortest, the longest, the most repetitive, the least ASCII, and
-    others spread over the list. Each is tried bare and with notes.
+    The sample has at most 16 texts: the shortest, the longest, the most repetitive and the least ASCII of up
+    to 256, and others spread over the list. Each is tried bare and with notes.
 
     Args:
-        original: The user's model. One with no `classes_`, such as a `LinearClassifier`, is no copy's
-            original, and passes.
+        original: The user's model. A `LinearClassifier` or a contest package is its own copy, and passes.
         linear: The copy, from `as_linear`.
         texts: The texts of the job at hand.
         grammar: The notes of the job, if it has any.
@@ -43,7 +42,7 @@ def check_copy(
     Raises:
         ModelError: The two differ by more than rounding, or the original cannot take these texts.
     """
-    if not hasattr(original, "classes_") or not len(texts):
+    if isinstance(original, LinearClassifier) or not hasattr(original, "predict") or not len(texts):
         return
     sample = _sample(texts)
     compare(original, linear, sample if grammar is None else sample + _marked(sample, grammar))
@@ -84,7 +83,7 @@ def compare(original: Any, linear: LinearClassifier, texts: list[str]) -> None:
         _refuse(~(np.abs(scores - theirs) <= room), "scores", texts, theirs, scores)
     if hasattr(original, "predict"):
         chosen = _answers(original.predict, texts, (len(texts), 1))
-        expected = np.asarray(original.classes_)[decide(scores)][:, None]
+        expected = np.asarray(linear.classes, object)[decide(scores)][:, None]
         _refuse((chosen != expected) & settled[:, None], "class", texts, chosen, expected)
 
 

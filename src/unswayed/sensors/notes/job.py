@@ -105,7 +105,9 @@ class NotesJob(CertifyJob):
         return NotesCertified(self, *fields, None, search.flips, texts)
 
     def _search(self, boxed: Certified, texts: list[str], worst: list[list[str]]) -> Search:
-        found, batch, engine = boxed.found, boxed.batch, self.asked.engine
+        found = boxed.found
+        batch = boxed.batch
+        engine = self.asked.engine.observing(batch.facts)
         judge = Judge(found.decisions, self.asked.columns, len(engine.model.columns), self.threshold)
         lines = [batch.given.tolist().index(self.reasoner.vocabulary.position[atom]) for atom in self.atoms]
 
