@@ -108,7 +108,7 @@ def test_equivalences_groups_and_wide_clauses_across_a_grid():
         Iff(atoms[15], Or(tuple(map(Atom, range(12))))),
     ]
     model = replace(model, rules=(*model.rules, *map(Rule, hard)))
-    assert_sampled_well(*compare(model, rng.uniform(0.2, 0.8, (64, 6)), table_size=4))
+    assert_sampled_well(*compare(model, rng.uniform(0.2, 0.8, (64, 24)), table_size=4))
 
 
 def test_a_deep_hierarchy_that_no_block_holds(monkeypatch):
@@ -116,15 +116,16 @@ def test_a_deep_hierarchy_that_no_block_holds(monkeypatch):
     rng = np.random.default_rng(3)
     arcs = {(child, int(rng.integers(max(child - 12, 0), child))) for child in [*range(1, 150)] * 2}
     model = Model(booleans(150), tuple(Rule(implies(*arc)) for arc in sorted(arcs)))
-    scores = rng.uniform(0.3, 0.8, (150, 5))
+    scores = rng.uniform(0.3, 0.8, (150, 12))
     scores[60, 0], scores[70, 1] = 1, 0
     assert_sampled_well(*compare(model, scores, table_size=2))
 
 
-@pytest.mark.parametrize("name", ["insurance", "win95pts", "water"])
-def test_networks_with_zeros(data, name):
+@pytest.mark.parametrize(("name", "rows"), [("insurance", 32), ("win95pts", 16), ("water", 6)])
+def test_networks_with_zeros(data, name, rows):
+    """Errors within a row move together: one row's coverage on insurance has a standard deviation of 0.07."""
     model = read_model(data / f"networks/bif/{name}.bif")
-    scores = np.random.default_rng(4).uniform(0.3, 1, (len(model.columns), 3))
+    scores = np.random.default_rng(4).uniform(0.3, 1, (len(model.columns), rows))
     assert_sampled_well(*compare(model, scores))
 
 
