@@ -207,7 +207,7 @@ def test_a_forked_worker_answers_after_the_parent_used_its_cores():
 @pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table])
 def test_columns_with_no_values_say_nothing(make):
     summary = WEATHER.evaluate(make({"sky": [None, None], "wet": [None, None], "label": [None, None]}))
-    assert (summary.rows, summary.empty_cells, summary.accuracies) == (2, 2, ())
+    assert (summary.rows, summary.empty_cells, summary.accuracies) == (2, 4, ())
 
 
 @pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table])

@@ -9,6 +9,7 @@ from typing import ClassVar
 import numpy as np
 
 from unswayed.arrays import Bools, Floats
+from unswayed.checks import real_number
 from unswayed.errors import DataError, OptionError
 from unswayed.jit import kernel
 
@@ -53,6 +54,12 @@ def _require(condition: bool, message: str) -> None:
         raise OptionError(message)
 
 
+def _store_floats(threat: Threat, *names: str) -> None:
+    for name in names:
+        value = real_number(getattr(threat, name), f"{name} of {type(threat).__name__}")
+        object.__setattr__(threat, name, value)
+
+
 @dataclass(frozen=True)
 class Shift(Threat):
     """Each score moves by up to `amount`, staying within 0 and 1. An amount of 1 is a complete takeover."""
@@ -60,6 +67,7 @@ class Shift(Threat):
     amount: float
 
     def __post_init__(self) -> None:
+        _store_floats(self, "amount")
         _require(0 <= self.amount <= 1, f"A shift lies between 0 and 1, but {self.amount} was given.")
 
     @property
@@ -77,6 +85,7 @@ class LogitShift(Threat):
     amount: float
 
     def __post_init__(self) -> None:
+        _store_floats(self, "amount")
         _require(
             0 <= self.amount <= self.limit,
             f"A logit shift lies between 0 and 700, but {self.amount} was given.",
@@ -138,6 +147,8 @@ class Smoothing(Threat):
     uncertain_at_rest: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
+        _store_floats(self, "radius", "sigma", "alpha")
+        real_number(self.votes, "votes of Smoothing")
         _require(0 <= self.radius < math.inf, f"A radius is 0 or more, but {self.radius} was given.")
         _require(0 < self.sigma < math.inf, f"Sigma is above 0, but {self.sigma} was given.")
         whole = 1 <= self.votes <= 2**40 and self.votes == int(self.votes)

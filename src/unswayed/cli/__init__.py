@@ -6,6 +6,7 @@ stays quick, and it reports a user's mistake by raising an error from `unswayed.
 
 import gc
 import importlib
+import io
 import logging
 import sys
 from collections.abc import Sequence
@@ -90,6 +91,9 @@ def _exit_code(error: BaseException) -> ExitCode:
 
 def run(arguments: Sequence[str]) -> int:
     """Run one command in this process, and return its exit status."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # a console's code page may lack the letters of a name
+            stream.reconfigure(errors="backslashreplace")
     named = [name for name in COMMANDS if [name] == list(arguments[:1])]
     try:
         build_app(named or COMMANDS)(list(arguments), prog_name="unswayed")

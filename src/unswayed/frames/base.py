@@ -83,6 +83,11 @@ class Frame(ABC):
     height: int
     one_row = False  # given as one row, and not as a table that happens to have one
 
+    @property
+    def index(self) -> Any:
+        """The rows' labels, as a pandas Index; None for a table that has none."""
+        return None
+
     @abstractmethod
     def column(self, position: int) -> "pl.Series":
         """Any one column. This is the slow road, for text."""

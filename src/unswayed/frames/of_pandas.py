@@ -62,6 +62,10 @@ class PandasFrame(Frame):
         self.names = tuple(map(str, native.columns.tolist()))
         self.height = len(native)
 
+    @property
+    def index(self) -> Any:
+        return None if self.one_row else self._native.index
+
     def _take(self, positions: Sequence[int]) -> Any:
         if positions[-1] - positions[0] + 1 != len(positions) or list(positions) != sorted(positions):
             return self._native.take(positions, axis=1)

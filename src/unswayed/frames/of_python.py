@@ -1,5 +1,7 @@
 """Dicts, lists of dicts and numpy arrays."""
 
+import math
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +27,73 @@ def _named(results: Sequence[Result]) -> Iterator[tuple[str, NDArray[Any]]]:
             yield from zip(result.names, cells, strict=True)
 
 
+def _cells(column: Any) -> list[Any]:
+    if hasattr(column, "to_pylist"):  # Arrow's own cells are wrappers
+        return list(column.to_pylist())
+    return list(column.tolist() if hasattr(column, "tolist") else column)
+
+
+def _text(cell: Any) -> str | None:
+    """None for an empty cell, however its library spells one."""
+    if isinstance(cell, str):
+        return cell
+    pandas = sys.modules.get("pandas")
+    if cell is None or cell is np.ma.masked or (pandas and (cell is pandas.NA or cell is pandas.NaT)):
+        return None
+    if getattr(cell, "shape", None) == ():  # in full: a float32 would print as another number
+        return _text(cell.item())
+    return None if isinstance(cell, float) and math.isnan(cell) else str(cell)
+
+
+def unmasked(cells: Any) -> NDArray[Any]:
+    """As `np.asarray`, which would show what a mask hides. Here a masked cell is NaN, or None among text."""
+    if type(cells) is np.ndarray:
+        return cells
+    if isinstance(cells, list | tuple):
+        kinds = set(map(type, cells))
+        if kinds & {list, tuple}:
+            kinds |= {type(cell) for row in cells if isinstance(row, list | tuple) for cell in row}
+        if any(issubclass(kind, np.ma.MaskedArray) for kind in kinds):
+            return np.array([unmasked(part) for part in cells])
+        if str in kinds:  # numpy would print the numbers among the text, and some of them short
+            return np.array(cells, dtype=object)
+    if not isinstance(cells, np.ma.MaskedArray):
+        return np.asarray(cells)
+    if cells.dtype.kind in "fiub":
+        return np.where(np.ma.getmaskarray(cells), np.nan, np.asarray(cells.data, np.float64))
+    return np.array(cells.tolist(), dtype=object)
+
+
+def as_record(row: Any) -> Mapping[Any, Any] | None:
+    """The cells of a row that has names, such as a named tuple or a database's row; None for any other."""
+    if isinstance(row, Mapping):
+        return row
+    if isinstance(row, np.void | np.ma.mvoid):
+        names = row.dtype.names
+    elif hasattr(row, "_asdict"):
+        return dict(row._asdict())
+    elif hasattr(row, "__fields__") and isinstance(row, tuple):  # Spark's Row
+        names = row.__fields__
+    else:
+        names = list(row.keys()) if hasattr(row, "keys") and hasattr(row, "__getitem__") else None
+    return None if names is None else {name: row[name] for name in names}
+
+
+def _refuse_unaligned(names: Sequence[str], columns: Sequence[Any]) -> None:
+    """pandas pairs the cells of Series by their labels, and not by their positions."""
+    if not (pandas := sys.modules.get("pandas")):
+        return
+    labelled = [
+        (name, it.index) for name, it in zip(names, columns, strict=True) if isinstance(it, pandas.Series)
+    ]
+    for name, index in labelled[1:]:
+        if not index.equals(labelled[0][1]):
+            raise DataError(
+                f"The columns {labelled[0][0]!r} and {name!r} have different indexes. Join them in a "
+                "DataFrame to pair their cells by label, or pass arrays to pair them by position."
+            )
+
+
 class ColumnsFrame(Frame):
     """A dict of columns. The results are numpy arrays."""
 
@@ -35,21 +104,23 @@ class ColumnsFrame(Frame):
         if len(heights) != 1:
             raise DataError("The columns differ in length. Give lists of one length, or one row of values.")
         self.height = heights.pop() or 0
+        _refuse_unaligned(self.names, self._columns)
 
     def floats(self, position: int) -> NDArray[Any] | None:
         try:
-            values = np.asarray(self._columns[position])
+            values = unmasked(self._columns[position])
         except ValueError:
             return None
         return values if values.dtype.kind in "fiub" and values.ndim == 1 else None
 
     def rows(self, rows: Ints) -> Frame:
-        columns = ([cells[row] for row in rows.tolist()] for cells in map(list, self._columns))
+        columns = ([cells[row] for row in rows.tolist()] for cells in map(_cells, self._columns))
         return ColumnsFrame(dict(zip(self.names, columns, strict=True)), len(rows))
 
     def words(self, position: int) -> Words:
         codes: dict[str, int] = {}
-        cells = [-1 if c is None else codes.setdefault(str(c), len(codes)) for c in self._columns[position]]
+        texts = map(_text, _cells(self._columns[position]))
+        cells = [-1 if text is None else codes.setdefault(text, len(codes)) for text in texts]
         return Words(self.names[position], np.array(cells, dtype=np.int64), list(codes))
 
     def column(self, position: int) -> "pl.Series":

@@ -3,8 +3,8 @@
 import operator
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from decimal import ROUND_CEILING, Context
 
-from unswayed.certify.branching import TOLERANCE
 from unswayed.reasoner.summaries import Summary, aligned, counted, percent, share
 
 _MOST_SUBJECTS_SHOWN = 8
@@ -71,6 +71,7 @@ class CertifySummary(Summary):
     bounds: int  # intervals, and how many of them have no gap
     exact_bounds: int
     largest_gap: float
+    from_votes: bool = False  # then a bound is exact only for the intervals that the votes give
     abstention: str | None = None  # why the votes are too few
     votes_needed: int | None = None
     curve: Curve | None = None
@@ -91,6 +92,7 @@ class CertifySummary(Summary):
             bounds=self.bounds + other.bounds,
             exact_bounds=self.exact_bounds + other.exact_bounds,
             largest_gap=max(self.largest_gap, other.largest_gap),
+            from_votes=self.from_votes,
             abstention=self.abstention,
             votes_needed=self.votes_needed,
             curve=self.curve + other.curve if self.curve and other.curve else None,
@@ -118,16 +120,28 @@ class CertifySummary(Summary):
                 table.append([name, *(percent(share(count, total)) for count in counts[::4])])
         yield from aligned(table)
 
+    def tightness(self) -> str:
+        """How far the bounds may lie beyond the truth, in words; nothing if there are no bounds."""
+        if not self.bounds:
+            return ""
+        exact = "exact for the intervals that the votes give" if self.from_votes else "exact"
+        if self.exact_bounds == self.bounds:
+            return f"Every bound is {exact}."
+        gap = Context(prec=2, rounding=ROUND_CEILING).create_decimal(repr(self.largest_gap))
+        return (
+            f"{self.exact_bounds:,} of {self.bounds:,} intervals are {exact}. The others hold too, "
+            f"and the largest gap is {float(gap):g}."
+        )
+
+    def caution_lines(self) -> Iterator[str]:
+        yield from super().caution_lines()
+        if self.empty_cells:
+            yield "No attack moves an empty cell. A decision on empty cells alone is never certified."
+
     def __str__(self) -> str:
-        if self.exact_bounds < self.bounds:
-            tightness = (
-                f" {self.exact_bounds:,} of {self.bounds:,} intervals are exact, and the largest gap is "
-                f"{self.largest_gap:.2g}."
-            )
-            if self.largest_gap > 2 * TOLERANCE:  # where the search stops, with room for rounding outward
-                tightness += " More --work narrows it."
-        else:
-            tightness = " Every bound is exact." if self.bounds else ""
-        lines = [*self.row_lines(), f"Threat: {self.threat}.", f"Route: {self.route}.{tightness}"]
+        route = f"Route: {self.route}. {self.tightness()}".rstrip()
+        if self.exact_bounds < self.bounds and self.route.endswith("branching"):  # no other takes more work
+            route += " More --work may narrow it."
+        lines = [*self.row_lines(), f"Threat: {self.threat}.", route]
         lines += [*filter(None, [self.abstention]), *self._verdict_lines(), *self.accuracy_lines()]
         return "\n".join([*lines, *(self._curve_lines(self.curve) if self.curve else ())])

@@ -9,9 +9,11 @@ import numpy as np
 
 from unswayed.arrays import Bools, Floats
 from unswayed.certify import Certificates, Decision, Request, Smoothing, Threat, Verdict
+from unswayed.checks import real_number
 from unswayed.errors import OptionError, Place
 from unswayed.frames import Categories, Interleaved, Numbers, Result, Words
 from unswayed.reasoner.batch import Batch
+from unswayed.reasoner.empty_cells import Reliance
 from unswayed.reasoner.exposure import Intervals, attacked_lines, check_votes, in_words, on_arrays
 from unswayed.reasoner.inference import impossible_rows
 from unswayed.reasoner.jobs import Job, Outcome
@@ -41,6 +43,21 @@ class Certified:
     found: Certificates
     impossible: Bools | None
     largest: Floats | None
+
+    def __post_init__(self) -> None:
+        """No attack moves an empty cell, so a decision with no other cells would hold against anything."""
+        if self.reliance is None:
+            return
+        baseless = self.reliance.all_empty
+        verdicts = self.found.verdicts.copy()
+        verdicts[baseless & (verdicts == Verdict.CERTIFIED)] = Verdict.UNDECIDED
+        object.__setattr__(self, "found", replace(self.found, verdicts=verdicts))
+        if self.largest is not None:
+            object.__setattr__(self, "largest", np.where(baseless.any(axis=0), np.nan, self.largest))
+
+    @cached_property
+    def reliance(self) -> Reliance | None:
+        return self.job.reliance(self.batch)
 
     @cached_property
     def scores(self) -> Floats:
@@ -138,6 +155,10 @@ class CertifyJob(Job):
             raise OptionError(
                 "Verdicts alone have no bounds to witness. Ask for bounds, or for refutations only."
             )
+        for name in ("weight_shift", "threshold", "work"):
+            object.__setattr__(self, name, real_number(getattr(self, name), name))
+        if self.budget is not None and math.isinf(real_number(self.budget, "budget")):
+            raise OptionError("The option budget is infinite. Leave it out to let every sensor move.")
         self._request()
 
     def _request(self) -> Request:

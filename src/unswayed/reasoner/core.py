@@ -2,17 +2,20 @@
 
 import logging
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import lru_cache
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 import numpy as np
 
+from unswayed.arrays import Ints
+from unswayed.checks import real_number, without_rounding
 from unswayed.display import Displayed
-from unswayed.engine import Engine
-from unswayed.errors import OptionError, Place
+from unswayed.engine import Answer, Engine
+from unswayed.errors import DataError, OptionError, Place
 from unswayed.files import StrPath
-from unswayed.frames import ArrayFrame, Numbers, wrap
+from unswayed.frames import ArrayFrame, Frame, Numbers, wrap
 from unswayed.model import Model, Role, read_model
 from unswayed.model.formats.objects import as_model
 from unswayed.names import suggestion
@@ -22,6 +25,7 @@ from unswayed.reasoner.inference import impossible_rows, marginal_columns, reaso
 from unswayed.reasoner.one_row import RowRunner, declining, row_runner
 from unswayed.reasoner.queries import Query, resolve
 from unswayed.reasoner.vocabulary import Vocabulary
+from unswayed.reasoner.witnesses import refuse_weight_changes
 
 if TYPE_CHECKING:
     from unswayed.certify import Certifier, Threat
@@ -36,7 +40,18 @@ _IN_MEMORY = Place()
 
 
 def as_names(names: Names) -> tuple[str, ...]:
-    return () if names is None else (names,) if isinstance(names, str) else tuple(names)
+    if names is None:
+        return ()
+    if isinstance(names, str):
+        return (names,)
+    if not isinstance(names, Iterable):
+        raise OptionError(f"{names!r} is not a name. Pass a string, or a list of strings.")
+    return tuple(map(str, names))
+
+
+def _rounded(batch: Batch) -> Batch:
+    scores = without_rounding(batch.scores)
+    return batch if scores is batch.scores else replace(batch, scores=scores)
 
 
 class CertifyOptions(TypedDict, total=False):
@@ -73,8 +88,8 @@ class Reasoner(Displayed):
             raise OptionError(
                 f"A Reasoner takes a Model, not a {type(model).__name__}. For anything else, use load."
             )
-        if threads is not None and threads < 1:
-            raise OptionError(f"threads is {threads}. It must be at least 1.")
+        if threads is not None and not (isinstance(threads, int | np.integer) and threads >= 1):
+            raise OptionError(f"threads is {threads!r}. It must be a whole number, at least 1.")
         self._adopt(Engine(model), threads)
 
     def _adopt(self, engine: Engine, threads: int | None) -> None:
@@ -87,6 +102,7 @@ class Reasoner(Displayed):
 
         @lru_cache(maxsize=32)
         def binding(names: tuple[str, ...], carry: tuple[str, ...], source: str) -> Binding:
+            refuse_weight_changes(names, carry, source)
             return bind(vocabulary, names, carry=carry, source=source)
 
         @lru_cache(maxsize=32)
@@ -117,9 +133,35 @@ class Reasoner(Displayed):
         self, scores: Any = None, *, carry: Names = None, place: Place = _IN_MEMORY, counts: bool = False
     ) -> Batch:
         """Bind a table's columns and read them into the engine's layout, for code that builds on that."""
+        batch = self._read_as_given(scores, as_names(carry), place, counts=counts)
+        return batch if counts else _rounded(batch)
+
+    def _read_as_given(
+        self, scores: Any, carry: tuple[str, ...], place: Place, *, counts: bool = False
+    ) -> Batch:
         frame = wrap(scores, layouts=self._layouts)
-        binding = NO_SCORES if scores is None else self._binding(frame.names, as_names(carry), place.source)
+        self._refuse_evidence_in_index(frame, carry)
+        binding = NO_SCORES if scores is None else self._binding(frame.names, carry, place.source)
         return Batch(frame, binding, binding.read(frame, place, counts=counts), place)
+
+    def _refuse_evidence_in_index(self, frame: Frame, carry: tuple[str, ...]) -> None:
+        for name in () if frame.index is None else frame.index.names:
+            if name in self.vocabulary.variable_of and name not in frame.names and name not in carry:
+                raise DataError(
+                    f"{name!r} is the table's index, which is not read as evidence. Call reset_index() "
+                    f"first. If it is not evidence, pass carry=[{name!r}]."
+                )
+
+    def _run(
+        self, engine: Engine, columns: Ints, scores: Any, carry: Names, *, log_z: bool = False
+    ) -> tuple[Batch, Answer]:
+        """The engine checks each score's range anyway, so rounding is looked for only if it objects."""
+        batch = self._read_as_given(scores, as_names(carry), _IN_MEMORY)
+        answer = engine.run(batch.scores, batch.given, columns, log_z=log_z, threads=self.threads)
+        if np.count_nonzero(answer.status) and (rounded := _rounded(batch)) is not batch:
+            batch = rounded
+            answer = engine.run(batch.scores, batch.given, columns, log_z=log_z, threads=self.threads)
+        return batch, answer
 
     def resolve(self, query: Names = None) -> Query:
         """The result columns that these names and formulas stand for."""
@@ -154,8 +196,8 @@ class Reasoner(Displayed):
         plain_row = type(scores) is dict and not (log_z or carry or reasons)
         if plain_row and (row := self._row_runner(tuple(scores), query)(scores)):
             return row
-        asked, batch = self._query(query), self.read(scores, carry=carry)
-        answer = asked.engine.run(batch.scores, batch.given, asked.columns, log_z=log_z, threads=self.threads)
+        asked = self._query(query)
+        batch, answer = self._run(asked.engine, asked.columns, scores, carry, log_z=log_z)
         impossible = impossible_rows(batch, answer.status)
         results = marginal_columns(asked, answer, impossible, log_z=log_z)
         return batch.with_results([*results, *reason_column(self.model, batch, impossible, always=reasons)])
@@ -165,17 +207,14 @@ class Reasoner(Displayed):
         asked = self.resolve(formula)
         if len(asked.names) != 1:
             raise OptionError(f"{formula!r} stands for several atoms. Name one, such as {asked.names[0]!r}.")
-        batch = self.read(scores, carry=carry)
-        answer = asked.engine.run(batch.scores, batch.given, asked.columns, threads=self.threads)
+        batch, answer = self._run(asked.engine, asked.columns, scores, carry)
         impossible_rows(batch, answer.status)
         return float(answer.marginals[0, 0]) if batch.frame.one_row else answer.marginals[0]
 
     def log_z(self, scores: Any = None, *, carry: Names = None) -> Any:
         """The natural logarithm of the weight of all worlds: in a Bayesian network, of the evidence's
         probability. A float for one row, or else an array; minus infinity for an impossible row."""
-        batch = self.read(scores, carry=carry)
-        nothing = np.empty(0, np.int64)
-        answer = self.engine.run(batch.scores, batch.given, nothing, log_z=True, threads=self.threads)
+        batch, answer = self._run(self.engine, np.empty(0, np.int64), scores, carry, log_z=True)
         impossible_rows(batch, answer.status)
         return float(answer.log_z[0]) if batch.frame.one_row else answer.log_z
 
@@ -274,7 +313,7 @@ class Reasoner(Displayed):
         """The model's size, width, cost and certificate route, and its rules and atoms that look wrong."""
         from unswayed.reasoner.describing import describe
 
-        return describe(self, threshold)
+        return describe(self, real_number(threshold, "threshold"))
 
     def explain(
         self,
@@ -289,7 +328,9 @@ class Reasoner(Displayed):
         from unswayed.reasoner.explaining import explain
 
         batch = self.read(row, carry=carry, place=place)
-        return explain(self.model, self.resolve(query), batch, choose_atoms=not query, top=top)
+        return explain(
+            self.model, self.resolve(query), batch, choose_atoms=not query, top=int(real_number(top, "top"))
+        )
 
     def _certify_job(
         self, threat: "Threat | Intervals", options: CertifyOptions, **more: Any

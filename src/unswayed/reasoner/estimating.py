@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from unswayed.arrays import Ints
+from unswayed.checks import real_number
 from unswayed.engine import Status
 from unswayed.engine.groups import exclusive_groups
 from unswayed.engine.sampling import CONVERGED_BELOW, UNSOLVED, Sampler, Sampling
@@ -16,6 +17,7 @@ from unswayed.model import Model, Rule
 from unswayed.model.formulas import Atom, OneOf
 from unswayed.reasoner.batch import Batch
 from unswayed.reasoner.core import Names, Reasoner, as_names
+from unswayed.reasoner.empty_cells import components
 from unswayed.reasoner.inference import impossible_rows
 from unswayed.reasoner.jobs import Job, Outcome
 from unswayed.reasoner.reasons import can_be_impossible, reasons
@@ -80,7 +82,10 @@ class Estimator:
     ) -> None:
         if not isinstance(model, Model):
             raise OptionError(f"An Estimator takes a Model, not a {type(model).__name__}. Use read_model.")
-        self.model, self._sampler = model, Sampler(model, Sampling(tolerance, max_sweeps, seed))
+        for name, value in (("tolerance", tolerance), ("max_sweeps", max_sweeps), ("seed", seed)):
+            real_number(value, name)
+        self.model = model
+        self._sampler = Sampler(model, Sampling(tolerance, max_sweeps, seed))
         # Tables, queries and labels are read by way of the model's names and classes, which are never wide.
         groups = [OneOf(tuple(map(Atom, it.members)), it.allow_none) for it in exclusive_groups(model)]
         self._outline = Reasoner(Model(model.variables, tuple(map(Rule, groups))), threads=threads)
@@ -109,6 +114,10 @@ class EstimateJob(Job):
     def gives_reasons(self) -> bool:
         return can_be_impossible(self.sampler.model)
 
+    @cached_property
+    def components(self) -> Ints:
+        return components(self.sampler.model)
+
     @property
     def rows_at_once(self) -> int:
         return min(super().rows_at_once, self.sampler.rows_at_once(self.reasoner.threads))
@@ -131,7 +140,7 @@ class EstimateJob(Job):
         ]
         scored = accuracies(labels, Lines.of(found.marginals, wanted), Lines.of(batch.scores, batch.given))
         summary = EstimateSummary(
-            **vars(summarise(batch, why, labels, scored)),
+            **vars(summarise(self.sampler.model, batch, why, labels, scored, self.reliance(batch))),
             not_converged=int(np.count_nonzero(verdicts == 1)),
             largest_standard_error=float(np.fmax.reduce(errors, axis=None, initial=0.0)),
             largest_r_hat=float(np.fmax.reduce(found.r_hat, initial=1.0)),

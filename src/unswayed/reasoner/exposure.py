@@ -7,6 +7,7 @@ import numpy as np
 
 from unswayed.arrays import Bools, Floats, Ints
 from unswayed.certify import Box, LogitShift, Shift, Smoothing, Threat
+from unswayed.checks import without_rounding
 from unswayed.errors import DataError, OptionError, Place
 from unswayed.frames import Frame, wrap
 from unswayed.names import NameIndex, folded, suggestion
@@ -79,6 +80,17 @@ def _check_ids(frame: Frame, place: Place, batch: Batch) -> None:
             )
 
 
+def _check_index(frame: Frame, place: Place, batch: Batch) -> None:
+    own = batch.frame.index
+    if own is None or frame.index is None or own.equals(frame.index):
+        return
+    if set(own) == set(frame.index):  # unrelated labels say nothing about the order
+        raise DataError(
+            f"{place.source} has the index of {batch.place.source} in another order. "
+            "Put the rows of all three tables in one order."
+        )
+
+
 def _ids(frame: Frame, position: int) -> "pl.Series":
     """As text, with 007, 7 and 7.0 alike, since formats keep numbers differently."""
     return frame.column(position).cast(str).str.replace(r"^\s*0*(\d+)(\.0)?\s*$", "${1}")
@@ -91,6 +103,7 @@ def _ends(table: Any, side: str, place: Place, names: list[str], lines: Ints, ba
             f"{place.source} has {frame.height:,} rows for {batch.frame.height:,} rows of scores."
         )
     _check_ids(frame, place, batch)
+    _check_index(frame, place, batch)
     index, position = NameIndex(frame.names), {name: at for at, name in enumerate(frame.names)}
     positions = []
     for name in names:
@@ -98,7 +111,7 @@ def _ends(table: Any, side: str, place: Place, names: list[str], lines: Ints, ba
             raise DataError(f"{place.source} has no column for {name!r}. {suggestion(name, frame.names)}")
         positions.append(position[found])
     ends = batch.scores.copy()
-    ends[lines] = frame.numbers(tuple(positions), place)
+    ends[lines] = without_rounding(frame.numbers(tuple(positions), place))
     return ends
 
 

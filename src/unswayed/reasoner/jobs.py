@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
+from unswayed.arrays import Ints
 from unswayed.errors import OptionError, Place
 from unswayed.reasoner.batch import Batch
+from unswayed.reasoner.empty_cells import Reliance, has_empty_cells
 from unswayed.reasoner.inference import impossible_rows, marginal_columns, reason_column, world_columns
 from unswayed.reasoner.labels import LabelReader
 from unswayed.reasoner.queries import Query
@@ -55,6 +57,19 @@ class Job(ABC):
         """The most that fit in modest memory."""
         return max(_CELLS_AT_ONCE // max(len(self.reasoner.columns), 1), 1)
 
+    @property
+    def components(self) -> Ints:
+        return self.asked.components
+
+    def reliance(self, batch: Batch) -> Reliance | None:
+        """How the queried decisions rest on empty cells; None if there are none."""
+        if not has_empty_cells(batch):
+            return None
+        from unswayed.certify.decisions import decisions_on
+
+        decisions = decisions_on(self.asked.engine, self.asked.columns)
+        return Reliance.of(batch, self.components, [decision.columns[0] for decision in decisions])
+
     def read(self, scores: Any, place: Place | None, *, counts: bool = False) -> Batch:
         carry = self.carry if self.label is None else (*self.carry, self.label)
         return self.reasoner.read(scores, carry=carry, place=place or Place(), counts=counts)
@@ -93,5 +108,7 @@ class InferJob(Job):
             answers = Lines.of(answer.marginals, wanted)
         reasons = reason_column(self.reasoner.model, batch, impossible, always=self.gives_reasons)
         scored = accuracies(labels, answers, Lines.of(batch.scores, batch.given))
-        summary = summarise(batch, reasons[0] if reasons else None, labels, scored)
+        summary = summarise(
+            self.reasoner.model, batch, reasons[0] if reasons else None, labels, scored, self.reliance(batch)
+        )
         return Outcome(batch.with_results([*results, *reasons]), summary)

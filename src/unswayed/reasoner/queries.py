@@ -1,6 +1,7 @@
 """What is asked for: atoms, whole variables, predicates and formulas."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from unswayed.arrays import Ints
 from unswayed.engine import Engine
 from unswayed.model import parse_formula
 from unswayed.model.indicators import with_indicators
+from unswayed.reasoner.empty_cells import components
 from unswayed.reasoner.vocabulary import Vocabulary
 
 _FORMULA_SIGNS = ("!", "^", " v ", "=>", '"', "_one(", "exist ", "forall ")
@@ -20,6 +22,10 @@ class Query:
     names: tuple[str, ...]
     columns: Ints
     engine: Engine
+
+    @cached_property
+    def components(self) -> Ints:
+        return components(self.engine.model)
 
 
 def resolve(vocabulary: Vocabulary, engine: Engine, asked: tuple[str, ...]) -> Query:

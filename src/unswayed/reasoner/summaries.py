@@ -1,5 +1,6 @@
 """What a run found. Summaries are counts, so those of chunks or partitions add up to that of the whole."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 from typing import Self
@@ -9,11 +10,16 @@ import numpy as np
 from unswayed.arrays import Bools, Floats, Ints
 from unswayed.display import Displayed
 from unswayed.frames import Words
+from unswayed.model import Model
+from unswayed.names import listing
 from unswayed.reasoner.batch import Batch
+from unswayed.reasoner.empty_cells import Reliance, empty_cells_by_column
 from unswayed.reasoner.labels import Labels
 from unswayed.reasoner.vocabulary import Classes
 
 _MOST_REASONS_KEPT = 20
+_MOST_NAMES_SHOWN = 20
+_ALMOST_ALL = 0.9999
 
 
 def share(count: float | None, total: int) -> float | None:
@@ -67,7 +73,8 @@ def merged(accuracies: tuple[Accuracy, ...]) -> tuple[Accuracy, ...]:
 
 
 def percent(rate: float | None) -> str:
-    return "-" if rate is None else f"{rate:.2%}"
+    """100% means all."""
+    return "-" if rate is None else f"{rate if rate >= 1 else min(rate, _ALMOST_ALL):.2%}"
 
 
 def aligned(table: list[list[str]]) -> Iterator[str]:
@@ -82,25 +89,73 @@ def counted(count: int, noun: str) -> str:
 
 @dataclass(frozen=True)
 class Summary(Displayed):
-    """Of a run over a table. `str` gives it in words."""
+    """Of a run over a table. `str` gives it in words.
+
+    Attributes:
+        rows: All rows, of which `impossible` have no answer.
+        reasons: The first few kinds of impossible row, each with its count.
+        evidence_columns: The table's columns that were read as scores or states.
+        carried_columns: Its other columns, which had no effect on any answer.
+        added_constants: For each domain that the rules list, the constants that only the evidence named.
+        empty_cells: The empty cells among the evidence, which `empty_cells_by_column` divides up.
+        decisions_on_empty_cells: Decisions that the model links to at least one empty cell of their row.
+        decisions_without_evidence: Those among them that it links to no filled cell.
+        unread_labels: Labels that are not 0, 1 or a known class.
+        accuracies: One for each kind of labelled decision.
+    """
 
     rows: int = 0
     impossible: int = 0
-    reasons: dict[str, int] = field(default_factory=dict)  # the first few kinds, with their rows
+    reasons: dict[str, int] = field(default_factory=dict)
     empty_cells: int = 0
     unread_labels: int = 0
     accuracies: tuple[Accuracy, ...] = ()
+    evidence_columns: tuple[str, ...] = ()
+    carried_columns: tuple[str, ...] = ()
+    added_constants: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    empty_cells_by_column: dict[str, int] = field(default_factory=dict)
+    decisions_on_empty_cells: int = 0
+    decisions_without_evidence: int = 0
 
     def __add__(self, other: "Summary") -> "Summary":
         kinds = list(self.reasons | other.reasons)[:_MOST_REASONS_KEPT]
+        evidence = tuple(dict.fromkeys(self.evidence_columns + other.evidence_columns))
+        empty = Counter(self.empty_cells_by_column) + Counter(other.empty_cells_by_column)
         return Summary(
-            self.rows + other.rows,
-            self.impossible + other.impossible,
-            {kind: self.reasons.get(kind, 0) + other.reasons.get(kind, 0) for kind in kinds},
-            self.empty_cells + other.empty_cells,
-            self.unread_labels + other.unread_labels,
-            merged(self.accuracies + other.accuracies),
+            rows=self.rows + other.rows,
+            impossible=self.impossible + other.impossible,
+            reasons={kind: self.reasons.get(kind, 0) + other.reasons.get(kind, 0) for kind in kinds},
+            empty_cells=self.empty_cells + other.empty_cells,
+            unread_labels=self.unread_labels + other.unread_labels,
+            accuracies=merged(self.accuracies + other.accuracies),
+            evidence_columns=evidence,
+            carried_columns=tuple(dict.fromkeys(self.carried_columns + other.carried_columns)),
+            added_constants=self.added_constants | other.added_constants,
+            empty_cells_by_column={name: empty[name] for name in evidence if empty[name]},
+            decisions_on_empty_cells=self.decisions_on_empty_cells + other.decisions_on_empty_cells,
+            decisions_without_evidence=self.decisions_without_evidence + other.decisions_without_evidence,
         )
+
+    def column_lines(self) -> Iterator[str]:
+        if self.evidence_columns or self.carried_columns:
+            yield f"Read as evidence: {listing(self.evidence_columns, limit=_MOST_NAMES_SHOWN)}."
+        if self.carried_columns:
+            yield f"Only carried along: {listing(self.carried_columns, limit=_MOST_NAMES_SHOWN)}."
+
+    def caution_lines(self) -> Iterator[str]:
+        """What a reader might not expect of the evidence."""
+        for domain, constants in self.added_constants.items():
+            names = listing(constants, limit=_MOST_NAMES_SHOWN)
+            yield f"The evidence added {counted(len(constants), 'constant')} to {domain}: {names}."
+        if self.empty_cells:
+            columns = listing(self.empty_cells_by_column, limit=_MOST_NAMES_SHOWN)
+            yield (
+                f"Found {counted(self.empty_cells, 'empty cell')}, in {columns}. "
+                f"Decisions that rest on an empty cell: {self.decisions_on_empty_cells:,}; "
+                f"on empty cells alone: {self.decisions_without_evidence:,}."
+            )
+        if self.unread_labels:
+            yield f"Accuracy leaves out {counted(self.unread_labels, 'label')}: not 0, 1 or a known class."
 
     def row_lines(self) -> Iterator[str]:
         yield f"Answered {counted(self.rows - self.impossible, 'row')}."
@@ -108,10 +163,8 @@ class Summary(Displayed):
             yield f"Left {counted(self.impossible, 'impossible row')} empty; the column row:reason says why."
             for reason, rows in sorted(self.reasons.items(), key=lambda item: -item[1])[:3]:
                 yield f"  {counted(rows, 'row')}: {reason.removeprefix('impossible: ')}"
-        if self.empty_cells:
-            yield f"Took {counted(self.empty_cells, 'empty cell')} for a sensor that says nothing."
-        if self.unread_labels:
-            yield f"Accuracy leaves out {counted(self.unread_labels, 'label')}: not 0, 1 or a known class."
+        yield from self.column_lines()
+        yield from self.caution_lines()
 
     def accuracy_lines(self) -> Iterator[str]:
         table = [["", "with rules", "sensors alone"]]
@@ -130,15 +183,33 @@ class Summary(Displayed):
         return "\n".join([*self.row_lines(), *self.accuracy_lines()])
 
 
-def summarise(batch: Batch, reasons: Words | None, labels: Labels, accuracies: list[Accuracy]) -> Summary:
+def summarise(
+    model: Model,
+    batch: Batch,
+    reasons: Words | None,
+    labels: Labels,
+    accuracies: list[Accuracy],
+    reliance: Reliance | None,
+) -> Summary:
     rows = np.bincount(reasons.codes[reasons.codes >= 0]).tolist() if reasons else []
+    answered = reasons.codes < 0 if reasons else True
+    names = batch.frame.names
+    carried = set(batch.binding.carried)
+    empty = empty_cells_by_column(batch) if reliance else {}
+    evidence = tuple(name for position, name in enumerate(names) if position not in carried)
     return Summary(
-        batch.frame.height,
-        sum(rows),
-        dict(zip(reasons.words if reasons else (), rows, strict=True)),
-        int(np.count_nonzero(np.isnan(batch.scores[: len(batch.binding.scored)]))),
-        labels.unread,
-        merged(tuple(accuracies)),
+        rows=batch.frame.height,
+        impossible=sum(rows),
+        reasons=dict(zip(reasons.words if reasons else (), rows, strict=True)),
+        empty_cells=sum(empty.values()),
+        unread_labels=labels.unread,
+        accuracies=merged(tuple(accuracies)),
+        evidence_columns=evidence,
+        carried_columns=tuple(names[position] for position in batch.binding.carried),
+        added_constants=dict(getattr(model, "added_constants", ())),
+        empty_cells_by_column={name: empty[name] for name in evidence if name in empty},
+        decisions_on_empty_cells=count(reliance.some_empty & answered) if reliance else 0,
+        decisions_without_evidence=count(reliance.all_empty & answered) if reliance else 0,
     )
 
 

@@ -122,15 +122,18 @@ class _Tally:
 
 def tally(certified: Certified, labels: Labels) -> CertifySummary:
     counts, found = _Tally(certified, labels), certified.found
+    model = certified.job.reasoner.model
+    accuracies = list(counts.accuracies())
     return CertifySummary(
-        **vars(summarise(certified.batch, certified.reasons, labels, list(counts.accuracies()))),
+        **vars(summarise(model, certified.batch, certified.reasons, labels, accuracies, certified.reliance)),
         threat=certified.job.threat_in_words,
         route=str(found.route),
         verdicts=counts.verdicts(),
         rows_certified=count(counts.holds.all(axis=0)),
-        bounds=count(found.gap >= 0),
-        exact_bounds=count(found.gap == 0),
+        bounds=len(found.gap) * count(found.status == 0),
+        exact_bounds=count((found.gap == 0) & (found.status == 0)),
         largest_gap=float(np.nanmax(found.gap, initial=0.0)),
+        from_votes=isinstance(certified.threat, Smoothing),
         abstention=certified.abstention,
         votes_needed=certified.votes_needed,
         curve=counts.curve(),

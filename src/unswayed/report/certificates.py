@@ -24,6 +24,7 @@ from unswayed.report.wording import percent, shortened
 
 _SUBJECTS_SHOWN, _DECISIONS_SHOWN, _ROWS_MARKED = 4, 12, 4
 _LONGEST_THREAT_IN_A_CLAIM = 90
+_LONGEST_LIST = 800
 
 
 def chance_in_words(alpha: float, rows: int) -> str:
@@ -77,10 +78,7 @@ def _warnings(summary: CertifySummary) -> Iterator[str]:
             f"{counted(summary.impossible, 'row')} had impossible scores, and no answer or certificate. "
             f"For example: {shortened(reason, 300)}"
         )
-    if summary.empty_cells:
-        yield f"{counted(summary.empty_cells, 'empty cell')} counted as silence, which no attack moves."
-    if summary.unread_labels:
-        yield f"Accuracy leaves out {counted(summary.unread_labels, 'label')}: not 0, 1 or a known class."
+    yield from (shortened(line, _LONGEST_LIST) for line in summary.caution_lines())
     if any(part.rules_lose for part in summary.accuracies):
         yield "On some labels the sensors do better alone. Fitting the rules may mend that."
 
@@ -120,13 +118,9 @@ def _assumptions(summary: CertifySummary, job: CertifyJob | None) -> Iterator[tu
         if job and against_notes(job)
         else "Scores within the threat were found that change the decision. No real input need produce them.",
     )
-    if summary.exact_bounds < summary.bounds:
-        tightness = (
-            f"{summary.exact_bounds:,} of {summary.bounds:,} intervals are exact. The others hold too, but "
-            f"may be wider than the truth, by up to {summary.largest_gap:.2g} at an end."
-        )
-    else:
-        tightness = "Every interval is exact." if summary.bounds else "The results hold no intervals."
+    if columns := [shortened(line, _LONGEST_LIST) for line in summary.column_lines()]:
+        yield "The columns", " ".join(columns)
+    tightness = summary.tightness() or "The results hold no intervals."
     yield "The bounds", f"{tightness} The rules are taken as given. Route: {summary.route}."
 
 

@@ -14,6 +14,7 @@ from unswayed.errors import DataError
 from unswayed.files import StrPath, is_stream
 from unswayed.tables import delimited, json_lines
 from unswayed.tables.formats import Format, format_of
+from unswayed.tables.parquet import MAGIC, ParquetTable
 
 _BLOCK_CHARACTERS = 1 << 23
 _CHUNK_CELLS = 1 << 21
@@ -42,7 +43,8 @@ class TableReader:
         with _explaining(source, kind):
             path.stat()
             if kind is Format.PARQUET:
-                self.schema = self._scan().collect_schema()
+                self._parquet = ParquetTable(path, source)
+                self.schema = self._parquet.schema
                 return
             with self._open() as stream:
                 if kind is Format.JSON_LINES:
@@ -57,19 +59,13 @@ class TableReader:
             encoding="utf-8-sig", newline=None if self._format is Format.JSON_LINES else ""
         )
 
-    def _scan(self) -> pl.LazyFrame:
-        if self._path.is_dir():
-            return pl.scan_parquet(sorted(self._path.resolve().rglob("*.parquet")), glob=False)
-        return pl.scan_parquet(self._path.resolve(), glob=False)
-
     def _blocks(self) -> Iterator[tuple[pl.DataFrame, float]]:
         """Frames of the size that suits the format, each with the share of the file read by its end."""
         if self._format is Format.PARQUET:
-            scan = self._scan()
-            total = scan.select(pl.len()).collect().item()
+            total = self._parquet.rows
             step = max(2 * _CHUNK_CELLS // max(len(self.schema), 1), 1)
             for start in range(0, total, step):
-                yield scan.slice(start, step).collect(), min((start + step) / total, 1.0)
+                yield self._parquet.run(start, step).read(), min((start + step) / total, 1.0)
             return
         size = max(self._path.stat().st_size, 1)
         with self._open() as stream:
@@ -130,8 +126,8 @@ def open_table(path: StrPath, *, expect: Collection[str] = ()) -> Iterator[Table
         with nullcontext(sys.stdin.buffer) if piped else open(path, "rb") as pipe, copy.open("w+b") as spool:
             shutil.copyfileobj(pipe, spool)
             spool.seek(0)
-            start = spool.read(4)
-        kind = Format.PARQUET if start == b"PAR1" else Format.JSON_LINES if start[:1] == b"{" else Format.CSV
+            start = spool.read(len(MAGIC))
+        kind = Format.PARQUET if start == MAGIC else Format.JSON_LINES if start[:1] == b"{" else Format.CSV
         yield TableReader(copy, kind, "standard input" if piped else str(path), expect)
 
 
