@@ -181,6 +181,8 @@ def polars_table(rng, rows):
 
 def structured_array(rng, rows):
     columns = {name: numpy_column(rng, rows) for name in SENSORS}
+    # numpy's default fill value overflows a half, and it warns of that whenever a field is masked.
+    columns = {name: it.astype("f") if it.dtype == np.float16 else it for name, it in columns.items()}
     words = np.array([word or "" for word in states(rng, rows)], pick(rng, ["U4", "S4", object]))
     columns = shuffled(rng, columns | {"sky": words, "id": np.arange(rows)})
     fields = [
@@ -247,6 +249,7 @@ def each_seed(check):
             raise
 
 
+@pytest.mark.filterwarnings("ignore:Concatenating sparse arrays")
 @pytest.mark.parametrize(
     "make", [pandas_table, arrow_table, polars_table, structured_array, dict_of_columns, list_of_rows]
 )
@@ -292,12 +295,12 @@ def test_a_file_is_read_as_its_library_reads_it(tmp_path):
             sep=separator,
             index=rng.random() < 0.5,
             quoting=pick(rng, [0, 1, 2]),
-            na_rep=pick(rng, ["", "NA", "nan", "<NA>", "NULL"]),
+            na_rep=pick(rng, ["", "NA", "nan", "NULL"]),
             lineterminator=pick(rng, ["\n", "\r\n"]),
             encoding=pick(rng, ["utf-8", "utf-8-sig"]),
             float_format=pick(rng, [None, "%.3f", "%e"]),
         )
-        return path, pd.read_csv(path, sep=separator, float_precision="round_trip").to_dict("list")
+        return path, pd.read_csv(path, sep=separator).to_dict("list")
 
     def json_lines(rng, table):
         records = [

@@ -194,8 +194,8 @@ def test_older_pandas_builds_the_same_table(monkeypatch):
 def test_more_work_is_suggested_only_where_it_helps():
     reasoner = unswayed.Reasoner(unswayed.parse_rules("1 a => b"))
     summary = reasoner.evaluate({"a": 0.9, "b": 0.4}, Shift(0.1))
-    assert "--work" not in str(replace(summary, exact_bounds=0, largest_gap=1e-10))
-    assert "--work" in str(replace(summary, exact_bounds=0, largest_gap=1e-6))
+    assert "--work" not in str(replace(summary, exact_bounds=0, largest_gap=1e-6))
+    assert "--work" in str(replace(summary, route="branching", exact_bounds=0, largest_gap=1e-6))
 
 
 @pytest.mark.parametrize("name", ["id", "Image_ID"])

@@ -126,6 +126,8 @@ def _wrap_other(table: Any, layouts: Layouts) -> Frame:
         return _wrap_series(table, layouts)
     if _is_a(table, "pyarrow", "Array", "ChunkedArray"):
         return _wrap_rows(table.to_pylist(), layouts)
+    if _is_a(table, "pyarrow", "RecordBatchReader"):
+        return wrap(table.read_all())
     if hasattr(table, "__arrow_c_stream__"):  # how DuckDB, Ibis and many others hand over a table
         import polars as pl
 

@@ -1,5 +1,7 @@
 """What the reasoner needs from a table in memory, and the columns that it hands back."""
 
+import math
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -74,6 +76,20 @@ Result = Numbers | Words | Categories | Interleaved
 
 def in_turns(parts: Iterable[Iterable[_Column]]) -> Iterator[_Column]:
     return chain.from_iterable(zip(*parts, strict=True))
+
+
+def cell_text(cell: Any) -> str | None:
+    """None for an empty cell, however its library spells one."""
+    if isinstance(cell, str):
+        return cell
+    pandas = sys.modules.get("pandas")
+    if cell is None or cell is np.ma.masked or (pandas and (cell is pandas.NA or cell is pandas.NaT)):
+        return None
+    if getattr(cell, "shape", None) == ():  # as it stands, a float32 would print as another number
+        cell = cell.item()
+    if isinstance(cell, bytes):
+        return cell.decode(errors="replace")
+    return None if isinstance(cell, float) and math.isnan(cell) else str(cell)
 
 
 class Frame(ABC):

@@ -22,13 +22,24 @@ class ArrowFrame(Frame):
     def rows(self, rows: Ints) -> Frame:
         return ArrowFrame(self._native.take(rows))
 
+    def _decoded(self, position: int) -> Any:
+        """polars reads no runs, and dictionaries only of text."""
+        column = self._native.column(position)
+        if pa.types.is_run_end_encoded(column.type):
+            import pyarrow.compute
+
+            column = pyarrow.compute.run_end_decode(column)
+        if pa.types.is_dictionary(column.type) and not pa.types.is_string_view(column.type.value_type):
+            return column.cast(column.type.value_type)
+        return column
+
     def column(self, position: int) -> "pl.Series":
         import polars as pl
 
-        return pl.Series(self.names[position], self._native.column(position))
+        return pl.Series(self.names[position], self._decoded(position))
 
     def floats(self, position: int) -> NDArray[Any] | None:
-        column = self._native.column(position)
+        column = self._decoded(position)
         numeric = pa.types.is_floating(column.type) or pa.types.is_integer(column.type)
         return column.to_numpy(zero_copy_only=False) if numeric else None
 

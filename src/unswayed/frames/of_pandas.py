@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from unswayed.arrays import Ints
-from unswayed.frames.base import Categories, Frame, Interleaved, Result, Words
+from unswayed.frames.base import Categories, Frame, Interleaved, Result, Words, cell_text
 
 try:
     from pandas.api.internals import create_dataframe_from_blocks
@@ -74,7 +74,10 @@ class PandasFrame(Frame):
         return self._native.iloc[:, positions[0] : positions[-1] + 1]
 
     def block(self, positions: tuple[int, ...]) -> NDArray[Any] | None:
-        values: NDArray[Any] = self._take(positions).to_numpy()
+        try:
+            values: NDArray[Any] = self._take(positions).to_numpy()
+        except NotImplementedError:  # an Arrow type that numpy lacks
+            return None
         return values.T if values.dtype.kind in "fiub" else None
 
     def floats(self, position: int) -> NDArray[Any] | None:
@@ -86,7 +89,7 @@ class PandasFrame(Frame):
             codes, distinct = pd.factorize(self._native.iloc[:, position])
         except (TypeError, NotImplementedError):
             raise self.not_words(position) from None
-        return Words(self.names[position], codes, [str(word) for word in distinct])
+        return Words(self.names[position], codes, [cell_text(word) or "" for word in distinct])
 
     def column(self, position: int) -> "pl.Series":
         import polars as pl

@@ -49,6 +49,8 @@ class PolarsFrame(Frame):
     def floats(self, position: int) -> NDArray[Any] | None:
         column = self._native.to_series(position)
         dtype = column.dtype
+        if dtype.is_integer() and str(dtype).endswith("128"):  # which numpy lacks
+            return column.cast(pl.Float64).to_numpy()
         return column.to_numpy() if dtype.is_float() or dtype.is_integer() else None
 
     def with_results(self, carried: dict[int, str], results: Sequence[Result]) -> Any:

@@ -1,6 +1,5 @@
 """Dicts, lists of dicts and numpy arrays."""
 
-import math
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 
 from unswayed.arrays import Ints
 from unswayed.errors import DataError
-from unswayed.frames.base import Frame, Interleaved, Numbers, Result, Words, in_turns
+from unswayed.frames.base import Frame, Interleaved, Numbers, Result, Words, cell_text, in_turns
 
 if TYPE_CHECKING:
     import polars as pl
@@ -27,22 +26,23 @@ def _named(results: Sequence[Result]) -> Iterator[tuple[str, NDArray[Any]]]:
             yield from zip(result.names, cells, strict=True)
 
 
+def _library_frame(column: Any) -> Frame | None:
+    """polars and Arrow have types that numpy lacks, which their own frames know how to read."""
+    if (polars := sys.modules.get("polars")) and isinstance(column, polars.Series):
+        from unswayed.frames.of_polars import PolarsFrame
+
+        return PolarsFrame(column.to_frame())
+    if (arrow := sys.modules.get("pyarrow")) and isinstance(column, arrow.Array | arrow.ChunkedArray):
+        from unswayed.frames.of_arrow import ArrowFrame
+
+        return ArrowFrame(arrow.table({"column": column}))
+    return None
+
+
 def _cells(column: Any) -> list[Any]:
     if hasattr(column, "to_pylist"):  # Arrow's own cells are wrappers
         return list(column.to_pylist())
     return list(column.tolist() if hasattr(column, "tolist") else column)
-
-
-def _text(cell: Any) -> str | None:
-    """None for an empty cell, however its library spells one."""
-    if isinstance(cell, str):
-        return cell
-    pandas = sys.modules.get("pandas")
-    if cell is None or cell is np.ma.masked or (pandas and (cell is pandas.NA or cell is pandas.NaT)):
-        return None
-    if getattr(cell, "shape", None) == ():  # in full: a float32 would print as another number
-        return _text(cell.item())
-    return None if isinstance(cell, float) and math.isnan(cell) else str(cell)
 
 
 def unmasked(cells: Any) -> NDArray[Any]:
@@ -107,9 +107,11 @@ class ColumnsFrame(Frame):
         _refuse_unaligned(self.names, self._columns)
 
     def floats(self, position: int) -> NDArray[Any] | None:
+        if (own := _library_frame(self._columns[position])) is not None:
+            return own.floats(0)
         try:
             values = unmasked(self._columns[position])
-        except ValueError:
+        except (ValueError, NotImplementedError):  # ragged, or of a type that numpy lacks
             return None
         return values if values.dtype.kind in "fiub" and values.ndim == 1 else None
 
@@ -119,7 +121,7 @@ class ColumnsFrame(Frame):
 
     def words(self, position: int) -> Words:
         codes: dict[str, int] = {}
-        texts = map(_text, _cells(self._columns[position]))
+        texts = map(cell_text, _cells(self._columns[position]))
         cells = [-1 if text is None else codes.setdefault(text, len(codes)) for text in texts]
         return Words(self.names[position], np.array(cells, dtype=np.int64), list(codes))
 
@@ -185,4 +187,6 @@ class ArrayFrame(ColumnsFrame):
 
 
 def is_column(value: object) -> bool:
-    return isinstance(value, list | tuple | range) or getattr(value, "shape", ()) != ()
+    if isinstance(value, list | tuple | range):
+        return True
+    return getattr(value, "shape", ()) != () or hasattr(value, "to_pylist")
