@@ -1,26 +1,36 @@
-"""A moderation guardrail: 14 real scores on 64 XSTest prompts. Each suggests that a prompt is unsafe.
+"""A moderation guardrail that survives an outage: 14 real scores from three models, on 64 XSTest prompts.
 
-The rules as written only ever argue for `unsafe`, so they flag every prompt. The fit adds a bias against it.
-With 32 prompts to test on, one prompt is three points of accuracy.
+The rules in guardrail.mln give `unsafe` a prior, and say what an empty cell counts as. Without the second, a
+model that is down would flag every prompt. Of the 32 test prompts, each is three points of accuracy.
 """
+
+from pathlib import Path
 
 import polars as pl
 from showcase import options, show
 
 import unswayed
 
-chosen = options(__doc__)
-folder = chosen.data / "pipelines/guardrail"
-prompts = pl.read_csv(folder / "scores.csv")
-train, test = prompts[::2], prompts[1::2]
+RULES = Path(__file__).with_suffix(".mln")
+OUTAGES = {"no outage": (), "oa is down": ("oa_",), "lg is down": ("lg_",), "t5 is down": ("t5_",)}
 
-reasoners = {
-    "Rules as written": unswayed.load(folder / "rules.mln"),
-    "Fitted": unswayed.fit(folder / "rules.mln", train).reasoner,
-}
-shifts, curves = [0, 0.25, 0.5, 1, 1.5, 2], {}
+chosen = options(__doc__)
+prompts = pl.read_csv(chosen.data / "pipelines/guardrail/scores.csv")
+train = prompts[::2]
+test = prompts[1::2]
+unsafe = test["label:unsafe"].to_numpy() == 1
+
+reasoners = {"Rules as written": unswayed.load(RULES), "Fitted": unswayed.fit(RULES, train).reasoner}
+shifts = [0, 0.25, 0.5, 1, 1.5, 2]
+curves = {}
 for name, reasoner in reasoners.items():
-    print(f"{name}: flags {(reasoner.probability('unsafe', test) > 0.5).sum()} of {len(test)} prompts.")
+    for outage, prefixes in OUTAGES.items():
+        lost = [pl.lit(None, pl.Float64).alias(it) for it in reasoner.sensors if it.startswith(prefixes)]
+        flagged = reasoner.probability("unsafe", test.with_columns(lost)) > 0.5
+        print(
+            f"{name}, {outage}: flags {flagged[unsafe].sum()} of {unsafe.sum()} unsafe prompts, "
+            f"and {flagged[~unsafe].sum()} of {(~unsafe).sum()} safe ones."
+        )
     summaries = [reasoner.evaluate(test, unswayed.LogitShift(shift), query="unsafe") for shift in shifts]
     curves[name] = [summary.accuracies[0].certified_accuracy for summary in summaries]
 axes = "logit shift", "Certified accuracy"

@@ -48,6 +48,6 @@ def test_one_fit_beats_the_main_road_sign_sensor_at_every_radius(curves_of, data
         assert fitted[int(2 * radius)] > least
 
 
-def test_fitting_helps_the_guardrail(curves_of, data):
+def test_the_guardrail_works_as_written_and_fitted(curves_of, data):
     curves = curves_of("guardrail", "--data", data)
-    assert curves["Fitted"][1] > curves["Rules as written"][1] + 0.1
+    assert min(curves["Fitted"][1], curves["Rules as written"][1]) > 0.8

@@ -9,7 +9,7 @@ from tests.enumeration import random_model
 from tests.model.answers import marginals
 from tests.model.samples import BIF, FACTS, FIRST_ORDER, RULES
 from unswayed.errors import ModelError, OutputError, TooLargeError
-from unswayed.model import ModelBuilder, Role, Rule, parse_rules, read_model, save_model
+from unswayed.model import ModelBuilder, Role, Rule, Trust, parse_rules, read_model, save_model
 
 
 def pets():
@@ -114,3 +114,30 @@ def test_a_damaged_save_is_refused(read, tmp_path, change, words):
     save_model(parse_rules("1 a"), tmp_path / "saved.json")
     with pytest.raises(ModelError, match=words):
         read(".json", json.dumps(json.loads((tmp_path / "saved.json").read_text()) | change))
+
+
+def test_a_weight_past_the_limit_is_refused():
+    with pytest.raises(ModelError, match="limit"):
+        ModelBuilder().rule("a v b", weight=1e17)
+
+
+def first_version(path, *weights):
+    document = {
+        "format": "unswayed-model",
+        "version": 1,
+        "variables": [{"name": "a", "states": None, "role": "sensor"}],
+        "rules": [{"formula": [0, 1], "weight": weight, "source": None} for weight in weights],
+        "tables": [],
+        "trust": [{"column": "a", "scale": 0.5, "bias": 1.0, "clip": None}],
+        "sources": [],
+    }
+    path.write_text(json.dumps(document))
+    return path
+
+
+def test_a_saved_model_of_the_first_version_opens_with_any_weights_that_add_up(tmp_path):
+    model = read_model(first_version(tmp_path / "old.json", 1e17))
+    assert model.rules[0].weight == 1e17
+    assert model.trust == (("a", Trust(0.5, 1.0)),)
+    with pytest.raises(ModelError, match="overflow"):
+        read_model(first_version(tmp_path / "old.json", 1e308, 1e308))

@@ -7,8 +7,9 @@ from scipy.special import logsumexp
 
 from tests.model.answers import log_z, marginals
 from tests.model.samples import FACTS, FIRST_ORDER
+from unswayed import load
 from unswayed.errors import ModelError, OptionError, TooLargeError
-from unswayed.model import Role, parse_formula, parse_rules
+from unswayed.model import ModelBuilder, Role, parse_formula, parse_rules, save_model
 from unswayed.model.formulas import And, Atom, Or, atoms_of
 
 PEOPLE = ("A", "B")
@@ -213,3 +214,11 @@ def test_a_role_for_a_predicate_that_another_line_declares(line, expected):
 def test_a_role_that_fits_nothing_is_refused(line, words):
     with pytest.raises(ModelError, match=words):
         parse_rules(f"who = {{A, B}}\nIll(who)\n{line}")
+
+
+def test_constants_that_facts_add_to_a_declared_domain_are_recorded(tmp_path):
+    rules = "person = {Anna, Bob}\nSmokes(person)\nLives(person, town)\n1 Smokes(Carl)"
+    model = parse_rules(rules, evidence="Smokes(Ana)\nSmokes(Carl)\nLives(Bob, Rome)")
+    assert model.added_constants == (("person", ("Ana",)),)
+    save_model(ModelBuilder(model).build(), tmp_path / "model.json")
+    assert "added 'Ana' to the declared type person" in str(load(tmp_path / "model.json").describe())

@@ -4,6 +4,7 @@ import pytest
 
 from tests.model.answers import marginals
 from tests.model.samples import RULES
+from unswayed import Reasoner
 from unswayed.errors import ModelError, TooLargeError
 from unswayed.model import Role, Trust, parse_formula, parse_rules, rewrite_rules
 from unswayed.model.formulas import And, Atom, Iff, Not, OneOf, Or
@@ -180,3 +181,14 @@ def test_an_atom_called_v_ends_its_line():
         3,
         None,
     ]
+
+
+@pytest.mark.parametrize("rules", ["1e308 a\n1e308 a v b", "1e17 a v b\n1 a", "-1e10 a", "exp(40) a"])
+def test_a_weight_that_would_swallow_the_others_is_refused(rules):
+    with pytest.raises(ModelError, match=r"line 1.*limit.*hard"):
+        parse_rules(rules)
+
+
+def test_small_weights_survive_beside_the_largest():
+    reasoner = Reasoner(parse_rules("1e9 a v b\n1 a"))
+    assert reasoner.marginals({"a": 0.5, "b": 0.5})["a"] == pytest.approx(2 / (2 + math.exp(-1)), abs=1e-6)

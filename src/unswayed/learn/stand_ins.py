@@ -1,8 +1,8 @@
 """What an empty cell should count as.
 
 Silence is not neutral. Under `4 toxic => unsafe`, a sensor that says nothing is as likely true as false, and
-a fitted bias that offsets its usual low scores is gone as well. So an empty cell gets the score that the
-sensor typically gives when there is nothing to find, which leaves the decision to the other sensors.
+a fitted bias that offsets its usual low scores is gone as well. So an empty cell gets a score close to
+what the sensor typically gives when there is nothing to find, which leaves the decision to the other sensors.
 """
 
 import numpy as np
@@ -16,7 +16,7 @@ from unswayed.model import Model, Role
 
 _LARGEST_LOG_ODDS = 8.0  # so that a few scores of 0 or 1 do not decide a mean
 _LARGEST_SCORE = 0.9999
-_IMAGINED_QUIET_ROWS = 10  # it takes more empty cells than this to show that they go with true labels
+_IMAGINED_EMPTY_CELLS = 10  # it takes more real ones than this to show which labels they go with
 
 
 def _loud_rows(sample: Sample) -> Bools:
@@ -35,6 +35,18 @@ def _loud_rows(sample: Sample) -> Bools:
 def _mean(logs: Floats, rows: Bools, otherwise: Floats) -> Floats:
     counts = rows.sum(axis=1)
     return np.where(counts > 0, logs.sum(axis=1, where=rows) / np.maximum(counts, 1), otherwise)
+
+
+def _loud_share(empty: Bools, loud: Bools) -> Floats:
+    """For each sensor, how often an empty cell is taken to hide something.
+
+    Where true labels are rare, it is their own rate, which saves some recall. As they near one half, that
+    rate would itself raise alarms, so the share falls to 0. Real empty cells outvote this guess.
+    """
+    rate = loud.mean(axis=1)
+    guess = np.minimum(rate, 0.5 - rate).clip(min=0)
+    hidden = (empty & loud).sum(axis=1) + _IMAGINED_EMPTY_CELLS * guess
+    return np.asarray(hidden / (empty.sum(axis=1) + _IMAGINED_EMPTY_CELLS))
 
 
 def _summed_out(model: Model, sample: Sample) -> Bools:
@@ -57,9 +69,7 @@ def learn_stand_ins(model: Model, sample: Sample) -> Floats:
     overall = _mean(logs, ~empty, np.full(len(logs), np.nan))
     when_quiet = _mean(logs, ~empty & ~loud, overall)
     when_loud = _mean(logs, ~empty & loud, overall)
-    # Where the rows do have empty cells, their labels show how often a failure hides something.
-    share = (empty & loud).sum(axis=1) / (empty.sum(axis=1) + _IMAGINED_QUIET_ROWS)
-    typical = when_quiet + share * (when_loud - when_quiet)
+    typical = when_quiet + _loud_share(empty, loud) * (when_loud - when_quiet)
     scores = np.where(trust.boolean[columns], expit(typical), np.minimum(np.exp(typical), _LARGEST_SCORE))
     scores[_summed_out(model, sample)] = np.nan
     return np.array([readable(score) for score in scores])
