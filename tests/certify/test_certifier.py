@@ -7,17 +7,37 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.special import expit, logit
 
+from tests.certify.forcing import LAGRANGIAN, QUICK_RATIOS, RATIOS, TABLES
 from tests.enumeration import Enumeration, booleans, implies, random_model
-from unswayed.certify import Box, Certifier, LogitShift, Purpose, Request, Route, Shift, Smoothing, Verdict
-from unswayed.certify.goals import GAP_TOLERANCE
+from unswayed.certify import Box, Certifier, LogitShift, Purpose, Request, Shift, Smoothing, Verdict
+from unswayed.certify.goals import Solution
+from unswayed.certify.region import NOMINAL
+from unswayed.certify.rounding import GAP_TOLERANCE
+from unswayed.certify.routes import ROUTES, OuterRoute
 from unswayed.engine import Engine, Status
 from unswayed.errors import DataError, OptionError
 from unswayed.model import Model, Role, Rule, Table, Trust, Variable
 from unswayed.model.formulas import And, Atom, Iff, Not, OneOf
 
 
-def corner_marginals(model, given, rest, moved, budget):
+def enumerated(model, scores, given, facts=()):
+    """Marginals and log Z, with the trust of Boolean sensors worked out here from its definition."""
+    everything = np.full((len(model.columns), scores.shape[1]), np.nan)
+    everything[given] = scores
+    for name, trust in model.trust:
+        column = list(model.columns).index(name)
+        if column in facts:
+            continue
+        if trust.empty is not None:
+            everything[column, np.isnan(everything[column])] = trust.empty
+        logs = (trust.scale * logit(everything[column])).clip(-trust.clip, trust.clip)
+        everything[column] = expit(logs + trust.bias)
+    return Enumeration(model).answer(everything, np.arange(len(everything)))
+
+
+def corner_marginals(model, given, rest, moved, budget, facts=()):
     """(columns, corners) for one row. `rest` and `moved` are (2, lines)."""
     sensor = np.array([atom.variable for atom in model.columns.values()])[given]
     sensors = np.unique(sensor)
@@ -27,12 +47,12 @@ def corner_marginals(model, given, rest, moved, budget):
     ):
         ends = np.where(np.isin(sensor, chosen), moved, rest)
         points += itertools.product(*(np.unique(pair) for pair in ends.T))
-    marginals, log_z = Enumeration(model).answer(np.array(points).T, given)
+    marginals, log_z = enumerated(model, np.array(points).T, given, facts)
     return marginals[:, log_z > -np.inf]
 
 
-def check(model, values, given, threat, request, *, exact=True):
-    certifier = Certifier(Engine(model))
+def check(model, values, given, threat, request, *, exact=True, routes=ROUTES):
+    certifier = Certifier(Engine(model), routes)
     result = certifier.certify(values, given, threat, replace(request, witnesses="all"))
     quick = certifier.certify(
         values, given, threat, replace(request, verdicts_only=True, witnesses="refutations")
@@ -41,8 +61,11 @@ def check(model, values, given, threat, request, *, exact=True):
     rest = np.array(threat.ends(values, np.zeros(1)) if threat.uncertain_at_rest else (values, values))
     if request.attacked is not None:
         moved = np.where(np.isin(given, request.attacked)[:, None], moved, rest)
+    moved = np.where(np.isin(given, request.evidence)[:, None], values, moved)
     for row in np.flatnonzero(result.status == Status.OK):
-        truth = corner_marginals(model, given, rest[..., row], moved[..., row], request.budget)
+        truth = corner_marginals(
+            model, given, rest[..., row], moved[..., row], request.budget, request.evidence
+        )
         lowest, highest = truth.min(axis=1), truth.max(axis=1)
         assert (result.lower[:, row] <= lowest * (1 + 1e-11)).all()
         assert (result.upper[:, row] >= highest * (1 - 1e-11)).all()
@@ -56,7 +79,7 @@ def check(model, values, given, threat, request, *, exact=True):
                 assert verdict != Verdict.REFUTED or margins.min() < 0
                 assert verdict != Verdict.UNDECIDED or not exact or abs(margins.min()) < 1e-7
     for answer in (result, quick):
-        check_witnesses(model, given, answer, rest, moved, request.budget)
+        check_witnesses(model, given, answer, rest, moved, request)
     return result
 
 
@@ -67,10 +90,11 @@ def margins_of(marginals, decision, choice):
     return own[choice] - np.delete(own, choice, axis=0).max(axis=0)
 
 
-def check_witnesses(model, given, result, rest, moved, budget):
+def check_witnesses(model, given, result, rest, moved, request):
+    budget = request.budget
     found = result.witnesses
     assert (found.purpose == Purpose.REFUTATION).sum() == (result.verdicts == Verdict.REFUTED).sum()
-    marginals = Enumeration(model).answer(found.scores, given)[0]
+    marginals = enumerated(model, found.scores, given, request.evidence)[0]
     np.testing.assert_allclose(marginals[found.column, np.arange(len(found.row))], found.marginal, atol=1e-9)
     assert not ((found.scores < moved[0][:, found.row]) | (found.scores > moved[1][:, found.row])).any()
     spent = (found.scores < rest[0][:, found.row]) | (found.scores > rest[1][:, found.row])
@@ -105,11 +129,6 @@ def random_request(rng, given):
     return Request(attacked=attacked, budget=int(rng.integers(4)) if rng.random() < 0.5 else None)
 
 
-def force(monkeypatch, route):
-    monkeypatch.setattr(Certifier, "_exact_route", None)
-    monkeypatch.setattr("unswayed.certify.solver.Solver.route", lambda *_, **__: route)
-
-
 @pytest.mark.parametrize("scale", [2.0, 1e4])
 def test_default_bounds_are_exact_on_small_models(scale):
     rng = np.random.default_rng(int(scale))
@@ -118,36 +137,78 @@ def test_default_bounds_are_exact_on_small_models(scale):
         model = random_model(rng, int(rng.integers(2, 8)), scale=scale)
         values, given, threat = random_case(rng, model, extreme=scale > 2)
         routes.add(check(model, values, given, threat, random_request(rng, given)).route)
-    assert routes == {Route.SIGNS, Route.BLOCKS, Route.CORNERS}
+    assert routes == {"known signs", "cut vertices", "all corners"}
 
 
-@pytest.mark.parametrize("route", [Route.RATIOS, Route.LAGRANGIAN_BRANCHING])
+@pytest.mark.parametrize("table", ["ratios", "quick ratios", "lagrangian"])
 @pytest.mark.parametrize(("work", "scale"), [(0.0, 2.0), (0.0, 150.0), (0.002, 1e4), (100.0, 2.0)])
-def test_outer_bounds_are_sound_and_branching_closes_them(monkeypatch, route, work, scale):
-    force(monkeypatch, route)
-    rng = np.random.default_rng([int(work), int(scale)])
-    for trial in range(25 if route is Route.RATIOS else 6):
-        monkeypatch.setattr("unswayed.certify.pairs._THOROUGH_OPERATIONS", 2 if trial % 2 else 1 << 17)
-        model = random_model(rng, int(rng.integers(2, 8 if route is Route.RATIOS else 6)), scale=scale)
+def test_outer_bounds_are_sound_and_branching_closes_them(table, work, scale):
+    rng = np.random.default_rng([int(work), int(scale), len(table)])
+    trials, most_variables = (6, 6) if table == "lagrangian" else (13, 8)
+    for _ in range(trials):
+        model = random_model(rng, int(rng.integers(2, most_variables)), scale=scale)
         values, given, threat = random_case(rng, model, extreme=scale > 2)
-        check(model, values, given, threat, replace(random_request(rng, given), work=work), exact=work > 1)
+        request = replace(random_request(rng, given), work=work)
+        check(model, values, given, threat, request, exact=work > 1, routes=TABLES[table])
 
 
-def test_the_lagrangian_bound_is_sound_and_never_tighter_than_the_default(monkeypatch):
-    force(monkeypatch, Route.RATIOS)
+@pytest.mark.parametrize("table", TABLES)
+def test_empty_cells_and_facts_are_read_alike_on_every_route(table):
+    rng = np.random.default_rng(len(table))
+    routes = set()
+    for _ in range(40 if table == "default" else 8):
+        model = random_model(rng, int(rng.integers(3, 7)), many_valued=False)
+        trusts = [Trust(rng.uniform(0.3, 2), rng.normal(), 2.0, rng.random()) for _ in model.columns]
+        model = replace(model, trust=tuple(zip(model.columns, trusts, strict=True)))
+        given = np.arange(len(trusts) - 1)  # the last column is left out, so it counts as empty
+        scores = np.where(rng.random((len(given), 4)) < 0.3, np.nan, rng.random((len(given), 4)))
+        scores[0] = rng.integers(2, size=4)
+        request = replace(random_request(rng, given), evidence=[0], work=100.0)
+        result = check(model, scores, given, Shift(0.2), request, routes=TABLES[table])
+        answered = result.status == Status.OK
+        for array in (result.marginals, result.lower, result.upper):
+            np.testing.assert_allclose(array[0, answered], scores[0, answered], atol=1e-9)
+        routes.add(result.route)
+    assert table != "default" or routes == {"known signs", "cut vertices", "all corners"}
+
+
+def test_a_fact_stays_a_fact_while_weights_move():
+    model = Model(booleans(2), (Rule(implies(0, 1), 2.0),), trust=(("x0", Trust(clip=1.0)),))
+    request = Request(evidence=[0], weight_shift=0.5)
+    result = Certifier(Engine(model)).certify(np.array([[1.0], [0.5]]), np.arange(2), Shift(0), request)
+    np.testing.assert_allclose(np.hstack([result.lower, result.upper]), [[1, 1], expit([1.5, 2.5])])
+
+
+class Vacuous(OuterRoute):
+    name = "nothing is known"
+
+    def solve(self, region, goals, nominal, work):
+        corners = np.full((len(goals), len(region.given)), NOMINAL)
+        return Solution(goals, np.ones(len(goals)), nominal, corners, 1e-12)
+
+
+def test_a_new_route_takes_one_class_and_one_entry_in_the_table():
+    rng = np.random.default_rng(15)
+    model = random_model(rng, 5)
+    routes = (lambda question: Vacuous(), *ROUTES)
+    result = check(model, *random_case(rng, model), Request(), exact=False, routes=routes)
+    assert result.route == "nothing is known"
+    assert np.nanmin(result.gap) >= 0.5
+
+
+def test_the_lagrangian_bound_is_sound_and_never_tighter_than_the_default():
     rng = np.random.default_rng(3)
     for _ in range(20):
         model = random_model(rng, 7)
         values, given, threat = random_case(rng, model)
         paper = check(model, values, given, threat, Request(method="lagrangian"), exact=False)
-        ours = Certifier(Engine(model)).certify(values, given, threat, Request(work=0))
+        ours = Certifier(Engine(model), RATIOS).certify(values, given, threat, Request(work=0))
         assert not ((ours.lower < paper.lower - 1e-9) | (ours.upper > paper.upper + 1e-9)).any()
 
 
 @pytest.mark.parametrize("method", ["auto", "lagrangian"])
-def test_classes_that_fix_a_world_need_no_branching(monkeypatch, method):
+def test_classes_that_fix_a_world_need_no_branching(method):
     rng = np.random.default_rng(4)
-    monkeypatch.setattr(Certifier, "_exact_route", None)
     has = rng.random((5, 5)) < 0.5
     rules = [
         Rule(implies(c, 5 + a) if has[c, a] else Not(And((Atom(c), Atom(5 + a)))))
@@ -155,8 +216,9 @@ def test_classes_that_fix_a_world_need_no_branching(monkeypatch, method):
     ]
     model = Model(booleans(10), (Rule(OneOf(tuple(map(Atom, range(5))))), *rules))
     request = Request(work=0, method=method)
-    result = check(model, rng.random((10, 6)), np.arange(10), LogitShift(0.4), request, exact=False)
-    assert result.route in (Route.RATIOS, Route.LAGRANGIAN)
+    result = check(
+        model, rng.random((10, 6)), np.arange(10), LogitShift(0.4), request, exact=False, routes=RATIOS
+    )
     assert result.gap[:5].max() == 0
 
 
@@ -172,7 +234,7 @@ def test_trees_of_small_blocks_are_exact(hard):
             ]
         model = Model(booleans(9), tuple(rules))
         result = check(model, *random_case(rng, model), Request(work=0))
-        assert result.route is Route.BLOCKS
+        assert result.route == "cut vertices"
         assert np.nanmax(result.gap) == 0
 
 
@@ -186,14 +248,14 @@ def test_two_state_polytrees_are_exact():
         )
         given = np.array([0, 1, 2, 3, 6, 9, 10, 11])
         result = check(model, rng.random((8, 3)), given, Shift(0.1), Request())
-        assert result.route in (Route.BLOCKS, Route.SIGNS)
+        assert result.route in ("cut vertices", "known signs")
 
 
 def test_an_impossible_corner_sends_only_its_row_to_another_route():
     model = Model(booleans(3), (Rule(implies(0, 1)), Rule(implies(2, 1), 1.0)))
     scores = np.array([[1.0, 0.5], [0.05, 0.5], [0.3, 0.5]])
     result = check(model, scores, np.arange(3), Shift(0.1), Request(attacked=[1, 2]))
-    assert result.route is Route.SIGNS
+    assert result.route == "known signs"
     assert result.lower[1, 0] == pytest.approx(1)
 
 
@@ -217,16 +279,15 @@ def test_a_large_allowance_for_rounding_shows_in_the_gap(rounding):
             assert (result.gap[:, result.status == Status.OK] == 1).all()
             assert (result.verdicts == Verdict.UNDECIDED).all()
         routes.add(result.route)
-    assert routes == {Route.SIGNS, Route.BLOCKS, Route.CORNERS}
+    assert routes == {"known signs", "cut vertices", "all corners"}
 
 
-def test_models_solved_in_parts_are_certified(monkeypatch):
+def test_models_solved_in_parts_are_certified():
     rng = np.random.default_rng(7)
-    force(monkeypatch, Route.LAGRANGIAN_BRANCHING)
     model = random_model(rng, 11, rules=60, hard=0.0, many_valued=False, group=False)
     engine, scores, given = Engine(model, max_entries=0), rng.random((4, 1)), np.arange(4)
     assert engine.plan.cutset.cases > 1
-    result = Certifier(engine).certify(scores, given, Shift(0.1), Request(query=[5], work=50))
+    result = Certifier(engine, LAGRANGIAN).certify(scores, given, Shift(0.1), Request(query=[5], work=50))
     ends = np.array(Shift(0.1).ends(scores, np.array([0.1])))[..., 0]
     truth = corner_marginals(model, given, ends, ends, None)[5]
     np.testing.assert_allclose(
@@ -264,26 +325,23 @@ def test_weights_move_too():
     np.testing.assert_allclose(np.abs(result.witnesses.weight_changes), 0.3)
 
 
-@pytest.mark.parametrize("route", [None, Route.RATIOS])
-def test_trust_is_applied_to_the_intervals(monkeypatch, route):
+@pytest.mark.parametrize("routes", [ROUTES, RATIOS])
+def test_trust_is_applied_to_the_intervals(routes):
     rng = np.random.default_rng(9)
     model = replace(
         random_model(rng, 6, many_valued=False), trust=(("x0", Trust(3.0, 1.0, 2.0)), ("x1", Trust(0.2)))
     )
     engine, scores, given = Engine(model), rng.random((6, 1)), np.arange(6)
-    if route:
-        force(monkeypatch, route)
-    result = Certifier(engine).certify(scores, given, Shift(0.2))
+    result = Certifier(engine, routes).certify(scores, given, Shift(0.2))
     corners = np.clip(scores + np.array(list(itertools.product((-0.2, 0.2), repeat=6))).T, 0, 1)
     truth = engine.run(corners, given, given).marginals
     np.testing.assert_allclose(result.upper[:, 0], np.nanmax(truth, axis=1), atol=1e-9)
     np.testing.assert_allclose(result.lower[:, 0], np.nanmin(truth, axis=1), atol=1e-9)
 
 
-def test_a_row_gets_the_same_certificate_in_any_batch(monkeypatch):
-    force(monkeypatch, Route.RATIOS)
+def test_a_row_gets_the_same_certificate_in_any_batch():
     rng = np.random.default_rng(10)
-    certifier = Certifier(Engine(random_model(rng, 12, rules=30, hard=0.0, many_valued=False)))
+    certifier = Certifier(Engine(random_model(rng, 12, rules=30, hard=0.0, many_valued=False)), RATIOS)
     scores, given, request = rng.random((12, 140)), np.arange(12), Request(work=0.05, threads=2)
     together = certifier.certify(scores, given, LogitShift(1.0), request)
     assert together.gap.max() > 0
@@ -351,16 +409,20 @@ def test_bad_rows_and_options_are_refused_or_marked():
 
 
 @pytest.mark.parametrize("budget", [None, 2])
-def test_soft_rules_between_groups_are_bounded_soundly(monkeypatch, budget):
-    force(monkeypatch, Route.RATIOS)
-    monkeypatch.setattr("unswayed.certify.pairs._THOROUGH_OPERATIONS", 2)
+def test_soft_rules_between_groups_are_bounded_soundly(budget):
     rng = np.random.default_rng(12)
     groups = Rule(OneOf(tuple(map(Atom, range(5))))), Rule(OneOf(tuple(map(Atom, range(5, 8)))))
     for _ in range(6):
         links = [(word, 5 + int(rng.integers(3))) for word in range(5)] + [(0, 8), (2, 8), (3, 8)]
         model = Model(booleans(9), groups + tuple(Rule(implies(*link), 2.0) for link in links))
         for work in (0, 100):
-            check(model, *random_case(rng, model), Request(work=work, budget=budget), exact=work > 0)
+            check(
+                model,
+                *random_case(rng, model),
+                Request(work=work, budget=budget),
+                exact=work > 0,
+                routes=QUICK_RATIOS,
+            )
 
 
 @pytest.mark.parametrize("budget", [None, 4])
@@ -369,7 +431,7 @@ def test_fourteen_sensors_are_exact_by_default(budget):
     model = random_model(rng, 14, rules=30, hard=0.05, many_valued=False, group=False)
     engine, scores, given = Engine(model), rng.random((14, 1)), np.arange(14)
     result = Certifier(engine).certify(scores, given, Shift(0.15), Request(budget=budget, witnesses="all"))
-    assert result.route is (Route.RATIOS_THEN_CORNERS if budget else Route.BLOCKS)
+    assert result.route == ("ratio bounds, then all corners" if budget else "cut vertices")
     moves = np.indices((3,) * 14, np.int8).reshape(14, -1) - 1
     moves = moves[:, np.abs(moves).sum(axis=0) == (budget or 14)]
     truth = engine.run((scores + 0.15 * moves).clip(0, 1), given, given).marginals
@@ -380,17 +442,21 @@ def test_fourteen_sensors_are_exact_by_default(budget):
     assert result.gap.max() == 0
 
 
-def test_an_interrupt_stops_the_other_threads(monkeypatch):
-    filled = []
+def test_an_interrupt_stops_the_other_threads():
+    interrupted = threading.Event()
+    solved = []
 
-    def fill(job, *_):
-        if threading.current_thread() is threading.main_thread():
-            raise KeyboardInterrupt
-        filled.append(job._abandoned.wait(10))
-        return []
+    class Interrupted(Vacuous):
+        def solve(self, region, goals, nominal, work):
+            if threading.current_thread() is threading.main_thread():
+                interrupted.set()
+                raise KeyboardInterrupt
+            interrupted.wait(10)
+            solved.append(region.row_count)
+            return super().solve(region, goals, nominal, work)
 
-    monkeypatch.setattr("unswayed.certify.job.Job._fill", fill)
-    certifier = Certifier(Engine(Model(booleans(2), (Rule(implies(0, 1)),))))
+    rows = 1 << 20
+    certifier = Certifier(Engine(Model(booleans(2), (Rule(implies(0, 1)),))), [lambda _: Interrupted()])
     with pytest.raises(KeyboardInterrupt):
-        certifier.certify(np.full((2, 1 << 20), 0.5), np.arange(2), Shift(0.1), Request(threads=2))
-    assert filled in ([], [True])
+        certifier.certify(np.full((2, rows), 0.5), np.arange(2), Shift(0.1), Request(threads=2))
+    assert sum(solved) < rows / 4  # the other thread was given half

@@ -9,15 +9,16 @@ import os
 import numpy as np
 import pytest
 
+from tests.certify.forcing import TABLES
 from tests.enumeration import random_model
-from unswayed.certify import Certifier, LogitShift, Purpose, Request, Route, Shift, Verdict
-from unswayed.certify.goals import GAP_TOLERANCE
+from unswayed.certify import Certifier, LogitShift, Purpose, Request, Shift, Verdict
+from unswayed.certify.rounding import GAP_TOLERANCE
 from unswayed.engine import Engine
 from unswayed.model.formulas import truth
 
 LONG = np.longdouble
 ROWS = 24
-FORCED = [None, None, Route.RATIOS, Route.RATIOS, Route.RATIOS_THEN_CORNERS, Route.LAGRANGIAN]
+FORCED = ["default", "default", "ratios", "quick ratios", "ratios then corners", "lagrangian"]
 SPECIAL = [0.0, 1.0, 0.5, 0.5, 1e-300, 1e-150, 1e-17, 1 - 2**-53, 1 - 1e-9]
 
 
@@ -67,11 +68,13 @@ def check_gaps(model, result):
 
 
 @pytest.mark.skipif(np.finfo(LONG).eps > 1e-18, reason="this processor has no extended precision")
-def test_no_certificate_is_wrong(monkeypatch):
+def test_no_certificate_is_wrong():
     rng, tried, routes = np.random.default_rng(2027), 0, set()
     while tried < int(os.environ.get("UNSWAYED_HUNT", 10_000)):
         count = int(rng.integers(2, 7))
-        model = random_model(rng, count, scale=rng.choice([1.0, 30.0, 700.0, 1e4, 1e5]), many_valued=False)
+        model = random_model(
+            rng, count, scale=rng.choice([1.0, 30.0, 700.0, 1e4, 1e6, 1e9]), many_valued=False
+        )
         scores = rng.random((count, ROWS)) ** rng.choice([1, 40])
         special = rng.random(scores.shape) < rng.random(ROWS)
         scores = np.where(special, rng.choice(SPECIAL, scores.shape), scores)
@@ -80,11 +83,8 @@ def test_no_certificate_is_wrong(monkeypatch):
         ]
         budget = [None, None, 1, 2][rng.integers(4)]
         request = Request(budget=budget, work=rng.choice([0, 0.01]), witnesses="all")
-        with monkeypatch.context() as patch:
-            if route := FORCED[rng.integers(len(FORCED))]:
-                patch.setattr(Certifier, "_exact_route", None)
-                patch.setattr("unswayed.certify.solver.Solver.route", lambda *_, route=route, **__: route)
-            result = Certifier(Engine(model)).certify(scores, np.arange(count), threat, request)
+        certifier = Certifier(Engine(model), TABLES[rng.choice(FORCED)])
+        result = certifier.certify(scores, np.arange(count), threat, request)
         with np.errstate(all="ignore"):
             marginals = true_marginals(model, scores, threat, request.budget)
         assert not (marginals < result.lower[:, None]).any()
@@ -98,4 +98,4 @@ def test_no_certificate_is_wrong(monkeypatch):
             assert not (changed & ~np.isnan(own[0]) & (verdicts == Verdict.CERTIFIED)).any()
         tried += int(np.isfinite(result.lower).sum())
         routes.add(result.route)
-    assert routes >= set(Route) - {Route.LAGRANGIAN_BRANCHING}
+    assert len(routes) == 6

@@ -5,7 +5,6 @@ from unswayed.certify.counting import Count, count_by_robustness
 from unswayed.certify.decisions import Decision, Verdict
 from unswayed.certify.results import Certificates, Purpose, Request, Witnesses
 from unswayed.certify.robustness import Robustness, decide_robustness
-from unswayed.certify.solver import Route
 from unswayed.certify.threats import Box, LogitShift, Shift, Smoothing, Threat
 
 __all__ = [
@@ -18,7 +17,6 @@ __all__ = [
     "Purpose",
     "Request",
     "Robustness",
-    "Route",
     "Shift",
     "Smoothing",
     "Threat",

@@ -1,27 +1,28 @@
 """Bounds, verdicts and witnesses for many rows."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
-from unswayed.arrays import Floats, Ints
-from unswayed.certify.blocks import LARGEST_BLOCK, Blocks
+from unswayed.arrays import Bools, Floats, Ints
+from unswayed.certify.call import CertifierCall
 from unswayed.certify.decisions import Judge, Verdict, decisions_on
-from unswayed.certify.job import Job
 from unswayed.certify.region import Adversary
-from unswayed.certify.results import Certificates, Request, Witnesses
-from unswayed.certify.signs import KnownSigns
-from unswayed.certify.solver import WORK_FOR_BOUNDS, WORK_FOR_VERDICT, Route, Solver
+from unswayed.certify.results import Certificates, Request
+from unswayed.certify.routes import ROUTES, RouteFinder, Router
+from unswayed.certify.search.branching import WORK_FOR_BOUNDS, WORK_FOR_VERDICT
 from unswayed.certify.threats import Threat
 from unswayed.engine import Engine
-from unswayed.engine.execution import spread_rows
-from unswayed.engine.factors import Kind, lower
 from unswayed.errors import OptionError
 from unswayed.model.indicators import with_indicators
 
+_SMALLEST_SIZE = 1e-9  # as a share of the threat's limit
 _BISECTIONS = 18
+_ROUTERS_KEPT = 4
+_JUDGES_KEPT = 16
 _DEFAULT = Request()
 
 
@@ -30,24 +31,32 @@ class Certifier:
 
     A bound holds for all scores within the threat at which the model has a possible world. A row's result
     depends on nothing but that row and the request.
+
+    Args:
+        engine: The compiled model.
+        routes: The routes to try, in order. The last must be an `OuterRoute` that always applies.
     """
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, routes: Sequence[RouteFinder] = ROUTES) -> None:
         self.engine = engine
-        self._solver = Solver(engine)
+        self._routes = routes
+        self._router = lru_cache(_ROUTERS_KEPT)(partial(Router, routes=routes))
+        self._judge = lru_cache(_JUDGES_KEPT)(partial(_judge, engine))
 
-        @lru_cache(maxsize=16)
-        def judge(query_bytes: bytes, columns: int, threshold: float) -> Judge:
-            query = np.frombuffer(query_bytes, np.int64)
-            return Judge(decisions_on(engine, query), query, columns, threshold)
+    def __reduce__(self) -> tuple[type["Certifier"], tuple[Engine, Sequence[RouteFinder]]]:
+        return Certifier, (self.engine, self._routes)
 
-        self._judge = judge
+    def route(self, given: Ints, threat: Threat, request: Request = _DEFAULT) -> str:
+        """Name the route that `certify` takes.
 
-    def __reduce__(self) -> tuple[type["Certifier"], tuple[Engine]]:
-        return Certifier, (self.engine,)
+        Args:
+            given: The columns that have values.
+            threat: What may happen to the scores.
+            request: The options.
 
-    def route(self, given: Ints, threat: Threat, request: Request = _DEFAULT) -> Route:
-        """The route that `certify` takes."""
+        Returns:
+            The route's name, as in `Certificates.route`.
+        """
         return self.certify(np.zeros((len(given), 0)), given, threat.rows(slice(0)), request).route
 
     def certify(
@@ -59,75 +68,89 @@ class Certifier:
         *,
         sizes: Floats | None = None,
     ) -> Certificates:
-        """`values` are scores, or votes for `Smoothing`. `sizes` gives each row its own shift or radius."""
-        attack = self._attack(np.asarray(given, np.int64), threat, request)
-        query = (
-            np.arange(len(self.engine.model.columns))
-            if request.query is None
-            else np.asarray(request.query, np.int64)
-        )
-        sizes = np.array([float(threat.size)]) if sizes is None else sizes
-        worker = self._with_weights if request.weight_shift else self
-        judge = self._judge(query.tobytes(), len(worker.engine.model.columns), request.threshold)
-        job = Job(worker._solver, worker._exact_route, self.engine, attack, judge, request, values, sizes)
-        parts = spread_rows(
-            job.run, values.shape[1], values.shape[1] // job.rows_for_a_thread, request.threads
-        )
-        if request.witnesses == "none":
-            return job.result
-        return replace(job.result, witnesses=Witnesses.joined([found for part in parts for found in part]))
+        """Bound the queried marginals, and give a verdict on each decision.
+
+        Args:
+            values: Scores, or votes for `Smoothing`, as (given columns, rows). NaN is an empty cell.
+            given: The columns that have values.
+            threat: What may happen to the scores.
+            request: The options.
+            sizes: A shift or radius for each row, in place of the threat's own.
+
+        Returns:
+            The certificates of all rows.
+
+        Raises:
+            DataError: If a score lies outside the interval that a `Box` gives it.
+        """
+        given = np.asarray(given, np.int64)
+        sensed = ~np.isin(given, request.evidence)
+        attacked = sensed if request.attacked is None else sensed & np.isin(given, request.attacked)
+        budget = None if request.budget is None else int(request.budget)
+        adversary = Adversary(threat, given, self.engine.variable_of[given], sensed, attacked, budget)
+        query = np.arange(len(self.engine.model.columns)) if request.query is None else request.query
+        if sizes is None:
+            sizes = np.array([float(threat.size)])
+        facts = np.asarray(request.evidence, np.int64)
+        engine = self.engine.observing(facts)
+        router = self._router(self._with_weights.observing(facts) if request.weight_shift else engine)
+        columns = len(router.engine.model.columns)
+        judge = self._judge(np.asarray(query, np.int64).tobytes(), columns, request.threshold)
+        return CertifierCall(engine, router, adversary, judge, request, values, sizes).run()
 
     def largest_size(
         self, values: Floats, given: Ints, threat: Threat, request: Request = _DEFAULT
     ) -> Floats:
-        """For each row, a shift or radius at which every decision of the query is certified.
+        """Search for the largest shift or radius at which every decision of the query is certified.
 
-        It is within about 0.1% of the largest that the work allowed can show, and NaN if not even 0 is.
+        Args:
+            values: Scores, or votes for `Smoothing`, as (given columns, rows).
+            given: The columns that have values.
+            threat: The kind of threat. Its own size is not used.
+            request: The options.
+
+        Returns:
+            For each row, a size that was itself certified, within about 0.1% of the largest that the work
+            allowed can show. It is NaN where not even 0 is certified.
+
+        Raises:
+            OptionError: If the threat has no size.
         """
         if math.isnan(threat.size):
             raise OptionError("Intervals from tables have no size to search over. Use a shift or a radius.")
-        request = replace(
-            request,
-            verdicts_only=True,
-            witnesses="none",
-            work=request.work * WORK_FOR_BOUNDS / WORK_FOR_VERDICT,
-        )
+        # There are many steps, so each gets only the smaller allowance.
+        work = request.work * WORK_FOR_BOUNDS / WORK_FOR_VERDICT
+        request = replace(request, verdicts_only=True, witnesses="none", work=work)
 
-        def certified(rows: Ints, sizes: Floats) -> np.ndarray:
+        def certified(rows: Ints, sizes: Floats) -> Bools:
             verdicts = self.certify(values[:, rows], given, threat, request, sizes=sizes).verdicts
             return np.asarray((verdicts == Verdict.CERTIFIED).all(axis=0))
 
-        largest, rows = np.full(values.shape[1], np.nan), np.arange(values.shape[1])
-        rows = rows[certified(rows, np.zeros(1))]
+        largest = np.full(values.shape[1], np.nan)
+        rows = np.flatnonzero(certified(np.arange(values.shape[1]), np.zeros(1)))
         largest[rows] = threat.limit
         rows = rows[~certified(rows, np.array([threat.limit]))]
-        # Bisect the logarithm, since sizes that matter run from a billionth of the limit to all of it.
-        low, high = np.full(len(rows), threat.limit * 1e-9), np.full(len(rows), threat.limit)
+        if not len(rows):
+            return largest
         largest[rows] = 0.0
-        for _ in range(_BISECTIONS if len(rows) else 0):
+        # Bisect the logarithm, since sizes that matter run from a billionth of the limit to all of it.
+        low = np.full(len(rows), threat.limit * _SMALLEST_SIZE)
+        high = np.full(len(rows), threat.limit)
+        for _ in range(_BISECTIONS):
             middle = np.sqrt(low * high)
             holds = certified(rows, middle)
-            largest[rows[holds]] = middle[holds]
-            low, high = np.where(holds, middle, low), np.where(holds, high, middle)
+            largest[rows[holds]] = low[holds] = middle[holds]
+            high[~holds] = middle[~holds]
         return largest
 
-    def _attack(self, given: Ints, threat: Threat, request: Request) -> Adversary:
-        sensed = ~np.isin(given, request.evidence)
-        attacked = sensed if request.attacked is None else sensed & np.isin(given, request.attacked)
-        budget = None if request.budget is None else int(request.budget)
-        return Adversary(threat, given, self.engine.variable_of[given], sensed, attacked, budget)
-
     @cached_property
-    def _exact_route(self) -> KnownSigns | Blocks | None:
-        graph = self.engine.plan.graph
-        groups = [site.size for site in graph.sites if site.kind is Kind.GROUP]
-        if groups and max(groups) <= LARGEST_BLOCK:
-            graph = lower(self.engine.model, ())  # these routes need two states to a site
-        return KnownSigns.find(self.engine, graph) or Blocks.find(self.engine, graph)
-
-    @cached_property
-    def _with_weights(self) -> "Certifier":
+    def _with_weights(self) -> Engine:
         """The model with a new sensor for each soft rule, which is true exactly when the rule holds."""
         model = self.engine.model
         soft = [rule.formula for rule in model.rules if rule.weight is not None]
-        return Certifier(Engine(with_indicators(model, soft)))
+        return Engine(with_indicators(model, soft))
+
+
+def _judge(engine: Engine, query_bytes: bytes, columns: int, threshold: float) -> Judge:
+    query = np.frombuffer(query_bytes, np.int64)
+    return Judge(decisions_on(engine, query), query, columns, threshold)

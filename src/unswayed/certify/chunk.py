@@ -1,220 +1,146 @@
-"""Certifying one chunk of valid rows: bounds, then verdicts, then witnesses."""
+"""Bounds and verdicts for one chunk of valid rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from unswayed.arrays import Bools, Floats, Ints
-from unswayed.certify.blocks import Blocks
-from unswayed.certify.branching import TOLERANCE
+from unswayed.certify.bounds import Bounds, solved_bounds
 from unswayed.certify.decisions import Judge, Verdict
-from unswayed.certify.goals import (
-    GAP_TOLERANCE,
-    LOWER,
-    RAISE,
-    UNDERFLOW,
-    Goals,
-    Solution,
-    best_of_each,
-    passes,
-    relative_error,
-    stated_gap,
-)
+from unswayed.certify.goals import LOWER, RAISE, Goals, Solution, best_of_each
 from unswayed.certify.region import Region
-from unswayed.certify.results import Purpose, Request, Witnesses
-from unswayed.certify.signs import KnownSigns
-from unswayed.certify.solver import Route, Solver
-from unswayed.certify.witnesses import influences
-from unswayed.jit import kernel
+from unswayed.certify.results import Purpose, Request
+from unswayed.certify.routes import OuterRoute
+from unswayed.certify.search.branching import CLOSE_ENOUGH
+from unswayed.certify.witnesses import WitnessCorners
 
-_Corners = Callable[[Ints, Ints, Bools], Ints]
+
+class ChunkFindings(NamedTuple):
+    """All that is known of a chunk's rows. `corners` is empty unless witnesses were asked for."""
+
+    bounds: Bounds | None
+    choices: Ints
+    verdicts: Ints
+    corners: list[WitnessCorners]
 
 
 @dataclass(frozen=True, eq=False)
-class Method:
-    """How a call's rows are certified."""
+class Chunk:
+    """Some valid rows, and what is asked about them.
+
+    Attributes:
+        request: The options.
+        judge: The decisions, and the columns that they need.
+        region: Where the scores may go.
+        marginals: Those columns' marginals at the scores as they stand.
+    """
 
     request: Request
     judge: Judge
-    solver: Solver
-    exact: KnownSigns | Blocks | None
-    fallback: Callable[[bool], Route]  # the solver's route, for verdicts alone or for bounds
-
-
-@dataclass(eq=False)
-class Bounds:
-    """One line for each of the judge's columns."""
-
-    lower: Floats
-    upper: Floats
-    gap: Floats | None  # None where it is 0 throughout
-    lowest: Floats  # reached by witnesses
-    highest: Floats
-    rounding: Floats | float
-    corners: _Corners
-
-
-@dataclass(eq=False)
-class Chunk:
-    method: Method
     region: Region
     marginals: Floats
-    _witnesses: list[tuple[Goals, Ints, Ints]] = field(default_factory=list)
 
-    def bounds(self) -> Bounds | None:
-        method, columns = self.method, self.method.judge.columns
-        if method.exact:
-            found = method.exact.extremes(self.region, columns)
-            lower, upper = found.lowest, found.highest
-            rounding = np.full(self.region.row_count, relative_error(found.rounding))
-            if not _round_outward(lower, upper, rounding):
-                # The witnesses reach these same values, give or take the rounding just added and their own.
-                margin = 3 * rounding
-                negligible = margin.max(initial=0.0) <= GAP_TOLERANCE
-                gap = None if negligible else stated_gap(margin * upper, lower, upper)
-                return Bounds(lower, upper, gap, lower, upper, margin, found.corners)
-            raise UnansweredRowsError(np.isnan((lower + upper).sum(axis=0)))
-        return None if method.request.verdicts_only else self._solved_bounds()
+    def bounded(self, route: OuterRoute) -> Bounds:
+        """Bound each of the judge's columns from both sides.
 
-    def verdicts(self, choices: Ints, bounds: Bounds | None) -> Ints:
-        judge, wanted = self.method.judge, self.method.request.witnesses != "none"
-        verdicts: Ints = np.zeros(choices.shape, np.int8)
-        if bounds:
-            ends = bounds.lower, bounds.upper, bounds.lowest, bounds.highest
-            verdicts = judge.verdicts(choices, *ends, np.full(self.region.row_count, bounds.rounding))
-            if wanted:
-                decisions, rows = np.nonzero(verdicts == Verdict.REFUTED)
-                self._keep_bounds(
-                    bounds, rows, *judge.chosen_columns(choices, decisions, rows), Purpose.REFUTATION
-                )
-        if verdicts.all():
-            return verdicts
-        unsettled = verdicts == Verdict.UNDECIDED
-        if bounds:  # they have already had all the work that a threshold gets
-            unsettled[judge.by_threshold] = False
-        rows, decisions = np.nonzero(unsettled.T)
-        if len(rows):
-            verdicts[decisions, rows] = self._challenge(
-                judge.challenges(choices, decisions, rows), len(rows), bool(bounds)
-            )
-        return verdicts
-
-    def witnesses(self, bounds: Bounds | None, queries: int, weights: int) -> Witnesses:
-        engine, region = self.method.solver.engine, self.region
-        if bounds and self.method.request.witnesses == "all":
-            rows, lines, raising = np.indices((region.row_count, queries, 2)).reshape(3, -1)
-            self._keep_bounds(bounds, rows, self.method.judge.columns[lines], raising == 1, raising)
-        none = np.zeros(0, np.int64)
-        self._witnesses.append((Goals(none, none, none), np.zeros((0, len(region.given)), np.int8), none))
-        parts, sensors = [], len(region.given) - weights
-        for goals, corners, purpose in self._witnesses:
-            scores = region.scores_at(corners, goals.row)
-            columns, line_of = np.unique(goals.column, return_inverse=True)
-            marginals = engine.run(scores, region.given, columns, threads=1).marginals
-            reached = marginals[line_of, np.arange(len(goals))]
-            moves = influences(engine, region.given, region.ends[-1][:, goals.row], scores, goals)
-            changes = np.log(scores[sensors:]) - np.log1p(-scores[sensors:])
-            parts.append(
-                Witnesses(
-                    goals.row, goals.column, purpose, reached, scores[:sensors], moves[:sensors], changes
-                )
-            )
-        return Witnesses.joined(parts)
-
-    def _solve(self, goals: Goals, *, verdicts_only: bool) -> Solution:
-        method, judge = self.method, self.method.judge
-        nominal = np.empty((len(judge.position_of), self.region.row_count))
-        nominal[judge.columns] = self.marginals
-        route = method.fallback(verdicts_only)
-        return method.solver.solve(route, self.region, judge.columns, goals, nominal, method.request.work)
-
-    def _solved_bounds(self) -> Bounds:
-        judge = self.method.judge
-        shape = self.region.row_count, len(judge.columns), 2
-        rows, lines, raising = np.indices(shape).reshape(3, -1)
+        Args:
+            route: The route to take.
+        """
+        shape = (self.region.row_count, len(self.judge.columns), 2)
+        rows, positions, raising = np.indices(shape).reshape(3, -1)
         solution = self._solve(
-            Goals(rows, judge.columns[lines], np.where(raising, RAISE, LOWER)), verdicts_only=False
+            route, Goals(rows, self.judge.columns[positions], np.where(raising, RAISE, LOWER))
         )
-        self._settle_thresholds(solution)
-        # What a witness reaches was itself rounded, and so is the marginal that replaying it gives.
-        doubt = 2 * solution.rounding * (np.abs(solution.reached) + UNDERFLOW)
-        beyond = solution.outer - solution.reached + doubt
-        outer, reached = (values.reshape(shape).T.copy() for values in (solution.outer, solution.reached))
+        if self.request.method == "auto":
+            self._settle_thresholds(route, solution)
+        return solved_bounds(solution, shape, self.judge.position_of)
 
-        def corners(rows: Ints, columns: Ints, raising: Bools) -> Ints:
-            return solution.corners[np.ravel_multi_index((rows, judge.position_of[columns], raising), shape)]
+    def judged(self, bounds: Bounds | None, route: Callable[[], OuterRoute]) -> ChunkFindings:
+        """Give each decision its verdict.
 
-        lower = np.maximum(0.0 - outer[0], 0.0)
-        gap = stated_gap(beyond.reshape(shape).max(axis=2).T, lower, outer[1])
-        return Bounds(
-            lower,
-            outer[1],
-            gap,
-            -reached[0],
-            reached[1],
-            solution.rounding,
-            corners,
-        )
+        Args:
+            bounds: The bounds, if any were worked out. They settle what they can.
+            route: Gives the route for the decisions that are left. It is called only if there are some.
+        """
+        judge = self.judge
+        wants_witnesses = self.request.witnesses != "none"
+        choices = judge.choices(self.marginals)
+        verdicts: Ints = np.zeros(choices.shape, np.int8)
+        corners = []
+        if bounds:
+            verdicts = judge.verdicts(
+                choices, bounds.lower, bounds.upper, bounds.lowest, bounds.highest, bounds.margin
+            )
+            if wants_witnesses:
+                rows, decisions = np.nonzero(verdicts.T == Verdict.REFUTED)
+                columns, raising = judge.chosen_columns(choices, decisions, rows)
+                corners.append(_corners_of(bounds, rows, columns, raising, Purpose.REFUTATION))
+        rows, decisions = self._open_decisions(verdicts, bounded=bounds is not None)
+        if len(rows):
+            solution = self._solve(route(), judge.challenges(choices, decisions, rows))
+            verdicts[decisions, rows], winners = _verdicts(solution, len(rows))
+            if wants_witnesses:
+                best = best_of_each(solution.goals.family, solution.reached, winners)
+                corners.append(
+                    WitnessCorners(solution.goals[best], solution.corners[best], Purpose.REFUTATION)
+                )
+        if bounds and self.request.witnesses == "all" and not self.request.verdicts_only:
+            rows, positions, sides = np.indices((self.region.row_count, judge.queries, 2)).reshape(3, -1)
+            corners.append(
+                _corners_of(bounds, rows, judge.columns[positions], sides == Purpose.UPPER_BOUND, sides)
+            )
+        if wants_witnesses and not corners:  # an empty set still gives the result's arrays their shapes
+            nowhere = np.zeros((0, len(self.region.given)), np.int8)
+            corners.append(WitnessCorners(Goals(rows, rows, rows), nowhere, Purpose.REFUTATION))
+        return ChunkFindings(bounds, choices, verdicts, corners)
 
-    def _settle_thresholds(self, solution: Solution) -> None:
-        """A bound whose gap straddles the threshold gets the larger budget of a verdict."""
-        goals, judge = solution.goals, self.method.judge
-        target = np.where(goals.rival == RAISE, 1, -1) * judge.threshold
-        loose = solution.outer > solution.reached + TOLERANCE
-        loose &= np.isin(judge.position_of[goals.column], judge.first_lines[judge.by_threshold])
-        chosen = np.flatnonzero(loose & (solution.outer >= target) & (solution.reached <= target))
-        if not len(chosen) or self.method.request.method != "auto":
+    def _open_decisions(self, verdicts: Ints, *, bounded: bool) -> tuple[Ints, ...]:
+        """The rows and the decisions that are worth a search of their own."""
+        if verdicts.all():  # the usual case, and far quicker to see than to list
+            return np.zeros(0, np.int64), np.zeros(0, np.int64)
+        undecided = verdicts == Verdict.UNDECIDED
+        if bounded:  # the bounds have already had all the work that a threshold gets
+            undecided[self.judge.by_threshold] = False
+        return np.nonzero(undecided.T)
+
+    def _solve(self, route: OuterRoute, goals: Goals) -> Solution:
+        nominal = np.empty((len(self.judge.position_of), self.region.row_count))
+        nominal[self.judge.columns] = self.marginals
+        return route.solve(self.region, goals, goals.values(nominal, goals.row), self.request.work)
+
+    def _settle_thresholds(self, route: OuterRoute, solution: Solution) -> None:
+        """Tighten in place, with the larger allowance of a verdict, each gap that straddles the threshold."""
+        goals = solution.goals
+        target = np.where(goals.rival == RAISE, 1, -1) * self.judge.threshold
+        straddles = (solution.reached <= target) & (target <= solution.outer)
+        straddles &= solution.outer > solution.reached + CLOSE_ENOUGH
+        straddles &= np.isin(goals.column, self.judge.first_columns[self.judge.by_threshold])
+        chosen = np.flatnonzero(straddles)
+        if not len(chosen):
             return
-        more = self._solve(replace(goals[chosen], target=target[chosen], family=chosen), verdicts_only=False)
+        # Each goal is a family of its own, whose number leads back to it.
+        more = self._solve(route, replace(goals[chosen], target=target[chosen], family=chosen))
         same = more.goals.family
         solution.outer[same] = np.minimum(solution.outer[same], more.outer)
         better = more.reached > solution.reached[same]
-        solution.reached[same[better]], solution.corners[same[better]] = (
-            more.reached[better],
-            more.corners[better],
-        )
-
-    def _challenge(self, challenges: Goals, families: int, bounded: bool) -> Ints:
-        solution = self._solve(challenges, verdicts_only=not bounded or self.method.exact is not None)
-        goals, verdicts = solution.goals, np.full(families, Verdict.CERTIFIED, np.int8)
-        verdicts[goals.family[solution.outer >= goals.target]] = Verdict.UNDECIDED
-        winners = np.flatnonzero(passes(solution.reached, goals.target, solution.rounding))
-        verdicts[goals.family[winners]] = Verdict.REFUTED
-        if self.method.request.witnesses != "none":
-            best = best_of_each(goals.family, solution.reached, winners)
-            self._witnesses.append(
-                (goals[best], solution.corners[best], np.full(len(best), Purpose.REFUTATION))
-            )
-        return verdicts
-
-    def _keep_bounds(
-        self, bounds: Bounds, rows: Ints, columns: Ints, raising: Bools, purpose: Ints | int
-    ) -> None:
-        order = rows.argsort(kind="stable")
-        goals = Goals(rows, columns, np.where(raising, RAISE, LOWER))[order]
-        corners = bounds.corners(goals.row, goals.column, raising[order])
-        self._witnesses.append((goals, corners, np.broadcast_to(purpose, len(rows))[order]))
+        solution.reached[same[better]] = more.reached[better]
+        solution.corners[same[better]] = more.corners[better]
 
 
-class UnansweredRowsError(Exception):
-    """An exact route met corners that are impossible. Those rows need the general one."""
+def _verdicts(solution: Solution, families: int) -> tuple[Ints, Ints]:
+    """Each family's verdict, and the goals that passed their targets."""
+    goals = solution.goals
+    winners = np.flatnonzero(goals.passed(solution.reached, solution.rounding))
+    verdicts = np.full(families, Verdict.CERTIFIED, np.int8)
+    verdicts[goals.family[solution.outer >= goals.target]] = Verdict.UNDECIDED
+    verdicts[goals.family[winners]] = Verdict.REFUTED
+    return verdicts, winners
 
-    def __init__(self, rows: Bools) -> None:
-        self.rows = rows
 
-
-@kernel
-def _round_outward(lower: Floats, upper: Floats, rounding: Floats) -> bool:
-    """In place. Returns whether any is NaN."""
-    missing = False
-    for line in range(len(lower)):
-        lows, highs = lower[line], upper[line]
-        for row in range(len(rounding)):
-            low, high = (
-                lows[row] * (1 - rounding[row]) - UNDERFLOW,
-                (highs[row] + UNDERFLOW) * (1 + rounding[row]),
-            )
-            missing |= (low != low) | (high != high)
-            lows[row], highs[row] = 0.0 if low < 0 else low, 1.0 if high > 1 else high
-    return missing
+def _corners_of(
+    bounds: Bounds, rows: Ints, columns: Ints, raising: Bools, purpose: Ints | Purpose
+) -> WitnessCorners:
+    goals = Goals(rows, columns, np.where(raising, RAISE, LOWER))
+    return WitnessCorners(goals, bounds.corners(rows, columns, raising), purpose)

@@ -5,111 +5,182 @@ from enum import IntEnum
 
 import numpy as np
 
-from unswayed.arrays import Floats, Ints
-from unswayed.certify.goals import LOWER, RAISE, UNDERFLOW, Goals
+from unswayed.arrays import Bools, Floats, Ints
+from unswayed.certify.goals import LOWER, RAISE, Goals
+from unswayed.certify.rounding import UNDERFLOW
 from unswayed.engine import Engine
 from unswayed.engine.factors import Kind
 from unswayed.jit import kernel
 
+_TIE = 0.5  # a rival's share of its own marginal and the chosen class's, when the two are equal
+
 
 class Verdict(IntEnum):
-    UNDECIDED = 0  # neither was shown within the work allowed, or the row is a tie or has no answer
-    CERTIFIED = 1  # no scores within the threat change the decision
-    REFUTED = 2  # some do, and they were found
+    """What was shown about a decision.
+
+    Attributes:
+        UNDECIDED: Neither was shown within the work allowed, or the row is a tie or has no answer.
+        CERTIFIED: No scores within the threat change the decision.
+        REFUTED: Some do, and they were found.
+    """
+
+    UNDECIDED = 0
+    CERTIFIED = 1
+    REFUTED = 2
 
 
 @dataclass(frozen=True, slots=True)
 class Decision:
-    """With one column, whether its marginal is above the threshold. With several, which has the greatest."""
+    """With one column, whether its marginal is above the threshold. With several, which has the greatest.
+
+    Attributes:
+        columns: Indices into `model.columns`.
+        variable: The variable that is decided, or None for the atoms of an `exactly_one` group.
+    """
 
     columns: tuple[int, ...]
-    variable: str | None  # None for the atoms of an `exactly_one` group
+    variable: str | None
 
 
 def decisions_on(engine: Engine, query: Ints) -> tuple[Decision, ...]:
-    """The decisions that involve the queried columns, in their order."""
-    atoms, found = list(engine.model.columns.values()), {}
+    """List the decisions that involve some columns.
+
+    Args:
+        engine: The compiled model.
+        query: The columns.
+
+    Returns:
+        Each decision once, in the order of the columns.
+    """
+    names = [engine.model.variables[variable].name for variable in engine.variable_of.tolist()]
+    classes = {}
     for site in engine.plan.graph.sites:
-        names = [engine.model.variables[atoms[column].variable].name for column in site.columns]
-        if len(site.columns) == site.size > 1:
-            found.update(
-                dict.fromkeys(
-                    site.columns, Decision(site.columns, names[0] if site.kind is Kind.STATES else None)
-                )
-            )
-        else:
-            found.update(
-                {column: Decision((column,), name) for column, name in zip(site.columns, names, strict=True)}
-            )
-    return tuple(dict.fromkeys(found[column] for column in query.tolist()))
+        if len(site.columns) == site.size > 1:  # exactly one of the columns holds
+            name = names[site.columns[0]] if site.kind is Kind.STATES else None
+            classes.update(dict.fromkeys(site.columns, Decision(site.columns, name)))
+    found = (classes.get(column) or Decision((column,), names[column]) for column in query.tolist())
+    return tuple(dict.fromkeys(found))
 
 
 class Judge:
-    """Decides rows, and settles what bounds on single marginals can settle."""
+    """Decides rows, and settles what bounds on single marginals can settle.
+
+    Args:
+        decisions: The decisions to make.
+        query: The queried columns.
+        columns: The number of the model's columns.
+        threshold: An atom is decided true when its marginal is above this.
+
+    Attributes:
+        columns: All columns whose marginals are needed, the queried ones first. Marginals and bounds are
+            passed as (these columns, rows).
+        position_of: The place among those of each of the model's columns.
+    """
 
     def __init__(self, decisions: tuple[Decision, ...], query: Ints, columns: int, threshold: float) -> None:
-        self.decisions, self.threshold, self.queries = decisions, threshold, len(query)
+        self.decisions = decisions
+        self.threshold = threshold
+        self.queries = len(query)
         members = np.array([column for decision in decisions for column in decision.columns], np.int64)
-        self.columns = np.append(query, np.setdiff1d(members, query))  # all whose marginals are needed
+        self.columns = np.append(query, np.setdiff1d(members, query))
         self.position_of = np.zeros(columns, np.int64)
         self.position_of[self.columns] = np.arange(len(self.columns))
         self.line_of = self.position_of
-        self._first = np.array([decision.columns[0] for decision in decisions], np.int64)
-        self._contests = [(at, np.array(d.columns)) for at, d in enumerate(decisions) if len(d.columns) > 1]
         self.by_threshold = np.array([len(decision.columns) == 1 for decision in decisions], bool)
-        self.first_lines = self.position_of[self._first]
+        self.first_columns = np.array([decision.columns[0] for decision in decisions], np.int64)
+        self._first_positions = self.position_of[self.first_columns]
+        self._classes = [(at, np.array(decisions[at].columns)) for at in np.flatnonzero(~self.by_threshold)]
 
     def choices(self, marginals: Floats) -> Ints:
-        """1 or 0 for a threshold, and the place of the top class among a decision's columns."""
-        choices = (marginals > self.threshold)[self.first_lines].astype(np.int16)
-        for at, columns in self._contests:
-            choices[at] = marginals[self.position_of[columns]].argmax(axis=0)
+        """Make the decisions.
+
+        Args:
+            marginals: Those of `columns`.
+
+        Returns:
+            (decisions, rows): 1 or 0 for a threshold, or the top class's place among the decision's columns.
+        """
+        choices = (marginals > self.threshold)[self._first_positions].astype(np.int16)
+        for at, members in self._classes:
+            choices[at] = marginals[self.position_of[members]].argmax(axis=0)
         return choices
 
     def verdicts(
         self, choices: Ints, lower: Floats, upper: Floats, lowest: Floats, highest: Floats, margin: Floats
     ) -> Ints:
-        """From the bounds, and the marginals that witnesses reach to within each row's relative `margin`."""
+        """Settle what bounds can settle.
+
+        Args:
+            choices: The decisions as they were made.
+            lower: Lower bounds on the marginals.
+            upper: Upper bounds.
+            lowest: The least marginals that witnesses reach.
+            highest: The greatest.
+            margin: For each row, the relative error of `lowest` and `highest`.
+
+        Returns:
+            A `Verdict` for each choice.
+        """
         verdicts = np.empty(choices.shape, np.int8)
         _judge_thresholds(
-            self.first_lines, self.threshold, choices, lower, upper, lowest, highest, margin, verdicts
+            self._first_positions, self.threshold, choices, lower, upper, lowest, highest, margin, verdicts
         )
-        for at, columns in self._contests:
-            lines, chosen = self.position_of[columns], choices[at] == np.arange(len(columns))[:, None]
-            certified = (lower[lines] * chosen).max(axis=0) > (upper[lines] * ~chosen).max(axis=0)
+        for at, members in self._classes:
+            positions = self.position_of[members]
+            chosen = choices[at] == np.arange(len(members))[:, None]
+            certified = (lower[positions] * chosen).max(axis=0) > (upper[positions] * ~chosen).max(axis=0)
             # A class whose share falls below an equal one has lost to some other.
-            refuted = (lowest[lines] * chosen).max(axis=0) < (1 - margin) / len(columns)
+            refuted = (lowest[positions] * chosen).max(axis=0) < (1 - margin) / len(members)
             verdicts[at] = certified * Verdict.CERTIFIED + refuted * Verdict.REFUTED
         return verdicts
 
-    def chosen_columns(self, choices: Ints, decisions: Ints, rows: Ints) -> tuple[Ints, np.ndarray]:
-        """The column that stands for each choice, and whether an attacker wants it higher."""
-        columns, raising = self._first[decisions], choices[decisions, rows] == 0
-        for at, members in self._contests:
+    def chosen_columns(self, choices: Ints, decisions: Ints, rows: Ints) -> tuple[Ints, Bools]:
+        """Find what an attacker aims at.
+
+        Args:
+            choices: The decisions as they were made.
+            decisions: Some decisions, by their places.
+            rows: The row of each.
+
+        Returns:
+            The column that stands for each choice, and whether an attacker wants it higher.
+        """
+        columns = self.first_columns[decisions]
+        raising = choices[decisions, rows] == 0
+        for at, members in self._classes:
             these = decisions == at
-            columns[these], raising[these] = members[choices[at, rows[these]]], False
+            columns[these] = members[choices[at, rows[these]]]
+            raising[these] = False
         return columns, raising
 
     def challenges(self, choices: Ints, decisions: Ints, rows: Ints) -> Goals:
-        """The goals that would change these decisions, each of which is a family."""
+        """List the goals that would change some decisions.
+
+        Args:
+            choices: The decisions as they were made.
+            decisions: Some decisions, by their places.
+            rows: The row of each, never decreasing.
+
+        Returns:
+            A family for each decision: one goal for a threshold, or one for each rival class.
+        """
         columns, raising = self.chosen_columns(choices, decisions, rows)
-        counts = np.array([max(len(decision.columns) - 1, 1) for decision in self.decisions])[decisions]
-        family = np.arange(len(rows)).repeat(counts)
-        rivals, target = (
-            np.where(raising, RAISE, LOWER)[family],
-            np.where(raising, 1, -1)[family] * self.threshold,
-        )
-        for at, members in self._contests:
+        counts = np.array([max(len(decision.columns) - 1, 1) for decision in self.decisions])
+        family = np.arange(len(rows)).repeat(counts[decisions])
+        rivals = np.where(raising, RAISE, LOWER)[family]
+        target = np.where(raising, 1, -1)[family] * self.threshold
+        for at, members in self._classes:
             others = np.arange(len(members) - 1)
+            chosen = choices[at, rows[decisions == at], None]
             these = decisions[family] == at
-            rivals[these] = members[others + (others >= choices[at, rows[decisions == at], None])].ravel()
-            target[these] = 0.5
+            rivals[these] = members[others + (others >= chosen)].ravel()  # every class but the chosen one
+            target[these] = _TIE
         return Goals(rows[family], columns[family], rivals, target, family)
 
 
 @kernel
 def _judge_thresholds(
-    lines: Ints,
+    positions: Ints,
     threshold: float,
     choices: Ints,
     lower: Floats,
@@ -119,9 +190,12 @@ def _judge_thresholds(
     margin: Floats,
     verdicts: Ints,
 ) -> None:
-    for at in range(len(lines)):
-        lows, highs, least, most = lower[lines[at]], upper[lines[at]], lowest[lines[at]], highest[lines[at]]
-        chosen, found = choices[at], verdicts[at]
+    """The inner loop has no branches, so that it runs in vector lanes."""
+    for at in range(len(positions)):
+        lows, highs = lower[positions[at]], upper[positions[at]]
+        least, most = lowest[positions[at]], highest[positions[at]]
+        chosen = choices[at]
+        found = verdicts[at]
         for row in range(len(margin)):
             certified = (lows[row] > threshold) | (highs[row] <= threshold)
             falls = (least[row] + UNDERFLOW < threshold * (1 - margin[row])) & (chosen[row] == 1)

@@ -5,23 +5,27 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from unswayed.arrays import Bools, Floats, Ints
-from unswayed.engine import Engine
+from unswayed.certify.rounding import UNDERFLOW, error_in
 
-RAISE, LOWER = -1, -2  # in place of a rival
-UNDERFLOW = 1e-150  # what the engine may lose of a marginal besides its relative error
-GAP_TOLERANCE = 1e-8  # a gap is given as 0 only if it is at most this, with all rounding counted
-_NO_PRECISION = 1e200  # a relative error so large that even UNDERFLOW times it is above 1
+RAISE = -1  # in place of a rival
+LOWER = -2
 
 
 @dataclass(frozen=True, eq=False)
 class Goals:
-    """With p the marginal of `column`, the value is p to RAISE, -p to LOWER, or r / (r + p) for a rival."""
+    """Quantities to maximise. With p the marginal of `column`, each is p, -p, or r / (r + p) for a rival's r.
 
-    row: Ints  # never decreasing
+    Attributes:
+        row: Each goal's row, never decreasing.
+        column: The column whose marginal is attacked.
+        rival: RAISE, LOWER, or the column of a class that is to overtake it.
+        target: For verdicts, the value that the attacker must pass. It is empty for bounds.
+        family: For verdicts, the decision that falls if any one of its goals passes its target.
+    """
+
+    row: Ints
     column: Ints
     rival: Ints
-    # For verdicts, it is only asked whether the value passes the target for any goal of a family. For bounds,
-    # these two are empty.
     target: Floats = field(default_factory=lambda: np.zeros(0))
     family: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
 
@@ -34,60 +38,67 @@ class Goals:
 
     @property
     def for_verdicts(self) -> bool:
+        """Whether it is only asked if the targets are passed."""
         return len(self.target) > 0
 
     def values(self, marginals: Floats, where: Ints) -> Floats:
-        """`marginals` has every column, and `where` picks an entry of its second axis for each goal."""
-        own, other = (
-            marginals[self.column, where],
-            marginals[np.where(self.rival < 0, self.column, self.rival), where],
-        )
-        return np.where(self.rival >= 0, rival_share(other, own), np.where(self.rival == RAISE, own, -own))
+        """Read the goals' values from marginals.
+
+        Args:
+            marginals: (all columns, points).
+            where: Each goal's point.
+        """
+        paired = self.rival >= 0
+        own = marginals[self.column, where]
+        rival = marginals[np.where(paired, self.rival, self.column), where]
+        return np.where(paired, rival_share(rival, own), np.where(self.rival == RAISE, own, -own))
+
+    def passed(self, reached: Floats, rounding: float) -> Bools:
+        """Tell which goals are beyond their targets by more than rounding could explain.
+
+        Args:
+            reached: The computed value of each goal.
+            rounding: Its relative error.
+        """
+        return reached - error_in(reached, rounding) > self.target
 
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    goals: Goals  # may leave out those that cannot reach their targets
-    outer: Floats  # no allowed scores give more, rounding included
-    reached: Floats  # what `corners` give
-    corners: Ints  # (goals, lines)
+    """What a route has shown about some goals.
+
+    Attributes:
+        goals: The goals, perhaps without those that cannot reach their targets.
+        outer: A value that no allowed scores exceed, rounding included.
+        reached: The value computed at `corners`.
+        corners: (goals, given columns), in the codes of `Region`.
+        rounding: The relative error of `reached`.
+    """
+
+    goals: Goals
+    outer: Floats
+    reached: Floats
+    corners: Ints
     rounding: float
 
 
 def rival_share(rival: Floats, own: Floats) -> Floats:
-    """Two marginals that have both underflowed say nothing about their order, and count as a tie."""
+    """Compute rival / (rival + own). Two marginals that have both underflowed count as a tie.
+
+    Args:
+        rival: The rival class's marginals.
+        own: The chosen class's marginals.
+    """
     return np.asarray((rival + UNDERFLOW) / (rival + own + 2 * UNDERFLOW))
 
 
-def rounded_up(values: Floats, rounding: float | Floats) -> Floats:
-    return np.minimum(values + (np.abs(values) + UNDERFLOW) * rounding + UNDERFLOW, 1.0)
-
-
-def passes(reached: Floats, target: Floats, rounding: float) -> Bools:
-    """Whether a value is beyond its target by more than rounding could explain."""
-    return reached - (np.abs(reached) + UNDERFLOW) * rounding > target
-
-
 def best_of_each(labels: Ints, values: Floats, among: Ints) -> Ints:
-    """Of the indices `among`, the first with the greatest value for each label, in order of label."""
+    """Find, in order of label, the first index that has its label's greatest value.
+
+    Args:
+        labels: A label for each index.
+        values: A value for each index.
+        among: The indices to choose from.
+    """
     among = among[np.argsort(-values[among], kind="stable")]
     return among[np.unique(labels[among], return_index=True)[1]]
-
-
-def rounding_of(engine: Engine) -> float:
-    """The engine's relative error, with that of reading the scores through their trust."""
-    altered = engine.trust.altered(np.arange(len(engine.trust.boolean)))
-    # A trusted logarithm is below 750, and the error in a raw one is multiplied by the scale.
-    reading = 4 * len(altered) + (1500 * (1 + engine.trust.scale[altered])).sum()
-    return float(relative_error(2 * (engine.rounding + float(reading) * 2.0**-52)))
-
-
-def relative_error(rounding: float | Floats) -> Floats:
-    """Rounding errors are summed to first order, which says nothing once the sum reaches 1."""
-    return np.where(np.less(rounding, 1), rounding, _NO_PRECISION)
-
-
-def stated_gap(beyond: Floats, lower: Floats, upper: Floats) -> Floats:
-    """A witness lies between the bounds, so no gap is more than their distance."""
-    gap = np.minimum(np.nextafter(np.minimum(beyond, upper - lower), np.inf), 1.0)
-    return np.where(gap <= GAP_TOLERANCE, 0.0, gap)

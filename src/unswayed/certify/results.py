@@ -10,31 +10,50 @@ import numpy as np
 
 from unswayed.arrays import Floats, Ints
 from unswayed.certify.decisions import Decision
-from unswayed.certify.solver import Route
 from unswayed.errors import OptionError
+
+_LARGEST_WEIGHT_SHIFT = 30
 
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
-    """Columns are indices into `model.columns`."""
+    """The options of a certificate. Columns are indices into `model.columns`.
 
-    query: Sequence[int] | Ints | None = None  # by default, every column
-    attacked: Sequence[int] | Ints | None = None  # by default, every given column but the evidence
-    evidence: Sequence[int] | Ints = ()  # given columns that are facts: they never move, and are not votes
-    budget: int | None = None  # the worst this many sensors move; a many-valued variable is one sensor
-    weight_shift: float = 0.0  # every ground soft rule's weight moves by up to this much as well
-    threshold: float = 0.5  # an atom is decided true when its marginal is above it
-    verdicts_only: bool = False  # no bounds: stop as soon as each decision is settled
+    Attributes:
+        query: The columns to bound and decide. By default, all of them.
+        attacked: The columns that may move. By default, every given column but the evidence.
+        evidence: Given columns that are facts. They never move, and are not votes.
+        budget: Only the worst this many sensors move. A many-valued variable is one sensor.
+        weight_shift: Every ground soft rule's weight moves by up to this much as well.
+        threshold: An atom is decided true when its marginal is above this.
+        verdicts_only: Give no bounds, and stop as soon as each decision is settled.
+        witnesses: Return no witnesses, those that refute a decision, or those of the bounds too.
+        work: Multiplies the default allowances of work, which count operations.
+        method: "lagrangian" gives the bound of Yang et al. alone, in place of the best route.
+        threads: The most threads to use. By default, one for each core.
+
+    Raises:
+        OptionError: If an option is out of its range.
+    """
+
+    query: Sequence[int] | Ints | None = None
+    attacked: Sequence[int] | Ints | None = None
+    evidence: Sequence[int] | Ints = ()
+    budget: int | None = None
+    weight_shift: float = 0.0
+    threshold: float = 0.5
+    verdicts_only: bool = False
     witnesses: Literal["none", "refutations", "all"] = "none"
-    work: float = 1.0  # multiplies the default budgets, which count operations
+    work: float = 1.0
     method: Literal["auto", "lagrangian"] = "auto"
     threads: int | None = None
 
     def __post_init__(self) -> None:
         whole = self.budget is None or (self.budget >= 0 and self.budget == int(self.budget))
+        most = _LARGEST_WEIGHT_SHIFT
         for name, valid, expected in (
             ("budget", whole, "a whole number of sensors, 0 or more"),
-            ("weight_shift", 0 <= self.weight_shift <= 30, "between 0 and 30"),
+            ("weight_shift", 0 <= self.weight_shift <= most, f"between 0 and {most}"),
             ("threshold", 0 < self.threshold < 1, "strictly between 0 and 1"),
             ("work", 0 <= self.work < math.inf, "a number, 0 or more"),
             ("witnesses", self.witnesses in ("none", "refutations", "all"), "none, refutations or all"),
@@ -45,6 +64,8 @@ class Request:
 
 
 class Purpose(IntEnum):
+    """What a witness shows."""
+
     LOWER_BOUND = 0
     UPPER_BOUND = 1
     REFUTATION = 2
@@ -52,38 +73,67 @@ class Purpose(IntEnum):
 
 @dataclass(frozen=True, eq=False)
 class Witnesses:
-    """Scores within the threat. The last axis of each array runs over the witnesses, in order of row."""
+    """Scores within the threat. The last axis of each array runs over the witnesses, in order of row.
+
+    Attributes:
+        row: The row that is attacked.
+        column: The atom that is bounded, or the one that stands for the refuted choice.
+        purpose: A `Purpose`.
+        marginal: That column's marginal at these scores.
+        scores: The score of each given column.
+        influence: How far each score's move, alone, takes the log-odds the attacker's way.
+        weight_changes: With a weight shift, the change in each soft rule of the model.
+    """
 
     row: Ints
-    column: Ints  # the atom that is bounded, or the one that stands for the refuted choice
+    column: Ints
     purpose: Ints
-    marginal: Floats  # of that column at these scores
-    scores: Floats  # one line for each given column
-    influence: Floats  # how far each score's move, alone, takes the log-odds the attacker's way
-    weight_changes: Floats  # with a weight shift, one line for each soft rule of the model
+    marginal: Floats
+    scores: Floats
+    influence: Floats
+    weight_changes: Floats
 
     @staticmethod
     def joined(parts: Sequence["Witnesses"]) -> "Witnesses":
-        arrays = [
-            np.concatenate([getattr(part, f.name) for part in parts], axis=-1) for f in fields(Witnesses)
-        ]
+        """Merge sets of witnesses.
+
+        Args:
+            parts: At least one set.
+
+        Returns:
+            All of their witnesses, in order of row.
+        """
+        names = [field.name for field in fields(Witnesses)]
+        arrays = [np.concatenate([getattr(part, name) for part in parts], axis=-1) for name in names]
         order = arrays[0].argsort(kind="stable")
         return Witnesses(*(array[..., order] for array in arrays))
 
 
 @dataclass(frozen=True, eq=False)
 class Certificates:
-    """The last axis of each array runs over the rows. Rows whose status is not OK are NaN and undecided."""
+    """The last axis of each array runs over the rows. Rows whose status is not OK are NaN and undecided.
+
+    Attributes:
+        status: Each row's `Status`.
+        marginals: The marginal of each queried column.
+        lower: Its lower bound, rounded outward. It is empty, like the next two, for `verdicts_only`.
+        upper: Its upper bound.
+        gap: The most that either bound lies beyond a value that a witness reaches, with all rounding
+            counted. It is given as 0 when it is at most 1e-8.
+        decisions: The decisions that involve the queried columns.
+        choices: For each decision, 1 or 0, or the top class's place among its columns.
+        verdicts: For each decision, a `Verdict`.
+        route: The name of the route that was taken.
+        witnesses: The witnesses, if any were asked for.
+    """
 
     status: Ints
-    marginals: Floats  # one line for each queried column
-    # These three have no lines if only verdicts were asked for. Bounds are rounded outward. The gap is the
-    # most that either lies beyond a value that a witness reaches, and is 0 if rounding explains all of that.
+    marginals: Floats
     lower: Floats
     upper: Floats
     gap: Floats
     decisions: tuple[Decision, ...]
-    choices: Ints  # one line for each decision: 1 or 0, or the top class's place among its columns
+    choices: Ints
     verdicts: Ints
-    route: Route
+    route: str
     witnesses: Witnesses | None

@@ -10,49 +10,63 @@ from itertools import combinations
 
 import numpy as np
 
-from unswayed.arrays import Bools, Ints
-from unswayed.certify.exact import Extremes, two_state_columns
-from unswayed.certify.goals import rounding_of
+from unswayed.arrays import Bools, Floats, Ints
 from unswayed.certify.region import REST_HIGH, REST_LOW, Region
+from unswayed.certify.rounding import rounding_of
+from unswayed.certify.routes.protocols import ExactRoute, Extremes, RouteQuestion
+from unswayed.certify.routes.two_state import TwoStateGraph, two_state_graph
 from unswayed.engine import Engine
 from unswayed.engine.factors import Factor, FactorGraph
 
 
 @dataclass(frozen=True, eq=False)
-class KnownSigns:
+class KnownSigns(ExactRoute):
+    """The route for a model whose `aligned` columns all rise together, while all the others fall."""
+
+    name = "known signs"
+    cheap = True
+
     engine: Engine
     rounding: float
-    aligned: Bools  # all of these columns rise together, while all the others fall
+    aligned: Bools
 
     @staticmethod
-    def find(engine: Engine, graph: FactorGraph) -> "KnownSigns | None":
-        columns = two_state_columns(graph)
-        flipped = None if columns is None else _flips(graph)
-        return (
-            None
-            if columns is None or flipped is None
-            else KnownSigns(engine, rounding_of(engine), columns[1] != flipped[columns[0]])
-        )
+    def find(question: RouteQuestion) -> "KnownSigns | None":
+        """Take this route if there is no budget, and flips make every factor attractive.
+
+        Args:
+            question: The model and the options.
+        """
+        if question.region.budget or not (model := question.prepared(two_state_graph)):
+            return None
+        return question.prepared(_known_signs, model)
 
     def extremes(self, region: Region, query: Ints) -> Extremes:
         ends = _swapped(region.ends[REST_LOW], region.ends[REST_HIGH], self.aligned[region.given])
         down, up = (self.engine.run(end, region.given, query, threads=1).marginals for end in ends)
 
         def corners(rows: Ints, columns: Ints, raising: Bools) -> Ints:
-            high = (raising == self.aligned[columns])[:, None] == self.aligned[region.given]
-            return np.where(high, REST_HIGH, REST_LOW)
+            upward = raising == self.aligned[columns]
+            return np.where(upward[:, None] == self.aligned[region.given], REST_HIGH, REST_LOW)
 
         return Extremes(*_swapped(down, up, self.aligned[query]), self.rounding, corners)
 
 
-def _swapped(first: np.ndarray, second: np.ndarray, kept: Bools) -> tuple[np.ndarray, np.ndarray]:
+def _known_signs(engine: Engine, model: TwoStateGraph) -> KnownSigns | None:
+    flipped = _flips(model.graph)
+    if flipped is None:
+        return None
+    return KnownSigns(engine, rounding_of(engine), model.positive != flipped[model.variable_of])
+
+
+def _swapped(first: Floats, second: Floats, kept: Bools) -> tuple[Floats, Floats]:
     if kept.all():
         return first, second
     return np.where(kept[:, None], first, second), np.where(kept[:, None], second, first)
 
 
 def _flips(graph: FactorGraph) -> Bools | None:
-    """Which sites to flip so that no pair repels, if that can be done."""
+    """Which variables to flip so that no pair repels, if that can be done."""
     links = defaultdict(list)
     for factor in graph.factors:
         for first, second in combinations(range(len(factor.scope)), 2):
@@ -62,22 +76,26 @@ def _flips(graph: FactorGraph) -> Bools | None:
             if attracts or repels:
                 links[factor.scope[first]].append((factor.scope[second], repels))
                 links[factor.scope[second]].append((factor.scope[first], repels))
+    # Colour each component in two colours, changing colour across every link that repels.
     flipped: dict[int, bool] = {}
-    for start in range(len(graph.sites)):
-        pending = [] if start in flipped else [(start, False)]
+    variables = range(len(graph.sites))
+    for start in variables:
+        pending = [(start, flipped.get(start, False))]
         while pending:
-            site, flip = pending.pop()
-            if site not in flipped:
-                flipped[site] = flip
-                pending += [(other, flip != repels) for other, repels in links[site]]
-            elif flipped[site] != flip:
+            variable, flip = pending.pop()
+            if variable not in flipped:
+                flipped[variable] = flip
+                pending += [(other, flip != repels) for other, repels in links[variable]]
+            elif flipped[variable] != flip:
                 return None
-    return np.array([flipped[site] for site in range(len(graph.sites))], bool)
+    return np.array([flipped[variable] for variable in variables], bool)
 
 
 def _interaction(factor: Factor, first: int, second: int) -> tuple[bool, bool]:
+    """Whether two of a factor's variables ever attract, and whether they ever repel."""
     if len(factor.scope) > 2 and factor.log_values.min() == -np.inf:
         return True, True  # with impossible entries, attraction pair by pair does not add up to the whole
     values = np.moveaxis(factor.log_values, (first, second), (0, 1))
-    alike, unlike = values[0, 0] + values[1, 1], values[0, 1] + values[1, 0]
+    alike = values[0, 0] + values[1, 1]
+    unlike = values[0, 1] + values[1, 0]
     return bool(np.any(alike > unlike)), bool(np.any(alike < unlike))

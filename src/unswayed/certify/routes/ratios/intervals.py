@@ -10,18 +10,32 @@ from dataclasses import dataclass
 import numpy as np
 
 from unswayed.arrays import Floats, Ints
-from unswayed.certify.boxes import Space, resolve
-from unswayed.certify.pairing import Pairing
-from unswayed.certify.pairs import BLEND, INVERT, MEET, REGROUPED, TIMES, TIMES_SAME_SENSOR, UNIT, Operations
 from unswayed.certify.region import HIGH, LOW, REST_HIGH, REST_LOW
+from unswayed.certify.routes.ratios.pairing import Pairing
+from unswayed.certify.routes.ratios.pairs import (
+    BLEND,
+    INVERT,
+    MEET,
+    OPERANDS,
+    REGROUPED,
+    RESULT,
+    TIMES,
+    TIMES_SAME_SENSOR,
+    UNIT,
+    Operations,
+)
+from unswayed.certify.search.boxes import ENDS, Space, resolve
 from unswayed.engine.lanes import Lanes, block_dtype, fetch, filled, if_less, if_missing, put, workspace
 from unswayed.engine.program import assign_slots
 from unswayed.jit import kernel
 
-WIDTH = 8
+WIDTH = 8  # boxes that run side by side
 _BLOCK = block_dtype(WIDTH)
+BYTES_OF_INTERVAL = 2 * _BLOCK.itemsize
 # Ends stay within this range or go to 0 and infinity, outward, so that no product of two leaves float64.
 _SMALLEST, _LARGEST = 1e-150, 1e150
+# A constant that has overflowed or underflowed still gives a sound end, if it is taken as one of these.
+_SMALLEST_WEIGHT, _LARGEST_WEIGHT = 1e-305, 1e300
 _OUTWARD = 2.0**-49  # more than the rounding of the longest operation
 
 _Interval = tuple[Lanes, Lanes]
@@ -29,45 +43,58 @@ _Interval = tuple[Lanes, Lanes]
 
 @dataclass(frozen=True, eq=False)
 class RatioProgram:
+    """Operations whose values share `slots` places in a workspace. `slot_of` has each value's place."""
+
     operations: Operations
     slot_of: Ints
     slots: int
 
     @staticmethod
     def of(pairing: Pairing, outputs: Ints) -> "RatioProgram":
-        """Only what the outputs need."""
+        """Keep only the operations that some values need.
+
+        Args:
+            pairing: All operations.
+            outputs: The values that are wanted.
+        """
         operations = pairing.operations.at(needed_operations(pairing, outputs))
         return RatioProgram(operations, *assign_slots(operations.code, outputs, 1 + len(pairing.against)))
 
     def intervals(self, space: Space, rows: Ints, boxes: Ints, box_of: Ints, values: Ints) -> Floats:
-        """(2, len(values)): the ends of each value over its box. `box_of` never decreases."""
+        """Bound some ratios, and return their lower and their upper ends.
+
+        Args:
+            space: The whole region.
+            rows: Each box's row.
+            boxes: (boxes, columns), or a single box for all rows.
+            box_of: The box over which each ratio is bounded, never decreasing.
+            values: The value that is each ratio.
+        """
         ends = np.empty((2, len(values)))
         slots = workspace(2 * (space.budget + 1) * self.slots, _BLOCK)
-        _run(
-            *self.operations,
-            space,
-            rows,
-            boxes,
-            box_of,
-            self.slot_of[values],
-            ends,
-            slots,
-        )
+        _run(*self.operations, space, rows, boxes, box_of, self.slot_of[values], ends, slots)
         return ends
 
 
 def needed_operations(pairing: Pairing, outputs: Ints) -> Ints:
+    """List the operations that some values depend on.
+
+    Args:
+        pairing: All operations.
+        outputs: The values.
+    """
     needed = np.zeros(1 + len(pairing.against) + len(pairing.operations.code), bool)
     needed[outputs] = True
     _mark(pairing.operations.code, needed)
-    return np.flatnonzero(needed[pairing.operations.code[:, 4]])
+    return np.flatnonzero(needed[pairing.operations.code[:, RESULT]])
 
 
 @kernel
 def _mark(code: Ints, needed: np.ndarray) -> None:
     for step in range(len(code) - 1, -1, -1):
-        for place in range(4 if needed[code[step, 4]] else 0):
-            needed[max(code[step, place], 0)] = True
+        if needed[code[step, RESULT]]:
+            for place in range(OPERANDS):
+                needed[max(code[step, place], UNIT)] = True
 
 
 @kernel
@@ -89,6 +116,7 @@ def _most(first: Lanes, second: Lanes) -> Lanes:
 
 @kernel
 def _shares(odds: Lanes) -> _Interval:
+    """The two weights that sum to 1, if the second is `odds` times the first."""
     first = 1.0 / (1.0 + odds)
     return first, if_less(odds, math.inf, odds * first, 1.0)
 
@@ -106,11 +134,14 @@ def _mean(first: _Interval, second: _Interval, top: _Interval, bottom: _Interval
     """(a0 + a1) / (b0 + b1), from a0/b0, a1/b1, a1/a0 and b1/b0. Any three give a bound; keep the best."""
     top_low, top_high = _shares(top[0]), _shares(top[1])
     bottom_low, bottom_high = _shares(bottom[0]), _shares(bottom[1])
+    # The mean of the terms' ratios, weighted as in the bottom sum.
     low, high = _weighted(first, second, bottom_low, bottom_high)
+    # Their harmonic mean, weighted as in the top sum.
     inverse = _weighted(
         (1.0 / first[1], 1.0 / first[0]), (1.0 / second[1], 1.0 / second[0]), top_low, top_high
     )
     low, high = _most(1.0 / inverse[1], low), _least(1.0 / inverse[0], high)
+    # One term's ratio, times its share of the bottom sum, over its share of the top sum.
     low = _most(first[0] * (bottom_high[0] / top_low[0]), low)
     low = _most(second[0] * (bottom_low[1] / top_high[1]), low)
     high = _least(first[1] * (bottom_low[0] / top_high[0]), high)
@@ -147,15 +178,18 @@ def _run(
     results: Floats,
     slots: np.ndarray,
 ) -> None:
-    levels, numbers = space.budget + 1, slots.view(np.float64)
-    stride, answered = 2 * levels, 0
-    ends, paid = np.empty((boxes.shape[1], 4)), np.zeros(boxes.shape[1], np.bool_)
+    levels = space.budget + 1
+    stride = 2 * levels  # a value has two ends for each number of sensors that may move
+    numbers = slots.view(np.float64)
+    answered = 0
+    ends = np.empty((boxes.shape[1], ENDS))
+    paid = np.zeros(boxes.shape[1], np.bool_)
     left = np.empty(WIDTH, np.int64)
     for at in range(UNIT, stride):
         put(slots, at, filled(1.0, slots))
     for start in range(0, len(rows), WIDTH):
         for lane in range(WIDTH):
-            box = min(start + lane, len(rows) - 1)
+            box = min(start + lane, len(rows) - 1)  # spare lanes repeat the last box
             left[lane] = resolve(space, rows[box], boxes[box if len(boxes) > 1 else 0], ends, paid)
             for column in range(len(ends)):
                 for level in range(levels):
@@ -175,16 +209,16 @@ def _run(
 def _operate(operation: Ints, code: Ints, constants: Floats, levels: int, slots: np.ndarray) -> None:
     stride = 2 * levels
     for step in range(len(code)):
-        kind, first, second = operation[step], code[step, 0] * stride, code[step, 1] * stride
+        kind = operation[step]
+        first, second = code[step, 0] * stride, code[step, 1] * stride
         for at in range(stride - 2, -1, -2):  # downward, since the result may take an operand's slot
             low, high = fetch(slots, first + at), fetch(slots, first + at + 1)
             if kind == TIMES:
                 low, high = low * fetch(slots, second), high * fetch(slots, second + 1)
                 for share in range(2, at + 1, 2):
-                    low = _least(fetch(slots, first + at - share) * fetch(slots, second + share), low)
-                    high = _most(
-                        fetch(slots, first + at - share + 1) * fetch(slots, second + share + 1), high
-                    )
+                    rest = first + at - share  # the first factor has the budget that the second does not
+                    low = _least(fetch(slots, rest) * fetch(slots, second + share), low)
+                    high = _most(fetch(slots, rest + 1) * fetch(slots, second + share + 1), high)
             elif kind == INVERT:
                 low, high = 1.0 / high, 1.0 / low
             else:
@@ -195,15 +229,18 @@ def _operate(operation: Ints, code: Ints, constants: Floats, levels: int, slots:
                     low, high = _most(low, other_low), _least(high, other_high)
                 elif kind == BLEND:
                     weight, other_weight = constants[step, 0], constants[step, 1]
-                    low = low * min(weight, 1e300) + other_low * other_weight
-                    high = high * max(weight, 1e-305) + other_high * max(other_weight, 1e-305)
+                    low = low * min(weight, _LARGEST_WEIGHT) + other_low * other_weight
+                    high = high * max(weight, _SMALLEST_WEIGHT) + other_high * max(
+                        other_weight, _SMALLEST_WEIGHT
+                    )
                 elif kind == REGROUPED:
-                    third, x, y = code[step, 2] * stride + at, constants[step, 3], constants[step, 4]
+                    third = code[step, 2] * stride + at
+                    x, y = constants[step, 3], constants[step, 4]
                     z = fetch(slots, third) * (x / y), fetch(slots, third + 1) * (x / y)
                     low, high = _regrouped(
                         (low * x, high * x), (other_low * y, other_high * y), z, constants[step]
                     )
-                else:
+                else:  # MEAN
                     third, fourth = code[step, 2] * stride + at, code[step, 3] * stride + at
                     top, bottom = constants[step, 0], constants[step, 1]
                     low, high = _mean(
@@ -214,5 +251,5 @@ def _operate(operation: Ints, code: Ints, constants: Floats, levels: int, slots:
                     )
                     low, high = low * constants[step, 2], high * constants[step, 2]
             low, high = _confined(low * (1 - _OUTWARD), high * (1 + _OUTWARD))
-            put(slots, code[step, 4] * stride + at, low)
-            put(slots, code[step, 4] * stride + at + 1, high)
+            put(slots, code[step, RESULT] * stride + at, low)
+            put(slots, code[step, RESULT] * stride + at + 1, high)

@@ -1,0 +1,1 @@
+"""The search that outer routes share: parts of a region, their best corners, and branch and bound."""
