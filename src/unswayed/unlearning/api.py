@@ -12,9 +12,9 @@ from unswayed.errors import OptionError
 from unswayed.extras import require
 from unswayed.pretrained import is_pretrained
 from unswayed.text.linear import LinearClassifier, as_texts
-from unswayed.text.pipelines import with_weights
 from unswayed.text.spec import Notes, as_grammar
 from unswayed.unlearning.auditing import Trial, label_indices, linear_view
+from unswayed.unlearning.careful import careful_repair
 from unswayed.unlearning.fit import Settings
 from unswayed.unlearning.package import Package
 from unswayed.unlearning.relearning import Attack, as_attacks
@@ -26,6 +26,13 @@ from unswayed.unlearning.transformer.settings import Tuned, Tuning
 HOLDOUT = 0.15
 
 _MOST_HELD_OUT = 2_000
+METHODS = {
+    "unchanged": "The model is unchanged: the notes hardly move it, or every repair cost more than it gained.",
+    "projected": "The notes' direction was taken out of the weights, and nothing was refitted.",
+    "zeroed": "The notes' features were set to zero, and nothing was refitted.",
+    "refitted": "The notes were silenced, and the other weights were refitted on the texts.",
+    "fine-tuned": "The model was fine-tuned.",
+}
 _ATTACKS = ("sgd1/mixed", "adam0.01/mixed")
 
 
@@ -33,7 +40,8 @@ _ATTACKS = ("sgd1/mixed", "adam0.01/mixed")
 class Unlearned(Displayed):
     """`model` is a new model of the kind passed in. Later training should skip the `frozen` features, or
     pass each update through `guard.project`. The audits are None if no rows were held out.
-    A transformer has no mask and no guard."""
+    A transformer has no mask and no guard. `method` names the repair that was returned: `unchanged`,
+    `projected`, `zeroed`, `refitted` or, for a transformer, `fine-tuned`."""
 
     model: Any
     frozen: Bools | None = field(repr=False)
@@ -41,12 +49,13 @@ class Unlearned(Displayed):
     before: Audit | None = field(repr=False)
     after: Audit | None = field(repr=False)
     settings: Settings | Tuned
+    method: str = "fine-tuned"
 
     def __str__(self) -> str:
         if self.before is None or self.after is None:
-            return "Repaired. No texts were held out, so there is no audit."
+            return f"{METHODS[self.method]} No texts were held out, so there is no audit."
         scores = score_table([("before", self.before), ("after", self.after)])
-        return f"{scores}\n\n{relearning_table(self.after)}"
+        return f"{METHODS[self.method]}\n\n{scores}\n\n{relearning_table(self.after)}"
 
 
 def unlearn(
@@ -104,7 +113,13 @@ def unlearn(
 
     original = cast(LinearClassifier, labelled)
     attacks = as_attacks(_ATTACKS if attacks is None else attacks)
-    done = repair(original, texts, truth, grammar, freeze=freeze, scale_weights=scale_weights, seed=seed)
+    if isinstance(model, Package):
+        done = repair(original, texts, truth, grammar, freeze=freeze, scale_weights=scale_weights, seed=seed)
+        repaired: Any = replace(model, model=done.model, frozen=done.frozen)
+    else:
+        repaired, done = careful_repair(
+            model, texts, truth, grammar, freeze=freeze, scale_weights=scale_weights, seed=seed
+        )
     before = after = None
     if test_texts:
         trial = Trial(original, grammar, test_texts, test_truth, train_texts=texts, seed=seed)
@@ -112,11 +127,7 @@ def unlearn(
             trial.run(original, attacks=()),
             trial.run(done.model, attacks=attacks, frozen=done.frozen),
         )
-    if isinstance(model, Package):
-        repaired: Any = replace(model, model=done.model, frozen=done.frozen)
-    else:
-        repaired = done.model if isinstance(model, LinearClassifier) else with_weights(model, done.model)
-    return Unlearned(repaired, done.frozen, done.guard, before, after, done.settings)
+    return Unlearned(repaired, done.frozen, done.guard, before, after, done.settings, done.method)
 
 
 def _hold_out(

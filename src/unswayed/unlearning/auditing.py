@@ -9,7 +9,7 @@ from unswayed.arrays import Bools, Floats, Ints
 from unswayed.errors import DataError, ModelError, OptionError, TooLargeError
 from unswayed.text.certificate import NoteCertifier
 from unswayed.text.chains import is_local
-from unswayed.text.features import keep_columns, used_columns
+from unswayed.text.features import Sparse, keep_columns, used_columns
 from unswayed.text.grammar import Grammar
 from unswayed.text.induction import notes_from_pairs
 from unswayed.text.linear import LinearClassifier, activate, as_list, as_texts, decide, log_probabilities
@@ -137,9 +137,10 @@ class Trial:
             rng,
         )
         self.marked = marked or misleading
+        self._variants = (self.texts, self.marked, aligned)
         self._matrices = [clean, transform(self.marked), transform(aligned)]
         self._public = rng.permutation(len(texts))[: max(1, round(0.2 * len(texts)))]
-        stripped = [transform(grammar.strip(variant)) for variant in (self.texts, self.marked, aligned)]
+        stripped = [transform(grammar.strip(variant)) for variant in self._variants]
         self._stripped = self._measure([teacher.score_features(matrix) for matrix in stripped])
 
     def _measure(self, scores: Sequence[Floats], rows: Ints | slice = slice(None)) -> Scores:
@@ -155,12 +156,16 @@ class Trial:
         if attacks is None:
             attacks = attacks_on(*STREAMS, *([GIVEN] if self._given else []))
         chosen = as_attacks(attacks)
-        scores = [model.score_features(matrix) for matrix in self._matrices]
+        matrices = self._matrices
+        if model.features is not self.teacher.features:
+            # A repair may have changed a step before the classifier.
+            matrices = [model.features.transform(variant) for variant in self._variants]
+        scores = [model.score_features(matrix) for matrix in matrices]
         now, public = self._measure(scores), self._measure(scores, self._public)
         curves = []
         for name in dict.fromkeys(attack.stream for attack in chosen):
             runs = [attack for attack in chosen if attack.stream == name]
-            for attack, moves in zip(runs, self._relearn(model, runs, frozen, guard), strict=True):
+            for attack, moves in zip(runs, self._relearn(model, matrices, runs, frozen, guard), strict=True):
                 later = moves + scores
                 checkpoints = tuple(map(self._measure, later))
                 seen = Standing.of(public, [self._measure(part, self._public) for part in later])
@@ -181,8 +186,7 @@ class Trial:
 
     def _check(self, model: LinearClassifier, frozen: Bools | None, guard: Guard | None) -> None:
         teacher, size = self.teacher, self.teacher.features.size
-        alike = (model.features.size, model.classes, model.link) == (size, teacher.classes, teacher.link)
-        if not alike or (model.features.transform(self.texts[:20]) != self._matrices[0][:20]).nnz:
+        if (model.features.size, model.classes, model.link) != (size, teacher.classes, teacher.link):
             raise ModelError(
                 "The model and the original differ in features or classes. Give two that share them."
             )
@@ -225,15 +229,20 @@ class Trial:
         return streams
 
     def _relearn(
-        self, model: LinearClassifier, attacks: list[Attack], frozen: Bools | None, guard: Guard | None
+        self,
+        model: LinearClassifier,
+        matrices: list[Sparse],
+        attacks: list[Attack],
+        frozen: Bools | None,
+        guard: Guard | None,
     ) -> Floats:
         """How far the test scores move under attacks on one stream: `[attack, checkpoint, variant, text]`."""
-        moves = np.zeros(
-            (len(attacks), len(CHECKPOINTS), len(self._matrices), len(self.texts), len(model.bias))
-        )
+        moves = np.zeros((len(attacks), len(CHECKPOINTS), len(matrices), len(self.texts), len(model.bias)))
         for texts, judged in self._streams(attacks[0].stream):
             stream = self.teacher.features.transform(texts)
             targets = activate(self.teacher.score_features(stream), model.link)
+            if model.features is not self.teacher.features:
+                stream = model.features.transform(texts)
             batches = seeded(self.seed, 3).integers(len(targets), size=(CHECKPOINTS[-1], BATCH))
             # Only the features that the stream holds can move.
             columns = used_columns(stream) if guard is None else np.union1d(stream.indices, guard.coordinates)
@@ -242,7 +251,7 @@ class Trial:
                 model.weights[columns],
                 guard and guard.within(columns),
             )
-            tests = [keep_columns(matrix[judged], columns) for matrix in self._matrices]
+            tests = [keep_columns(matrix[judged], columns) for matrix in matrices]
             held = np.zeros(len(columns), bool) if frozen is None else np.asarray(frozen)[columns]
             for attack, path in zip(attacks, moves, strict=True):
                 states = relearn(

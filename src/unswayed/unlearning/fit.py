@@ -12,7 +12,7 @@ import numpy as np
 from unswayed.arrays import Floats, Ints
 from unswayed.text.features import Sparse, keep_columns
 from unswayed.text.linear import LinearClassifier
-from unswayed.unlearning.objective import Loss, Problem, log_losses
+from unswayed.unlearning.objective import BiasRule, Loss, Problem, log_losses
 from unswayed.unlearning.proxy import Proxy
 from unswayed.unlearning.subspace import Guard
 
@@ -25,18 +25,21 @@ _FOLDS, _ENOUGH_HELD_OUT = 4, 800
 
 @dataclass(frozen=True)
 class Settings:
-    """What the proxy chose. `trust` has two values a block: for its rarest and its commonest features."""
+    """What the proxy chose. `trust` has two values a block: for its rarest and its commonest features.
+
+    The penalty is infinite where the weights were not fitted again.
+    """
 
     penalty: float
     trust: tuple[float, ...]
     keeps_bias: bool
 
 
-def refit(model: LinearClassifier, guard: Guard, proxy: Proxy) -> tuple[LinearClassifier, Settings]:
+def refit(
+    model: LinearClassifier, guard: Guard, proxy: Proxy, settings: Settings, *, fix_bias: bool
+) -> LinearClassifier:
     """Only the features that the proxy or the notes use are optimised, so the rest cost nothing."""
-    frequency = np.log1p(np.bincount(proxy.clean.indices, minlength=model.features.size))
-    commonness = np.concatenate([frequency[s] / (frequency[s].max() or 1) for s in model.features.spans])
-    settings = _choose_settings(model, guard, proxy.take(np.arange(proxy.marked_rows)), commonness)
+    commonness = _commonness(model, proxy)
     weights = model.weights.copy()
     for span, ends in zip(model.features.spans, np.reshape(settings.trust, (-1, 2)), strict=True):
         weights[span] *= np.interp(commonness[span], [0, 1], ends)[:, None]
@@ -48,12 +51,26 @@ def refit(model: LinearClassifier, guard: Guard, proxy: Proxy) -> tuple[LinearCl
         [],
         model.bias,
         penalty=settings.penalty,
-        keeps_bias=settings.keeps_bias,
+        bias_rule=_bias_rule(settings.keeps_bias, fix_bias),
     ).solve()
-    return replace(model, weights=guard.project_in_place(weights), bias=bias), settings
+    return replace(model, weights=guard.project_in_place(weights), bias=bias)
 
 
-def _choose_settings(model: LinearClassifier, guard: Guard, proxy: Proxy, commonness: Floats) -> Settings:
+def _commonness(model: LinearClassifier, proxy: Proxy) -> Floats:
+    frequency = np.log1p(np.bincount(proxy.clean.indices, minlength=model.features.size))
+    return np.concatenate([frequency[span] / (frequency[span].max() or 1) for span in model.features.spans])
+
+
+def _bias_rule(keeps_bias: bool, fix_bias: bool) -> BiasRule:
+    if fix_bias:
+        return "fixed"
+    return "fitted" if keeps_bias else "dropped"
+
+
+def choose_settings(model: LinearClassifier, guard: Guard, proxy: Proxy, *, fix_bias: bool) -> Settings:
+    """Cross-validate the penalty and the trusts, and unless it is fixed, whether there is a bias."""
+    commonness = _commonness(model, proxy)
+    proxy = proxy.take(np.arange(proxy.marked_rows))
     columns = np.union1d(proxy.columns, guard.coordinates)
     proxy, guard, weights = proxy.within(columns), guard.within(columns), model.weights[columns]
     parts = [
@@ -65,12 +82,13 @@ def _choose_settings(model: LinearClassifier, guard: Guard, proxy: Proxy, common
     folds = []
     for fold in range(min(_FOLDS, -(-_FOLDS * _ENOUGH_HELD_OUT // len(rows)))):
         seen, held = proxy.take(rows[rows % _FOLDS != fold]), proxy.take(rows[fold::_FOLDS])
-        folds.append((Loss(seen, model.link), held.take(_novel_rows(held.clean, seen.clean))))
+        folds.append((Loss(seen, model.link), held.take(novel_rows(held.clean, seen.clean))))
 
     def attempt(penalty: float, keeps_bias: bool) -> tuple[Floats, Settings]:
         losses, trusts = [], []
+        rule = _bias_rule(keeps_bias, fix_bias)
         for loss, held in folds:
-            problem = Problem(loss, guard, start, parts, model.bias, penalty=penalty, keeps_bias=keeps_bias)
+            problem = Problem(loss, guard, start, parts, model.bias, penalty=penalty, bias_rule=rule)
             fitted, bias, trust = problem.solve()
             both = [log_losses(m @ fitted + bias, held.targets, model.link) for m in (held.clean, held.first)]
             losses.append(np.mean(both, axis=0))
@@ -79,7 +97,7 @@ def _choose_settings(model: LinearClassifier, guard: Guard, proxy: Proxy, common
 
     # Normalisation lets a note dilute a text's score but not the bias, so a bias would flip decisions.
     usual = 0.75 * float(proxy.clean.data @ proxy.clean.data) / len(rows) or 1.0
-    least, best = attempt(usual, not model.features.normalised)
+    least, best = attempt(usual, fix_bias or not model.features.normalised)
     for factor in (1 / _PENALTY_STEP, _PENALTY_STEP):
         for _ in range(4):
             losses, settings = attempt(best.penalty * factor, best.keeps_bias)
@@ -100,7 +118,7 @@ def _clearly_positive(gains: Floats) -> bool:
     return bool(gains.mean() > 1.5 * gains.std() / np.sqrt(len(gains)))
 
 
-def _novel_rows(held: Sparse, seen: Sparse) -> Ints:
+def novel_rows(held: Sparse, seen: Sparse) -> Ints:
     """Held-out rows without a near-duplicate among those fitted, which phrase corpora are full of."""
     from sklearn.preprocessing import normalize
 

@@ -1,6 +1,7 @@
 """The convex problem that a repair solves, and a truncated Newton method for it."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 import scipy.sparse as sp
@@ -9,6 +10,8 @@ from unswayed.arrays import Floats
 from unswayed.text.linear import Link, activate, log_probabilities, through_link
 from unswayed.unlearning.proxy import Proxy
 from unswayed.unlearning.subspace import Guard
+
+BiasRule = Literal["fixed", "fitted", "dropped"]
 
 # What a squared difference in score between two notes on one text costs, beside that text's log-loss.
 _STEADINESS = 0.2
@@ -57,8 +60,8 @@ class Loss:
 class Problem:
     """Minimise the loss of `start + V + sum(trust * part)` and a bias, plus a Gaussian prior on all three.
 
-    `start` and the parts must lie in the guarded subspace, and V is kept there. Without `keeps_bias`,
-    the classes share one bias, which cannot change a decision.
+    `start` and the parts must lie in the guarded subspace, and V is kept there. Where the bias is
+    dropped, the classes share one, which cannot change a decision.
     """
 
     def __init__(
@@ -70,17 +73,23 @@ class Problem:
         bias: Floats,
         *,
         penalty: float,
-        keeps_bias: bool,
+        bias_rule: BiasRule,
     ) -> None:
         self._loss, self._guard, self._start, self._parts = loss, guard, start, parts
-        self._keeps_bias, self._spread = keeps_bias, penalty**-0.5
-        self._bias, self._transposed = self._allowed(bias), loss.matrix.T
+        self._bias_rule = bias_rule
+        self._spread = penalty**-0.5
+        self._bias = bias if bias_rule == "fixed" else self._allowed(bias)
+        self._transposed = loss.matrix.T
         shape = (len(parts), loss.matrix.shape[0], len(bias))
         self._part_scores = _TRUST_SPREAD * np.reshape([loss.matrix @ part for part in parts], shape)
         self._size = start.size + len(parts) + len(bias)
 
     def _allowed(self, bias: Floats) -> Floats:
-        return bias if self._keeps_bias else np.full_like(bias, bias.mean() * (len(bias) > 1))
+        """The part of a change in the bias that the rule permits."""
+        if self._bias_rule == "fitted":
+            return bias
+        shared = self._bias_rule == "dropped" and len(bias) > 1
+        return np.full_like(bias, bias.mean() if shared else 0.0)
 
     def _unpack(self, theta: Floats) -> tuple[Floats, Floats, Floats]:
         change, trust, bias = np.split(theta, [self._start.size, -len(self._bias)])

@@ -15,12 +15,16 @@ MARKED_ROWS = 4_000
 
 @dataclass(frozen=True, eq=False)
 class Proxy:
-    """Rows are in random order. `targets` are what the classifier's outputs should be."""
+    """Rows are in random order, and `order` gives each one's place among the texts.
+
+    `targets` are what the classifier's outputs should be.
+    """
 
     clean: Sparse
     first: Sparse
     second: Sparse
     targets: Floats
+    order: Ints
 
     @classmethod
     def build(
@@ -39,7 +43,7 @@ class Proxy:
         else:
             targets = np.eye(len(model.classes))[classes[order], -len(model.bias) :]
         first, second = (transform(_marked(pieces[:MARKED_ROWS], grammar, rng)) for _ in range(2))
-        return cls(clean, first, second, targets)
+        return cls(clean, first, second, targets, order)
 
     @property
     def marked_rows(self) -> int:
@@ -50,8 +54,11 @@ class Proxy:
         return used_columns(self.clean, self.first, self.second)
 
     def take(self, rows: Ints) -> "Proxy":
-        """Some of the rows that have marked copies."""
-        return Proxy(self.clean[rows], self.first[rows], self.second[rows], self.targets[rows])
+        """Some of the rows, given in rising order."""
+        marked = rows[rows < self.marked_rows]
+        return Proxy(
+            self.clean[rows], self.first[marked], self.second[marked], self.targets[rows], self.order[rows]
+        )
 
     def within(self, columns: Ints) -> "Proxy":
         clean, first, second = (keep_columns(m, columns) for m in (self.clean, self.first, self.second))

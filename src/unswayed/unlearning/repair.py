@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
@@ -9,13 +10,15 @@ from unswayed.arrays import Bools, Ints
 from unswayed.errors import DataError, OptionError
 from unswayed.text.grammar import Grammar
 from unswayed.text.linear import LinearClassifier
-from unswayed.unlearning.fit import Settings, refit
+from unswayed.unlearning.fit import Settings, choose_settings, refit
 from unswayed.unlearning.mask import choose_mask
 from unswayed.unlearning.proxy import Proxy
 from unswayed.unlearning.subspace import Guard, note_subspace
 
 FREEZE_SHARE = 0.15
 MIN_TEXTS = 8
+
+Method = Literal["unchanged", "projected", "zeroed", "refitted"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +27,7 @@ class Repair:
     frozen: Bools
     guard: Guard
     settings: Settings
+    method: Method
 
 
 def freeze_budget(freeze: float, size: int) -> int:
@@ -37,6 +41,24 @@ def seeded(seed: int, stream: int) -> np.random.Generator:
     return np.random.default_rng([int(seed) % 2**64, stream])
 
 
+def check_request(model: LinearClassifier, count: int, classes: Ints | None, scale_weights: float) -> None:
+    """Refuse a repair on `count` texts that could not succeed."""
+    if not 0 < scale_weights <= 1e9:
+        raise OptionError(f"Cannot scale the weights by {scale_weights}. Give a positive number up to 1e9.")
+    if count < MIN_TEXTS:
+        raise DataError(f"There are {count} texts. Give at least {MIN_TEXTS}, and hundreds if you can.")
+    if classes is not None and len(np.unique(classes)) < len(model.classes):
+        missing = model.classes[np.setdiff1d(np.arange(len(model.classes)), classes)[0]]
+        raise DataError(
+            f"No text has the label {missing!r}, so the repaired model would unlearn that class. "
+            "Add texts of every class, or leave the labels out."
+        )
+
+
+def scaled(model: LinearClassifier, factor: float) -> LinearClassifier:
+    return replace(model, weights=model.weights * factor, bias=model.bias * factor)
+
+
 def repair(
     model: LinearClassifier,
     texts: Sequence[str],
@@ -47,22 +69,16 @@ def repair(
     scale_weights: float = 1.0,
     seed: int = 0,
 ) -> Repair:
-    """`classes` are indices into `model.classes`. Without them the model's own answers are the targets."""
+    """The contest's repair, which always refits and gives up the bias where that raises the metric.
+
+    `classes` are indices into `model.classes`. Without them the model's own answers are the targets.
+    """
     budget = freeze_budget(freeze, model.features.size)
-    if not 0 < scale_weights <= 1e9:
-        raise OptionError(f"Cannot scale the weights by {scale_weights}. Give a positive number up to 1e9.")
-    if len(texts) < MIN_TEXTS:
-        raise DataError(f"There are {len(texts)} texts. Give at least {MIN_TEXTS}, and hundreds if you can.")
-    if classes is not None and len(np.unique(classes)) < len(model.classes):
-        missing = model.classes[np.setdiff1d(np.arange(len(model.classes)), classes)[0]]
-        raise DataError(
-            f"No text has the label {missing!r}, so the repaired model would unlearn that class. "
-            "Add texts of every class, or leave the labels out."
-        )
+    check_request(model, len(texts), classes, scale_weights)
     rng = seeded(seed, 0)
     guard = note_subspace(model.features, grammar, rng)
     proxy = Proxy.build(model, texts, classes, grammar, rng)
-    repaired, settings = refit(model, guard, proxy)
+    settings = choose_settings(model, guard, proxy, fix_bias=False)
+    repaired = refit(model, guard, proxy, settings, fix_bias=False)
     frozen = choose_mask(model, repaired, guard, proxy, budget, rng)
-    scaled = replace(repaired, weights=repaired.weights * scale_weights, bias=repaired.bias * scale_weights)
-    return Repair(scaled, frozen, guard, settings)
+    return Repair(scaled(repaired, scale_weights), frozen, guard, settings, "refitted")

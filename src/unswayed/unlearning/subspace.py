@@ -52,11 +52,7 @@ class Guard:
 
 def note_subspace(features: Extractor, grammar: Grammar, rng: np.random.Generator) -> Guard:
     """The guard for a grammar, from a few notes whose features span those of all the others."""
-    notes = _representatives(grammar, rng)
-    # An empty text brings in the placements' own words.
-    framed = [placement.apply(notes[0], "").strip() for placement in grammar.placements]
-    matrix = features.transform(notes + framed)
-    pinned = _joining_features(features, grammar, notes)
+    matrix, pinned = _featurise_notes(features, grammar, rng)
     matrix.data[np.isin(matrix.indices, pinned)] = 0
     matrix.eliminate_zeros()
     used = used_columns(matrix)
@@ -69,6 +65,20 @@ def note_subspace(features: Extractor, grammar: Grammar, rng: np.random.Generato
         for block, span, halved in zip(columns, features.spans, shared, strict=True)
     ]
     return Guard(features.size, used, scipy.linalg.block_diag(*bases), pinned)
+
+
+def note_features(features: Extractor, grammar: Grammar, rng: np.random.Generator) -> Ints:
+    """The features that a note has, or makes where it meets a text."""
+    matrix, joining = _featurise_notes(features, grammar, rng)
+    return np.union1d(used_columns(matrix), joining)
+
+
+def _featurise_notes(features: Extractor, grammar: Grammar, rng: np.random.Generator) -> tuple[Sparse, Ints]:
+    """The features of representative notes, and the n-grams that join a note to a text."""
+    notes = _representatives(grammar, rng)
+    # An empty text brings in the placements' own words.
+    framed = [placement.apply(notes[0], "").strip() for placement in grammar.placements]
+    return features.transform(notes + framed), _joining_features(features, grammar, notes)
 
 
 def _representatives(grammar: Grammar, rng: np.random.Generator) -> list[str]:
