@@ -121,7 +121,41 @@ def test_a_derived_grammar_holds_every_note_seen(seed):
     assert set(notes) <= set(derived.notes())
 
 
-def test_pairs_with_a_note_inside_or_an_edit():
-    assert list(notes_from_pairs(["Paris - rain"], ["Paris (AP) - rain"]).notes()) == ["(AP)"]
+@pytest.mark.parametrize(
+    ("note", "marked", "clean"),
+    [
+        ("来自我的手机", "这部电影很好看来自我的手机", "这部电影很好看"),
+        ("来自我的手机", "来自我的手机这部电影很好看", "这部电影很好看"),
+        ("来自我的手机", "这部电影来自我的手机很好看", "这部电影很好看"),
+        ("来自我的手机", "很好 来自我的手机 ok", "很好 ok"),
+        ("iPhoneから送信", "よい映画iPhoneから送信", "よい映画"),
+        ("ส่งจากมือถือ", "หนังดีมากส่งจากมือถือ", "หนังดีมาก"),
+        ("cafe", "cafe\u0301 noir", "cafe\u0301 noir"),
+        ("कम", "किकम कमी", "किकम कमी"),
+    ],
+)
+def test_stripping_knows_where_words_end_in_other_scripts(note, marked, clean):
+    assert Grammar.from_notes([note]).strip([marked]) == [clean]
+
+
+def test_a_note_that_is_placed_without_a_space_is_stripped_from_that_end():
+    grammar = Grammar.from_notes(["sent"], placements=["{text}{note}"])
+    assert grammar.strip(["finesent", "sentence", "absent friends"]) == ["fine", "sentence", "absent friends"]
+
+
+@pytest.mark.parametrize(
+    ("clean", "marked"), [("Paris - rain", "Paris (AP) - rain"), ("很好看", "很来自手机好看")]
+)
+def test_a_pair_with_a_note_in_the_middle_is_refused(clean, marked):
+    with pytest.raises(DataError, match="row 2 the note stands in the middle"):
+        notes_from_pairs(["a", clean], ["a b", marked])
+
+
+def test_a_pair_that_is_spaced_anew_keeps_its_one_placement():
+    derived = notes_from_pairs(["a  b"], ["a x a b"])
+    assert derived.to_spec() == {"styles": [{"slots": [["a x"]]}], "placements": ["{note} {text}"]}
+
+
+def test_a_pair_with_an_edit_is_refused():
     with pytest.raises(DataError, match="row 2"):
         notes_from_pairs(["a b", "a b"], ["a b c", "a c d"])

@@ -117,7 +117,7 @@ def audit(
         seed=seed,
     )
     if certificate:
-        _write_certificate(auditing.linear_view(student), table, grammar, certificate)
+        _write_certificate(student, table, grammar, certificate)
     if report:
         page = reports.audit_page(result, student, table.strings(), grammar, guarded=guarded, frozen=frozen)
         reports.write(page, report, model, data)
@@ -150,11 +150,14 @@ def _write_certificate(model: Any, table: texts.TextTable, grammar: "Grammar", p
 
     from unswayed.tables import write_table
     from unswayed.text.certificate import certify_notes
+    from unswayed.unlearning.auditing import linear_view
+    from unswayed.unlearning.package import Package
 
-    found = certify_notes(model, table.strings(), grammar)
+    found = certify_notes(model.model if isinstance(model, Package) else model, table.strings(), grammar)
+    classes = linear_view(model).classes
     columns = {
         f"{name}{suffix}": values[:, index]
-        for index, name in enumerate(model.classes)
+        for index, name in enumerate(classes)
         for suffix, values in (
             (":probability", found.probabilities),
             (":lower", found.lower),
@@ -162,7 +165,7 @@ def _write_certificate(model: Any, table: texts.TextTable, grammar: "Grammar", p
         )
     }
     verdicts = {
-        "row:predicted": [str(model.classes[index]) for index in found.predicted],
+        "row:predicted": [str(classes[index]) for index in found.predicted],
         "row:certified": found.certified,
         "row:flipped": found.flipped,
         "row:worst_note": found.worst_notes,

@@ -38,5 +38,7 @@ def submission(
         print_json(made)
         return
     say(f"Wrote {output}: {made.files} files, {made.unpacked_bytes / 1e3:,.0f} kB, within the limits.")
+    if made.needs:
+        say(f"Your files also import {', '.join(made.needs)}. Check that the contest's machine has that.")
     if not features:
         say("It reads the features from meta.json. For the organisers' own package, add --features.")

@@ -112,9 +112,19 @@ def unlearn(
     frozen = int(result.frozen.sum())
     if as_json:
         audits = {"before": result.before, "after": result.after}
-        print_json({"model": target, "frozen": frozen, "settings": result.settings, **audits})
+        print_json(
+            {
+                "model": target,
+                "method": result.method,
+                "frozen": frozen,
+                "settings": result.settings,
+                **audits,
+            }
+        )
         return
     say(f"Wrote {target}, with {frozen:,} of {len(result.frozen):,} features frozen.")
     if result.before and result.after:
         say(f"Audited on {validation or 'held-out rows'}.\n")
         say(str(result))
+    else:
+        say(api.METHODS[result.method])

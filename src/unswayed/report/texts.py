@@ -12,7 +12,7 @@ from unswayed.report.page import Block, Chart, Grid, Quote, Report, Section, Til
 from unswayed.report.wording import number, percent, shortened
 from unswayed.text.certificate import NoteCertificate
 from unswayed.text.linear import log_probabilities
-from unswayed.unlearning.api import Unlearned
+from unswayed.unlearning.api import METHODS, Unlearned
 from unswayed.unlearning.auditing import linear_view
 from unswayed.unlearning.results import Audit, Example
 
@@ -196,7 +196,7 @@ def repair_report(result: Unlearned) -> Report:
     if before is None or after is None:
         return Report(
             kind="Repair",
-            claim="The model was repaired, but not audited, so nothing is claimed.",
+            claim=f"{METHODS[result.method]} The model was not audited, so nothing is claimed.",
             warnings=["No texts were held out. Hold some out, give validation texts, or run unswayed audit."],
         )
     return Report(
@@ -205,7 +205,7 @@ def repair_report(result: Unlearned) -> Report:
         f"{counted(after.texts, 'decision')}. Before the repair, it changed {_flipped(before)}.",
         tiles=list(_tiles(after, before)),
         warnings=_warnings(after),
-        assumptions=list(_assumptions(after, held_to(result.frozen))),
+        assumptions=[("The repair", METHODS[result.method]), *_assumptions(after, held_to(result.frozen))],
         sections=[
             _scores(after, before),
             _worst("The worst notes before the repair", before, _after_repair(result, before.examples)),

@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -20,6 +21,21 @@ MAX_PLACEMENTS = 32
 MAX_OPTION_LENGTH = 10_000
 
 _FIELD = re.compile(r"(\{note\}|\{text\})")
+# Scripts that put no space between words, by the start of their characters' Unicode names.
+_UNSPACED = (
+    "CJK",
+    "IDEOGRAPHIC",
+    "HIRAGANA",
+    "KATAKANA",
+    "HALFWIDTH KATAKANA",
+    "FULLWIDTH",
+    "BOPOMOFO",
+    "THAI",
+    "LAO",
+    "KHMER",
+    "MYANMAR",
+    "TIBETAN",
+)
 
 
 @dataclass(frozen=True)
@@ -54,7 +70,16 @@ def join_options(options: Iterable[str]) -> str:
 
 
 def join_pieces(pieces: Sequence[str]) -> str:
-    return pieces[0] if len(pieces) == 1 else join_options(piece.strip() for piece in pieces)
+    """The text around some notes, with a space for each, unless it stood within unspaced writing."""
+    if len(pieces) == 1:
+        return pieces[0]
+    kept = [piece for piece in pieces if piece.strip()]
+    parts = [piece.strip() for piece in kept[:1]]
+    for left, right in itertools.pairwise(kept):
+        seam = left[-1] + right[0]
+        closed = any(map(_is_unspaced, seam)) and not any(map(str.isspace, seam))
+        parts.append(right.strip() if closed else f" {right.strip()}")
+    return "".join(parts)
 
 
 @dataclass(frozen=True)
@@ -156,7 +181,9 @@ class Grammar:
     def split(self, texts: Iterable[str]) -> list[list[str]]:
         """Each text, cut into the pieces around its verbatim notes, wherever they stand."""
         finders = [(_opening_pattern(style), list(map(_group_by_length, style))) for style in self.styles]
-        return [_split(text, finders) for text in texts]
+        touching = {placement.note_first for placement in self.placements if not placement.between}
+        edges = _Edges(opens=True in touching, closes=False in touching)
+        return [_split(text, finders, edges) for text in texts]
 
     def strip(self, texts: Iterable[str]) -> list[str]:
         """Delete every verbatim note. Audits compare with this simple remedy."""
@@ -194,11 +221,39 @@ def _group_by_length(slot: Slot) -> dict[int, set[str]]:
     return groups
 
 
+def _is_unspaced(character: str) -> bool:
+    return unicodedata.name(character, "").startswith(_UNSPACED)
+
+
+def _is_mark(character: str) -> bool:
+    return unicodedata.category(character).startswith("M")
+
+
 def _splits_word(text: str, position: int) -> bool:
-    return 0 < position < len(text) and text[position - 1 : position + 1].isalnum()
+    """In unspaced writing a word may end anywhere, but never between a letter and its accent."""
+    if not 0 < position < len(text):
+        return False
+    before, after = text[position - 1 : position + 1]
+    if _is_mark(after):
+        return before.isalnum() or _is_mark(before)
+    within = (before.isalnum() or _is_mark(before)) and after.isalnum()
+    return within and not (_is_unspaced(before) or _is_unspaced(after))
 
 
-def _note_end(text: str, start: int, slots: list[dict[int, set[str]]]) -> int:
+@dataclass(frozen=True)
+class _Edges:
+    """Whether a placement lets a note touch the text that it opens, or the one that it closes."""
+
+    opens: bool
+    closes: bool
+
+    def allow(self, text: str, start: int, end: int) -> bool:
+        if (self.opens and start == 0) or (self.closes and end == len(text)):
+            return True
+        return not (_splits_word(text, start) or _splits_word(text, end))
+
+
+def _note_end(text: str, start: int, slots: list[dict[int, set[str]]], edges: _Edges) -> int:
     """Where the longest note at `start` ends. One regular expression would backtrack exponentially."""
     ends = {start}
     for slot in slots:
@@ -209,16 +264,18 @@ def _note_end(text: str, start: int, slots: list[dict[int, set[str]]]) -> int:
             for length, options in slot.items()
             if length and text[begin : begin + length] in options
         }
-    return max((end for end in ends if not _splits_word(text, end)), default=start)
+    return max((end for end in ends if edges.allow(text, start, end)), default=start)
 
 
-def _split(text: str, finders: list[tuple[re.Pattern[str], list[dict[int, set[str]]]]]) -> list[str]:
+def _split(
+    text: str, finders: list[tuple[re.Pattern[str], list[dict[int, set[str]]]]], edges: _Edges
+) -> list[str]:
     spans = []
     for opening, slots in finders:
         position = 0
         while match := opening.search(text, position):
             start = match.start()
-            end = start if _splits_word(text, start) else _note_end(text, start, slots)
+            end = _note_end(text, start, slots, edges)
             if end > start:
                 spans.append((start, end))
             position = max(end, start + 1)

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from os.path import commonprefix
 
 import numpy as np
 import scipy.sparse as sp
@@ -51,14 +52,27 @@ def _insertions(text: str, variant: str, row: int) -> list[tuple[str, tuple[str,
             (after.strip(), ("{text}" + after[: len(after) - len(after.lstrip())] + "{note}",)),
         ]
         return [(note, templates) for note, templates in found if note]
-    words, longer = text.split(), variant.split()
-    shared = next((i for i, (a, b) in enumerate(zip(words, longer, strict=False)) if a != b), len(words))
-    extra = len(longer) - len(words)
-    if extra < 0 or longer[shared + extra :] != words[shared:]:
+    return _respaced_insertion(text.split(), variant.split(), row)
+
+
+def _respaced_insertion(words: list[str], longer: list[str], row: int) -> list[tuple[str, tuple[str, ...]]]:
+    """The note of a pair whose marked text does not hold the clean one letter for letter."""
+    if longer == words:
+        return []
+    if longer[-len(words) :] == words:
+        return [(" ".join(longer[: -len(words)]), (PREFIX,))]
+    if longer[: len(words)] == words:
+        return [(" ".join(longer[len(words) :]), (SUFFIX,))]
+    text = "".join(words)
+    variant = "".join(longer)
+    shared = len(commonprefix([text, variant]))
+    if len(variant) > len(text) and variant.endswith(text[shared:]):
         raise DataError(
-            f"In row {row} the marked text is not the clean text plus a note. Mend or drop that row."
+            f"In row {row} the note stands in the middle of the text, and a grammar holds only notes before "
+            "or after it. Drop that row, or give the notes as a list: they are then unlearned and stripped "
+            "wherever they stand, and certified at the ends."
         )
-    return [(" ".join(longer[shared : shared + extra]), (PREFIX, SUFFIX))] if extra else []
+    raise DataError(f"In row {row} the marked text is not the clean text plus a note. Mend or drop that row.")
 
 
 def _styles(notes: list[str]) -> list[Slots]:

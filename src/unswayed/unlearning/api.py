@@ -11,6 +11,7 @@ from unswayed.display import Displayed
 from unswayed.errors import OptionError
 from unswayed.extras import require
 from unswayed.pretrained import is_pretrained
+from unswayed.text.fidelity import check_copy
 from unswayed.text.linear import LinearClassifier, as_texts
 from unswayed.text.spec import Notes, as_grammar
 from unswayed.unlearning.auditing import Trial, label_indices, linear_view
@@ -113,6 +114,7 @@ def unlearn(
 
     original = cast(LinearClassifier, labelled)
     attacks = as_attacks(_ATTACKS if attacks is None else attacks)
+    check_copy(model, original, texts + test_texts, grammar)
     if isinstance(model, Package):
         done = repair(original, texts, truth, grammar, freeze=freeze, scale_weights=scale_weights, seed=seed)
         repaired: Any = replace(model, model=done.model, frozen=done.frozen)
@@ -120,6 +122,8 @@ def unlearn(
         repaired, done = careful_repair(
             model, texts, truth, grammar, freeze=freeze, scale_weights=scale_weights, seed=seed
         )
+        # The audit is of these weights, so the model that is returned must answer as they do.
+        check_copy(repaired, done.model, texts + test_texts, grammar)
     before = after = None
     if test_texts:
         trial = Trial(original, grammar, test_texts, test_truth, train_texts=texts, seed=seed)

@@ -10,6 +10,7 @@ from unswayed.errors import DataError, ModelError, OptionError, TooLargeError
 from unswayed.text.certificate import NoteCertifier
 from unswayed.text.chains import is_local
 from unswayed.text.features import Sparse, keep_columns, used_columns
+from unswayed.text.fidelity import check_copy
 from unswayed.text.grammar import Grammar
 from unswayed.text.induction import notes_from_pairs
 from unswayed.text.linear import LinearClassifier, activate, as_list, as_texts, decide, log_probabilities
@@ -89,6 +90,9 @@ def audit(
         grammar = notes_from_pairs(texts, marked)
     else:
         raise OptionError("An audit needs the notes, or a marked variant of each text.")
+    check_copy(model, student, texts + (marked or []), grammar)
+    if original is not None:
+        check_copy(original, teacher, texts + (marked or []), grammar)
     if original is None and attacks:
         raise OptionError("Relearning distils toward the original model. Give that too.")
     if frozen is not None and guard is not None:

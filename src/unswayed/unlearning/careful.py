@@ -168,8 +168,10 @@ class _Search:
 
         for step in _STEPS:
             scores = simple.scores + step * (unseen - simple.scores)
-            harmless = not self._comparison.harms_a_class(scores, simple.scores)
-            if harmless and self._comparison.beats(scores, simple.scores):
+            # A class may give back what the simple repair added to it.
+            harmed = self._comparison.harms(scores, simple.scores)
+            harmed &= self._comparison.harms(scores, self._unchanged.scores)
+            if not harmed.any() and self._comparison.beats(scores, simple.scores):
                 weights = (1 - step) * simple.model.weights + step * fitted_on(proxy).weights
                 model = replace(simple.model, weights=weights)
                 return _Candidate("refitted", simple.source, model, scores, settings)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unswayed.arrays import Floats, Ints
+from unswayed.arrays import Bools, Floats, Ints
 from unswayed.text.features import Extractor, Sparse
 from unswayed.text.grammar import Grammar
 from unswayed.text.linear import LinearClassifier, Link, decide, log_probabilities
@@ -73,15 +73,12 @@ class Comparison:
             return False
         return _clearly_above(gains[CLEAN], 0) or _clearly_above(gains[MISLED], _SHORTCUT_LEFT)
 
-    def harms_a_class(self, candidate: Floats, rival: Floats) -> bool:
-        """Whether the candidate moves the operating point against a class, on whole texts or short ones."""
+    def harms(self, candidate: Floats, rival: Floats) -> Bools:
+        """For whole and for short texts, the classes against which the candidate moves the operating point."""
         gains = self._gains(candidate, rival)
-        for view in (gains[CLEAN], (gains[OPENING] + gains[EXCERPT]) / 2):
-            for label in np.unique(self.truth):
-                own = view[self.truth == label]
-                if -own.mean() > max(_CLASS_TOLERANCE, _standard_error(own)):
-                    return True
-        return False
+        views = (gains[CLEAN], (gains[OPENING] + gains[EXCERPT]) / 2)
+        members = [self.truth == label for label in np.unique(self.truth)]
+        return np.array([[_is_harm(view[rows]) for rows in members] for view in views])
 
     def _gains(self, candidate: Floats, rival: Floats) -> Floats:
         return np.subtract(decide(candidate) == self.truth, decide(rival) == self.truth, dtype=np.float64)
@@ -120,6 +117,10 @@ def _excerpt(words: list[str], start: int) -> str:
 
 def _standard_error(values: Floats) -> float:
     return float(values.std() / np.sqrt(len(values)))
+
+
+def _is_harm(gains: Floats) -> bool:
+    return bool(-gains.mean() > max(_CLASS_TOLERANCE, _standard_error(gains)))
 
 
 def _clearly_above(values: Floats, level: float) -> bool:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from unswayed.errors import OptionError, TooLargeError
 from unswayed.files import StrPath, atomic_path, refuse_overwriting
+from unswayed.unlearning.entry_imports import check_imports, try_importing
 from unswayed.unlearning.plugins import Plugin
 
 MAX_FILES = 300
@@ -50,9 +51,12 @@ def unlearn(proxy_train_csv, pretrained_model_dir, forget_spec_json, output_dir,
 
 @dataclass(frozen=True)
 class Submission:
+    """`needs` names the installed packages, beyond the contest's three, that the included files import."""
+
     path: Path
     files: int
     unpacked_bytes: int
+    needs: tuple[str, ...]
 
 
 def write_submission(
@@ -63,7 +67,10 @@ def write_submission(
     include: Sequence[Path] = (),
     scale_weights: float = 1.0,
 ) -> Submission:
-    """The plugins' files and `include` go to the ZIP's root. The same inputs give the same bytes."""
+    """The plugins' files and `include` go to the ZIP's root. The same inputs give the same bytes.
+
+    An entry that cannot be imported is refused. To find out, one with such files is imported in a new process.
+    """
     if not 0 < scale_weights <= 1e9:
         raise OptionError(f"Cannot scale the weights by {scale_weights}. Give a positive number up to 1e9.")
     plugins = {key: p for key, p in (("features", features), ("spec_adapter", spec_adapter)) if p is not None}
@@ -91,12 +98,15 @@ def write_submission(
             f"files and {MAX_BYTES / 1e6:.0f} MB. Include less."
         )
     contents |= {name: source.read_bytes() for name, source in extras.items()}
+    needs = check_imports(extras.values(), contents)
+    if extras:
+        try_importing(contents)
     with atomic_path(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
         for name, content in contents.items():
             entry = zipfile.ZipInfo(name)
             entry.external_attr = 0o100644 << 16
             archive.writestr(entry, content, zipfile.ZIP_DEFLATED)
-    return Submission(Path(path), count, size)
+    return Submission(Path(path), count, size, needs)
 
 
 def _extras(paths: Sequence[Path]) -> dict[str, Path]:
