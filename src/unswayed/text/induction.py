@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from os.path import commonprefix
 
 import numpy as np
 import scipy.sparse as sp
@@ -65,7 +64,7 @@ def _respaced_insertion(words: list[str], longer: list[str], row: int) -> list[t
         return [(" ".join(longer[len(words) :]), (SUFFIX,))]
     text = "".join(words)
     variant = "".join(longer)
-    shared = len(commonprefix([text, variant]))
+    shared = next((i for i, (a, b) in enumerate(zip(text, variant, strict=False)) if a != b), len(text))
     if len(variant) > len(text) and variant.endswith(text[shared:]):
         raise DataError(
             f"In row {row} the note stands in the middle of the text, and a grammar holds only notes before "

@@ -28,7 +28,7 @@ HOLDOUT = 0.15
 
 _MOST_HELD_OUT = 2_000
 METHODS = {
-    "unchanged": "The model is unchanged: the notes hardly move it, or every repair cost more than it gained.",
+    "unchanged": "The model is unchanged: the notes hardly move it, or no repair was worth its cost.",
     "projected": "The notes' direction was taken out of the weights, and nothing was refitted.",
     "zeroed": "The notes' features were set to zero, and nothing was refitted.",
     "refitted": "The notes were silenced, and the other weights were refitted on the texts.",

@@ -36,7 +36,7 @@ _STEPS = (1.0, 0.7, 0.5, 0.3, 0.15)
 
 @dataclass(frozen=True, eq=False)
 class _Candidate:
-    """`source` is the user's kind of model with this one's features, and `scores` are on the compared texts."""
+    """`source` is the user's kind of model with these features. `scores` are on the compared texts."""
 
     method: Method
     source: Any

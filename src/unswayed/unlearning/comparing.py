@@ -74,7 +74,7 @@ class Comparison:
         return _clearly_above(gains[CLEAN], 0) or _clearly_above(gains[MISLED], _SHORTCUT_LEFT)
 
     def harms(self, candidate: Floats, rival: Floats) -> Bools:
-        """For whole and for short texts, the classes against which the candidate moves the operating point."""
+        """For whole and for short texts, the classes that the candidate answers worse than its rival."""
         gains = self._gains(candidate, rival)
         views = (gains[CLEAN], (gains[OPENING] + gains[EXCERPT]) / 2)
         members = [self.truth == label for label in np.unique(self.truth)]

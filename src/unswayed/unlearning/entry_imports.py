@@ -82,12 +82,12 @@ def try_importing(contents: Mapping[str, bytes]) -> None:
             )
         except subprocess.TimeoutExpired:
             raise OptionError(
-                f"Importing the entry took over {_IMPORT_SECONDS} seconds. Move your files' work into functions."
+                f"Importing the entry took over {_IMPORT_SECONDS} seconds. Move that work into functions."
             ) from None
     if done.returncode:
         reason = done.stderr.strip().rpartition("\n")[2].replace(folder, "ENTRY")
         raise OptionError(
-            f"The entry cannot be imported ({reason:.300}). Mend your files, or add what they need with --include."
+            f"The entry cannot be imported ({reason:.300}). Mend your files, or --include what they need."
         )
 
 

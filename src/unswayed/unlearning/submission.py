@@ -69,7 +69,7 @@ def write_submission(
 ) -> Submission:
     """The plugins' files and `include` go to the ZIP's root. The same inputs give the same bytes.
 
-    An entry that cannot be imported is refused. To find out, one with such files is imported in a new process.
+    An entry that cannot be imported is refused. One with such files is tried in a new process.
     """
     if not 0 < scale_weights <= 1e9:
         raise OptionError(f"Cannot scale the weights by {scale_weights}. Give a positive number up to 1e9.")
