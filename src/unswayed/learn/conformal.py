@@ -9,6 +9,7 @@ import numpy as np
 
 from unswayed.arrays import Bools, Floats, Ints
 from unswayed.certify import Request, Shift, Smoothing, Threat
+from unswayed.checks import real_number
 from unswayed.errors import DataError, OptionError
 from unswayed.frames import Numbers
 from unswayed.names import listing
@@ -68,15 +69,14 @@ class ConformalSets:
     def _members(self, batch: Batch) -> Bools:
         reasoner, columns = self.reasoner, np.array(self.classes.columns)
         if self.smoothing is None:
-            highest, status, _ = reasoner.engine.run(
+            highest, status, _ = reasoner.engine.observing(batch.facts).run(
                 batch.scores, batch.given, columns, threads=reasoner.threads
             )
             impossible_rows(batch, status)
             highest = highest * (1 + reasoner.engine.rounding)
         else:  # votes only estimate the smoothed scores, so take the most that the marginal can be
             check_votes(batch, self.smoothing.votes)
-            facts = batch.given[len(batch.binding.scored) :]
-            request = Request(query=columns, evidence=facts, threads=reasoner.threads)
+            request = Request(query=columns, evidence=batch.facts, threads=reasoner.threads)
             highest = reasoner.certifier().certify(batch.scores, batch.given, self.smoothing, request).upper
         return ~(highest < self.thresholds[:, None])
 
@@ -104,6 +104,7 @@ def conformal_sets(
     Under `Smoothing` the votes of a calibration row and of a new row may each mislead, so twice the threat's
     alpha is taken out of this one.
     """
+    real_number(alpha, "alpha")
     threat = Shift(0.0) if threat is None else threat
     smoothing = replace(threat, radius=0.0) if isinstance(threat, Smoothing) else None
     spent = 2 * smoothing.alpha if smoothing else 0.0

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from unswayed.certify import Threat
+from unswayed.checks import real_number
 from unswayed.errors import OptionError, Place, TooLargeError
 from unswayed.files import StrPath
 from unswayed.learn import suggestions
@@ -53,9 +54,9 @@ def _check_options(keep: tuple[str, ...], penalty: float | None, max_rows: int, 
     for part in keep:
         if part not in PARTS:
             raise OptionError(f"A fit has no part {part!r} to keep. {suggestion(part, PARTS)}")
-    if penalty is not None and not 0 < penalty < math.inf:
+    if penalty is not None and not 0 < real_number(penalty, "penalty") < math.inf:
         raise OptionError(f"The penalty is {penalty}. Give a number above 0, or none to have it chosen.")
-    if max_rows < 2 or seed < 0:
+    if real_number(max_rows, "max_rows") < 2 or real_number(seed, "seed") < 0:
         raise OptionError(
             f"max_rows is at least 2 and the seed at least 0, but they are {max_rows} and {seed}."
         )

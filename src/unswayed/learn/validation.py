@@ -143,8 +143,8 @@ def bears_out(own: Answers, held_out: Answers, sample: Sample) -> bool:
         if found is None or claimed is None:
             continue
         truth = sample.truth[subject.span]
-        rows = np.count_nonzero((truth >= 0).any(axis=0))
-        positives = np.count_nonzero((truth == 1).any(axis=0))
+        rows = int((truth >= 0).any(axis=0).sum())
+        positives = int((truth == 1).any(axis=0).sum())
         spread = _log_losses(held_out.marginals[subject.span], truth)[truth >= 0].std()
         agreements = (
             found.log_loss <= claimed.log_loss + spread / math.sqrt(rows) + _ROUNDING_OF_LOSS,
