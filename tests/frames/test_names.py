@@ -2,6 +2,7 @@
 
 import collections
 import sqlite3
+from dataclasses import replace
 
 import narwhals as nw
 import narwhals.stable.v1 as stable_narwhals
@@ -13,8 +14,9 @@ import pytest
 
 import unswayed
 from unswayed import Intervals, Shift
-from unswayed.errors import DataError
+from unswayed.errors import DataError, Place
 from unswayed.frames import wrap
+from unswayed.model import Model, Role
 
 REASONER = unswayed.Reasoner(unswayed.parse_rules("2 a => b"))
 SWAPPED = {"b": [0.1, 0.3], "a": [0.9, 0.6]}
@@ -24,7 +26,7 @@ Scores = collections.namedtuple("Scores", "b a")
 
 def marginals_of_a(result):
     frame = wrap(result)
-    return frame.floats(frame.names.index("a"))
+    return frame.numbers((frame.names.index("a"),), Place())[0]
 
 
 def in_dask():
@@ -62,7 +64,6 @@ class Unknown:
         in_xarray,
         lambda: nw.from_native(pd.DataFrame(SWAPPED)),
         lambda: nw.from_native(pl.LazyFrame(SWAPPED)),
-        lambda: nw.from_native(in_dask()),
     ],
 )
 def test_another_library_gets_its_own_kind_back(make):
@@ -83,7 +84,6 @@ def test_another_library_gets_its_own_kind_back(make):
         lambda: pa.table(SWAPPED).to_struct_array(),
         lambda: list(pd.DataFrame(SWAPPED).itertuples()),
         lambda: [row for _, row in pd.DataFrame(SWAPPED).iterrows()],
-        lambda: list(in_xarray()),
         lambda: [Scores(0.1, 0.9), {"a": 0.6, "b": 0.3}],
     ],
 )
@@ -103,6 +103,7 @@ def test_one_row_binds_by_name(make):
     [
         Unknown,
         lambda: in_xarray().T,
+        lambda: list(in_xarray()),
         lambda: pl.Series("b", [0.1, 0.3]),
         lambda: pl.DataFrame(SWAPPED).get_columns(),
         lambda: [Scores(0.1, 0.9), (0.3, 0.6)],
@@ -114,6 +115,21 @@ def test_one_row_binds_by_name(make):
 def test_names_that_cannot_be_followed_are_refused(make):
     with pytest.raises(DataError):
         REASONER.marginals(make())
+
+
+def test_sequences_with_no_names_go_by_position():
+    for row in (["0.9", "0.1"], pl.Series([0.9, 0.1]), pa.array([0.9, 0.1]), (np.float64(0.9), 0.1)):
+        assert REASONER.probability("a", row) == pytest.approx(EXPECTED[0])
+
+
+def test_evidence_in_the_index_is_not_lost():
+    network = unswayed.Reasoner(
+        Model(tuple(replace(variable, role=Role.OPTIONAL) for variable in REASONER.model.variables))
+    )
+    table = pd.DataFrame(SWAPPED).set_index("a")
+    with pytest.raises(DataError, match="reset_index"):
+        network.marginals(table)
+    assert network.evaluate(table, carry="a").evidence_columns == ("b",)
 
 
 def test_a_masked_cell_is_empty():

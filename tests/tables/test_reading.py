@@ -114,6 +114,11 @@ def test_json_lines_keep_long_ids(tmp_path):
     assert [str(cell) for cell in table["id"]] == ["18446744073709551615", "9007199254740993"]
 
 
+def test_json_lines_take_ids_of_any_length_and_true_among_numbers(tmp_path):
+    table = read(tmp_path, f'{{"id": {10**45}, "a": true}}\n{{"id": 3, "a": 0.5}}\n', "t.jsonl")
+    assert table.rows() == [(str(10**45), 1.0), ("3", 0.5)]
+
+
 def test_parquet_comes_in_chunks_from_a_file_or_a_folder(tmp_path, monkeypatch):
     monkeypatch.setattr(reading, "_CHUNK_CELLS", 20)
     table = pl.DataFrame({"a": range(100)})

@@ -30,13 +30,20 @@ np.empty(30 << 20, np.uint8)
 
 Layouts = Sequence[Sequence[str]]
 
-# What tables and rows call their names. An object with any of these is never read by position.
-_NAME_ATTRIBUTES = ("columns", "column_names", "colnames", "schema", "index", "coords", "keys", "design_info")
+# Where tables and rows keep their names. An object with any of these is never read by position.
+_NAME_ATTRIBUTES = ("columns", "column_names", "colnames", "schema", "keys", "design_info")
 
 
 def _has_names(table: Any) -> bool:
-    if isinstance(table, list | tuple):  # whose `index` is a method
+    if isinstance(table, list | tuple):
         return as_record(table) is not None
+    if _is_a(table, "polars", "Series"):
+        return bool(table.name)
+    if _is_a(table, "xarray", "DataArray"):
+        return bool(table.coords)
+    index = getattr(table, "index", None)
+    if index is not None and not callable(index):  # a sequence has a method of that name
+        return True
     return any(getattr(table, attribute, None) is not None for attribute in _NAME_ATTRIBUTES)
 
 

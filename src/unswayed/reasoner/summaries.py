@@ -206,7 +206,7 @@ def summarise(
         accuracies=merged(tuple(accuracies)),
         evidence_columns=evidence,
         carried_columns=tuple(names[position] for position in batch.binding.carried),
-        added_constants=dict(getattr(model, "added_constants", ())),
+        added_constants=dict(model.added_constants),
         empty_cells_by_column={name: empty[name] for name in evidence if name in empty},
         decisions_on_empty_cells=count(reliance.some_empty & answered) if reliance else 0,
         decisions_without_evidence=count(reliance.all_empty & answered) if reliance else 0,
