@@ -18,15 +18,22 @@ from unswayed.reasoner.summaries import counted
 
 if TYPE_CHECKING:
     from unswayed.sensors import Smoothed
-    from unswayed.sensors.smoothing.core import RunOptions
 
 Give = Literal["decisions", "votes", "bounds"]
-_DRAWS_A_TASK, _MOST_ROWS = 5_000_000, 1_024
+_DRAWS_A_TASK = 5_000_000
+_MOST_ROWS_A_TASK = 1_024
 
 
 @dataclass(frozen=True)
 class SmoothingSummary:
-    """`certified` and `abstained` count rows, and are None unless decisions were asked for."""
+    """What a run of `smooth` did.
+
+    Attributes:
+        rows: The rows that were smoothed.
+        draws: The noisy copies of all rows together.
+        certified: The rows that are certified, or None unless decisions were asked for.
+        abstained: The rows with no decision, or None unless decisions were asked for.
+    """
 
     rows: int
     draws: int
@@ -45,13 +52,16 @@ class SmoothingSummary:
 
 
 @dataclass(frozen=True)
-class _Smoothing:
+class _SmoothingWork:
     smoothed: bytes  # each task unpacks its own copy, since users' models need not be safe between threads
     features: tuple[str, ...]
     as_frame: bool
     give: Give
     radius: float | None
-    options: "RunOptions"
+    query: Names
+    threshold: float
+    attacked: Names
+    budget: int | None
     rows_at_once: int
 
     def _inputs(self, frame: pl.DataFrame, partition: Partition) -> Any:
@@ -78,22 +88,29 @@ class _Smoothing:
         smoothed: Smoothed = pickle.loads(self.smoothed)
         smoothed.pipeline.reasoner.threads = smoothed.pipeline.reasoner.threads or 1
         frame = partitions[0].read()
-        inputs, radius, options = self._inputs(frame, partitions[0]), self.radius, self.options
+        inputs = self._inputs(frame, partitions[0])
+        options: dict[str, Any] = {
+            "query": self.query,
+            "threshold": self.threshold,
+            "attacked": self.attacked,
+            "budget": self.budget,
+            "progress": False,
+        }
         summary = SmoothingSummary(frame.height, frame.height * smoothed.settings.draws)
         types: dict[str, Any] = {}
         columns: dict[str, Any]
         if self.give == "votes":
             columns = smoothed.votes(inputs, **options)
         elif self.give == "bounds":
-            columns = smoothed.bounds(inputs, radius or 0.0, **options)
+            columns = smoothed.bounds(inputs, self.radius or 0.0, **options)
         else:
-            found = (
-                smoothed.certify(inputs, **options)
-                if radius is None
-                else smoothed.verify(inputs, radius, **options)
-            )
+            if self.radius is None:
+                found = smoothed.certify(inputs, **options)
+            else:
+                found = smoothed.verify(inputs, self.radius, **options)
             counts = (int(count.sum()) for count in (found.draws, found.certified, found.abstained))
-            columns, summary = found.table(), SmoothingSummary(frame.height, *counts)
+            columns = found.table()
+            summary = SmoothingSummary(frame.height, *counts)
             # Stated, since a task on which every row abstains has no value to infer them from.
             for name, choices in found.options.items():
                 types[f"{name}:decision"] = pl.String if isinstance(choices[0], str) else pl.Boolean
@@ -128,28 +145,46 @@ def smooth(
     budget: int | None = None,
     rows_per_task: int | None = None,
 ) -> SmoothingSummary:
-    """Smooth each row of a folder of Parquet files. `scheduler` and `output` are as for `infer`.
+    """Smooth each row of a folder of Parquet files on a Dask cluster.
 
-    `features` names the input's columns, or one column of arrays. The models get an array or, with
-    `as_frame`, a polars frame. Other columns are carried along.
+    Every call draws all rows anew. Nothing is taken over from an earlier output.
 
-    `give` is "decisions" (`Smoothed.certify` or, with a `radius`, `verify`), "votes" or "bounds".
+    Args:
+        smoothed: The smoothed pipeline, whose models must be picklable.
+        inputs: A Parquet file, or a folder of them.
+        output: A table's file name, or a folder that the workers fill.
+        scheduler: A Dask scheduler's address, or a `Client`.
+        features: The columns that hold the input, or one column of arrays. Other columns are carried along.
+        as_frame: Give the models a polars frame in place of an array.
+        give: "decisions" (`Smoothed.certify` or, with a `radius`, `verify`), "votes" or "bounds".
+        radius: The L2 radius for decisions or bounds.
+        query: As for `Smoothed.certify`.
+        threshold: As for `Smoothed.certify`.
+        attacked: As for `Smoothed.certify`.
+        budget: As for `Smoothed.certify`.
+        rows_per_task: The rows in one task. The default gives each worker thread several tasks.
+
+    Returns:
+        The counts of rows and draws.
+
+    Raises:
+        OptionError: The options do not fit together, or the models cannot be pickled.
+        DataError: A feature is absent or is not a finite number.
+        ClusterError: The scheduler or its workers cannot do the work.
     """
     if give not in ("decisions", "votes", "bounds"):
         raise OptionError(f'There is no result {give!r} to give. Use "decisions", "votes" or "bounds".')
     if (give == "bounds" and radius is None) or (give == "votes" and radius is not None):
         raise OptionError("Bounds need a radius, and votes take none.")
-    if not (columns := as_names(features)) or len(set(columns)) < len(columns):
+    columns = as_names(features)
+    if not columns or len(set(columns)) < len(columns):
         raise OptionError("Name each column that holds the input once, as in features=['x', 'y'].")
-    options: RunOptions = {
-        "query": as_names(query) or None,
-        "threshold": threshold,
-        "attacked": None if attacked is None else as_names(attacked),
-        "budget": budget,
-        "progress": False,
-    }
-    rows = min(max(_DRAWS_A_TASK // smoothed.settings.draws, 1), _MOST_ROWS)
-    work = _Smoothing(packed(smoothed), columns, as_frame, give, radius, options, rows)
+    rows = min(max(_DRAWS_A_TASK // smoothed.settings.draws, 1), _MOST_ROWS_A_TASK)
+    query = as_names(query) or None
+    attacked = None if attacked is None else as_names(attacked)
+    work = _SmoothingWork(
+        packed(smoothed), columns, as_frame, give, radius, query, threshold, attacked, budget, rows
+    )
     summary: SmoothingSummary = distribute(
         work, [inputs], [output], scheduler=scheduler, rows_per_task=rows_per_task, advance=lambda share: None
     )

@@ -11,13 +11,17 @@ from unswayed.report.wording import percent
 from unswayed.sensors.smoothing.results import SmoothedDecisions
 
 _STEPS = 200
+_MARGIN = 1.05  # the curve runs a little past the largest radius, so that it is seen to end
 
 
 def smoothing_report(found: SmoothedDecisions) -> Report:
-    settings, rows, certified = found.settings, len(found.radius), int(found.certified.sum())
+    """The page that shows how far these decisions hold."""
+    settings = found.settings
+    rows = len(found.radius)
+    certified = int(found.certified.sum())
     radii = np.sort(found.radius[~found.abstained])
     reach = max(radii[np.isfinite(radii)].max(initial=0), found.asked_radius) or settings.sigma
-    sizes = np.linspace(0, 1.05 * reach, _STEPS)
+    sizes = np.linspace(0, _MARGIN * reach, _STEPS)
     shares = (len(radii) - radii.searchsorted(sizes)) / max(rows, 1)
     series = [plots.Series("smoothed pipeline", BLUE, shares.tolist())]
     figure = plots.curves(sizes.tolist(), series, "L2 radius", "rows certified", claimed=found.asked_radius)

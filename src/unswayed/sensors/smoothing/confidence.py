@@ -11,10 +11,13 @@ import numpy as np
 from unswayed.arrays import Bools, Floats, Ints
 from unswayed.certify.threats import Ends, clopper_pearson, widened
 
-_FIRST_LOOK, _GROWTH = 48, 1.4
+_FIRST_LOOK = 48  # draws
+_GROWTH = 1.4  # of the draws from one look to the next
 _HOPE = 0.02  # giving up claims nothing, so it may rest on far less confidence than a certificate does
-_EVEN_SHARE = 0.05
-_ROUNDING = 1e-10
+_EVEN_SHARE = 0.05  # of alpha, spread evenly over the options, for a first bound on the winner
+_ROUNDING = 1e-10  # taken off a radius, to cover the error of the normal quantile
+_EPSILON = 2.0**-52
+MOST_DRAWS = 2**40
 
 
 class Look(NamedTuple):
@@ -73,17 +76,19 @@ def level_counts(scores: Floats, levels: int, generator: np.random.Generator) ->
     reached = np.minimum((scores * levels + generator.random(scores.shape[1])).astype(np.int64), levels)
     reached += (levels + 1) * np.arange(len(scores))[:, None]
     histogram = np.bincount(reached.ravel(), minlength=len(scores) * (levels + 1)).reshape(len(scores), -1)
-    return histogram[:, :0:-1].cumsum(axis=1)[:, ::-1].ravel()
+    from_the_top = histogram[:, :0:-1].cumsum(axis=1)  # every draw reaches level 0, so it is left out
+    return from_the_top[:, ::-1].ravel()
 
 
 def mean_ends(low: Floats, high: Floats, sigmas: Floats | float) -> Ends:
     """Where a mean score can go, from intervals for its levels, which run along the second axis."""
     low, high = widened(low, high, sigmas)
-    if (levels := low.shape[1]) == 1:
+    levels = low.shape[1]
+    if levels == 1:
         return low[:, 0], high[:, 0]
     # Added one by one: numpy's own order of summation depends on the number of rows.
     lowest, highest = (sum(end.swapaxes(0, 1), np.zeros(())) / levels for end in (low, high))
-    return lowest * (1 - levels * 2.0**-52), np.minimum(highest * (1 + levels * 2.0**-52), 1.0)
+    return lowest * (1 - levels * _EPSILON), np.minimum(highest * (1 + levels * _EPSILON), 1.0)
 
 
 def winner_radius(top: Floats, second: Floats, draws: Floats, alpha: Floats, options: int) -> Floats:
@@ -112,4 +117,4 @@ def unanimous_draws(sigmas: float, alpha: float, options: int) -> int:
         count = np.array(float(draws))
         return bool(winner_radius(count, np.zeros(()), count, np.array(alpha), options) > sigmas)
 
-    return 1 + bisect_left(range(1, 2**40), True, key=suffice)
+    return 1 + bisect_left(range(1, MOST_DRAWS), True, key=suffice)

@@ -9,17 +9,18 @@ from unswayed.arrays import Floats, Ints
 from unswayed.sensors.smoothing.checkpoint import Checkpoint
 from unswayed.sensors.smoothing.confidence import Look, Tally
 from unswayed.sensors.smoothing.noise import Noise, Points
-from unswayed.sensors.smoothing.routes import Route
+from unswayed.sensors.smoothing.routes import SmoothingRoute
 
-_MOST_ROWS_AT_ONCE, _COUNTS_AT_ONCE = 512, 1 << 20
-_PROBES = 4
+_MOST_ROWS_AT_ONCE = 512
+_COUNTS_AT_ONCE = 1 << 20
+_COPIES_IN_A_PROBE = 4
 
 
 @dataclass(frozen=True)
-class Drawing:
+class NoisyRun:
     """With one look, every row gets all its draws. With more, a row stops once `radius` is settled."""
 
-    route: Route
+    route: SmoothingRoute
     looks: list[Look]
     radius: float
     seed: int
@@ -37,40 +38,45 @@ class Drawing:
             yield self._tally([Noise(points, row, route.sigma, self.seed, batch_size) for row in block])
 
     def _tally(self, noises: list[Noise]) -> Tally:
-        counts, stops = np.zeros((self.route.events, len(noises))), np.zeros(len(noises), np.int64)
+        counts = np.zeros((self.route.events, len(noises)))
+        stops = np.zeros(len(noises), np.int64)  # the last look that each row has reached
+        active = np.ones(len(noises), bool)
         probes = [self._probe(noise) for noise in noises] if self.checkpoint else []
 
         def finish(row: int) -> None:
+            active[row] = False
             if self.checkpoint:
                 self.checkpoint.save(noises[row].key, probes[row], int(stops[row]), counts[:, row])
             self.advance(1)
 
-        active = np.ones(len(noises), bool)
         for row, probe in enumerate(probes):
             if self.checkpoint and (saved := self.checkpoint.load(noises[row].key, probe)):
-                (stops[row], counts[:, row]), active[row] = saved, False
+                stops[row], counts[:, row] = saved
+                active[row] = False
                 self.advance(1)
         drawn = 0
         for number, look in enumerate(self.looks):
-            rows, is_last = np.flatnonzero(active), look is self.looks[-1]
+            rows = np.flatnonzero(active)
+            is_last = look is self.looks[-1]
             stops[rows] = number
             for row in rows.tolist():
                 for batch in noises[row].batches(look.draws - drawn):
                     counts[:, row] += self.route.count(batch, noises[row].rounding)
                 if is_last:
                     finish(row)
-            if is_last or not len(rows):
+            if not active.any():
                 break
-            tally, drawn = self._at(counts[:, rows], stops[rows]), look.draws
+            drawn = look.draws
+            tally = self._at(counts[:, rows], stops[rows])
             certified, hopeless = self.route.settled(tally, self.radius, self.looks[-1])
             for row in rows[certified | hopeless].tolist():
-                active[row] = False
                 finish(row)
         return self._at(counts, stops)
 
     def _at(self, counts: Floats, stops: Ints) -> Tally:
-        return Tally(counts, *np.array(self.looks)[stops].T)
+        draws, alpha = np.array(self.looks)[stops].T
+        return Tally(counts, draws, alpha)
 
     def _probe(self, noise: Noise) -> Floats:
-        scores = self.route.sense(noise.probe(_PROBES))
+        scores = self.route.sense(noise.probe(_COPIES_IN_A_PROBE))
         return np.vstack([scores, self.route.reason(scores)])

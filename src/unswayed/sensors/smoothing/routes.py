@@ -23,20 +23,25 @@ from unswayed.sensors.smoothing.confidence import (
 )
 
 SOFT_LEVELS = 64
+_LARGEST_RADIUS_IN_SIGMAS = 100  # far beyond what any number of draws can certify against a moving sensor
 
 
-class Route(ABC):
+class SmoothingRoute(ABC):
     """What is counted on each draw, and what the counts prove."""
 
     events: int  # lines of the tally
 
     def __init__(self, pipeline: Pipeline, query: Query, request: Request, sigma: float) -> None:
-        self.pipeline, self.query, self.request, self.sigma = pipeline, query, request, sigma
-        decisions, columns = decisions_on(query.engine, query.columns), len(query.engine.model.columns)
-        self.judge = Judge(decisions, query.columns, columns, request.threshold)
+        self.pipeline = pipeline
+        self.query = query
+        self.request = request
+        self.sigma = sigma
+        decisions = decisions_on(query.engine, query.columns)
+        self.judge = Judge(decisions, query.columns, len(query.engine.model.columns), request.threshold)
 
     @abstractmethod
-    def count(self, batch: Any, rounding: np.random.Generator) -> Ints: ...
+    def count(self, batch: Any, rounding: np.random.Generator) -> Ints:
+        """How often each event happens in a batch of noisy copies."""
 
     @abstractmethod
     def choices(self, tally: Tally) -> Ints:
@@ -62,8 +67,10 @@ class Route(ABC):
         return self.query.engine.run(scores, self.pipeline.given, self.judge.columns, threads=1).marginals
 
     def sense(self, batch: Any) -> Floats:
+        """The sensors' scores, of which none may be missing."""
         scores = self.pipeline.sense(batch)
-        if (silent := np.isnan(scores).any(axis=1)).any():
+        silent = np.isnan(scores).any(axis=1)
+        if silent.any():
             atom = self.pipeline.atoms[silent.argmax()]
             raise DataError(f"The sensor for {atom!r} gave NaN on a noisy input. It must answer every input.")
         return scores
@@ -75,10 +82,13 @@ class _Measured(Threat):
     uncertain_at_rest: ClassVar[bool] = True
 
     def __init__(self, tally: Tally, levels: int, sigma: float, radius: float) -> None:
-        self._sigma, self._radius = sigma, radius
-        sensors, rows = len(tally.counts) // levels, len(tally.draws)
+        self._sigma = sigma
+        self._radius = radius
+        sensors = len(tally.counts) // levels
+        rows = len(tally.draws)
         self.values = np.arange(float(sensors * rows)).reshape(sensors, rows)
         totals = tally.counts.reshape(sensors, levels, rows).sum(axis=1)
+        # Half a vote on either side keeps a unanimous sensor from counting as hard evidence.
         self.estimates = (totals / levels + 0.5) / (tally.draws + 1)
         self._ends = [
             end.reshape(sensors, levels, rows).swapaxes(1, 2).reshape(-1, levels)
@@ -91,7 +101,7 @@ class _Measured(Threat):
 
     @property
     def limit(self) -> float:
-        return 100 * self._sigma
+        return _LARGEST_RADIUS_IN_SIGMAS * self._sigma
 
     def scores(self, values: Floats) -> Floats:
         return np.asarray(self.estimates.take(values.astype(np.int64)))
@@ -99,13 +109,14 @@ class _Measured(Threat):
     def ends(self, values: Floats, sizes: Floats) -> Ends:
         low, high = (end[values.astype(np.int64)].swapaxes(1, 2) for end in self._ends)
         low, high = mean_ends(low, high, sizes / self._sigma)
-        return np.minimum(low, scores := self.scores(values)), np.maximum(high, scores)
+        scores = self.scores(values)
+        return np.minimum(low, scores), np.maximum(high, scores)
 
     def ends_at(self, rows: Ints, radius: float) -> Ends:
         return self.ends(self.values[:, rows], np.array([radius]))
 
 
-class Through(Route):
+class Through(SmoothingRoute):
     """Each sensor's mean vote or score gets an interval, and the certifier takes those through the rules."""
 
     def __init__(
@@ -124,7 +135,8 @@ class Through(Route):
         return self.judge.choices(self.reason(self._measured(tally).estimates))
 
     def radius(self, tally: Tally, asked: float) -> Floats:
-        threat, certifier = self._measured(tally, asked), self.pipeline.reasoner.certifier(self.query)
+        threat = self._measured(tally, asked)
+        certifier = self.pipeline.reasoner.certifier(self.query)
         largest = certifier.largest_size(threat.values, self.pipeline.given, threat, self.request)
         verdicts = self._certify(threat, replace(self.request, verdicts_only=True)).verdicts
         return np.where((verdicts == Verdict.CERTIFIED).all(axis=0), np.fmax(largest, asked), largest)
@@ -136,16 +148,22 @@ class Through(Route):
         threat = self._measured(tally, radius)
         found = self._certify(threat, replace(self.request, verdicts_only=True, witnesses="refutations"))
         hopeless = np.zeros(len(tally.draws), bool)
-        if (witnesses := found.witnesses) is not None and len(rows := witnesses.row):
+        witnesses = found.witnesses
+        if witnesses is not None and len(witnesses.row):
+            rows = witnesses.row
             # Replay each attack as it would stand if the remaining draws went as well as can be hoped.
             least, most = (self._measured(projected) for projected in tally.projections(last))
             low, high = threat.ends_at(rows, 0.0)
-            attack, rest = witnesses.scores, threat.estimates[:, rows]
+            attack = witnesses.scores
+            rest = threat.estimates[:, rows]
+            # A sensor that the attack moved beyond its sampling interval is moved by the radius again.
             hoped = np.select(
                 [attack < low, attack > high, attack < rest, attack > rest],
                 [
-                    *(most.ends_at(rows, radius)[0], least.ends_at(rows, radius)[1]),
-                    *(most.ends_at(rows, 0.0)[0], least.ends_at(rows, 0.0)[1]),
+                    most.ends_at(rows, radius)[0],
+                    least.ends_at(rows, radius)[1],
+                    most.ends_at(rows, 0.0)[0],
+                    least.ends_at(rows, 0.0)[1],
                 ],
                 rest,
             )
@@ -167,14 +185,15 @@ class Through(Route):
         return certifier.certify(threat.values, self.pipeline.given, threat, request)
 
 
-class Around(Route):
+class Around(SmoothingRoute):
     """Sensors and rules decide on every noisy copy, and the most frequent decision is the answer."""
 
     def __init__(self, pipeline: Pipeline, query: Query, request: Request, sigma: float) -> None:
         super().__init__(pipeline, query, request, sigma)
         options = [max(len(decision.columns), 2) for decision in self.judge.decisions]
         self._starts = np.cumsum([0, *options])
-        self.events, self._most_options = sum(options), max(options)
+        self.events = sum(options)
+        self._most_options = max(options)
 
     def count(self, batch: Any, rounding: np.random.Generator) -> Ints:
         marginals = self.reason(self.sense(batch))

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unswayed.errors import DataError, OptionError, TooLargeError
-from unswayed.sensors.smoothing.noise import Points, check_sigma
+from unswayed.sensors.smoothing.noise import Points, as_array, check_sigma
 
 _Model = TypeVar("_Model")
 _MOST_NOISY_VALUES = 1 << 30
@@ -28,15 +28,31 @@ def train_with_noise(
 ) -> _Model:
     """A trained copy of the model, which saw each row `passes` times, with fresh Gaussian noise each time.
 
-    A scikit-learn classifier is cloned and fitted on all the noisy copies at once. A torch module that gives
-    logits goes on from its weights, with Adam and a cosine schedule. Its labels are class numbers, or 0 and 1
-    for each of its sigmoid outputs. `batch_size` and `learning_rate` are for torch alone.
+    Args:
+        model: A scikit-learn classifier, which is cloned and fitted on all the noisy copies at once. Or a
+            torch module that gives logits, which goes on from its weights with Adam and a cosine schedule.
+        inputs: The clean rows, in any form that `Smoothed` takes.
+        labels: A label for each row. For torch these are class numbers, or 0 and 1 for each sigmoid output.
+        sigma: The standard deviation of the noise. Use the one that you will certify with.
+        passes: How many noisy copies of each row the model sees.
+        batch_size: The rows in a step, for torch.
+        learning_rate: The first step size, for torch.
+        seed: The seed of the noise and of torch's dropout.
+
+    Returns:
+        A new model of the same kind. The one passed in is unchanged.
+
+    Raises:
+        OptionError: An option is out of range, or the model is of another kind.
+        DataError: The inputs are not finite numbers, or the labels do not match them.
+        TooLargeError: The noisy copies for scikit-learn would hold over 2^30 values.
     """
     check_sigma(sigma)
     if min(passes, batch_size) < 1:
         raise OptionError(f"passes and batch_size must be at least 1, but are {passes} and {batch_size}.")
-    points, generator = Points(inputs), np.random.default_rng(seed)
-    truth = np.asarray(labels.cpu() if hasattr(labels, "cpu") else labels)
+    points = Points(inputs)
+    generator = np.random.default_rng(seed)
+    truth = as_array(labels)
     if not points.count or truth.shape[:1] != (points.count,):
         raise DataError(f"Labels of shape {truth.shape} do not match {points.count:,} rows of inputs.")
     clean = np.stack([points[row] for row in range(points.count)])
@@ -44,7 +60,7 @@ def train_with_noise(
         trained = copy.deepcopy(model)
         with torch.random.fork_rng():  # dropout draws from torch's global generator
             torch.manual_seed(seed)
-            _descend(trained, clean, truth, sigma, (passes, batch_size, learning_rate), generator)
+            _descend(trained, clean, truth, sigma, passes, batch_size, learning_rate, generator)
         return trained
     if not hasattr(model, "get_params"):
         raise OptionError(
@@ -68,14 +84,16 @@ def _descend(
     clean: NDArray[Any],
     truth: NDArray[Any],
     sigma: float,
-    pace: tuple[int, int, float],
+    passes: int,
+    batch_size: int,
+    learning_rate: float,
     generator: np.random.Generator,
 ) -> None:
     import torch
     from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
-    passes, batch_size, learning_rate = pace
-    like, batches = next(module.parameters()), math.ceil(len(clean) / batch_size)
+    like = next(module.parameters())
+    batches = math.ceil(len(clean) / batch_size)
     with torch.no_grad():
         outputs = module.eval()(torch.from_numpy(clean[:1]).to(like)).numel()
     sigmoid = truth.size == len(truth) * outputs
@@ -89,15 +107,12 @@ def _descend(
     cooling = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, passes * batches)
     for _ in range(passes):
         for rows in np.array_split(generator.permutation(len(clean)), batches):
-            logits, target = (
-                module(torch.from_numpy(_noisy(clean[rows], sigma, generator)).to(like)),
-                targets[rows],
-            )
-            loss = (
-                binary_cross_entropy_with_logits(logits.reshape(target.shape), target)
-                if sigmoid
-                else cross_entropy(logits, target)
-            )
+            logits = module(torch.from_numpy(_noisy(clean[rows], sigma, generator)).to(like))
+            target = targets[rows]
+            if sigmoid:
+                loss = binary_cross_entropy_with_logits(logits.reshape(target.shape), target)
+            else:
+                loss = cross_entropy(logits, target)
             optimiser.zero_grad()
             loss.backward()  # type: ignore[no-untyped-call]
             optimiser.step()
