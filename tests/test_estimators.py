@@ -1,7 +1,9 @@
+import narwhals
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
-from scipy.special import expit
+from scipy.special import expit, softmax
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -130,3 +132,84 @@ def test_bad_input_is_named():
         ReasoningClassifier(SIGNS).fit(scores, np.arange(20) % 3)
     with pytest.raises(DataError, match="Row 0"):
         ReasoningClassifier(SIGNS, learn=False).fit(scores, label).predict(scores * 0)
+
+
+KIND = "sensor kind = {dog, cat}\n0 kind=dog"
+
+
+@pytest.mark.parametrize("offset", [-1000, 4, 1000])
+def test_logits_of_states_give_their_softmax(offset):
+    logits = np.array([[4.0, 0.0], [-1.0, 2.0]]) + offset
+    expected = softmax(logits, axis=1)
+    np.testing.assert_allclose(ReasoningTransformer(KIND, logits=True).fit_transform(logits), expected)
+    classifier = ReasoningClassifier(KIND, logits=True, learn=False).fit(logits, ["dog", "cat"])
+    np.testing.assert_allclose(classifier.predict_proba(logits), expected[:, ::-1])
+
+
+def test_large_log_odds_keep_their_size():
+    marginals = ReasoningTransformer("a <=> b.", logits=True).fit_transform([[52.0, -50.0]])
+    np.testing.assert_allclose(marginals, expit([[2.0, 2.0]]))
+
+
+def as_dask(frame):
+    return pytest.importorskip("dask.dataframe").from_pandas(frame, npartitions=2)
+
+
+def as_arrow(frame):
+    return pytest.importorskip("pyarrow").table(frame)
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda frame: frame,
+        narwhals.from_native,
+        as_dask,
+        as_arrow,
+        lambda frame: as_arrow(frame).to_batches()[0],
+        lambda frame: pl.LazyFrame(frame.to_dict("list")),
+        lambda frame: frame.to_records(index=False),
+        lambda frame: frame.to_dict("list"),
+        lambda frame: frame.to_dict("records"),
+        lambda frame: list(frame.itertuples(index=False)),
+    ],
+)
+def test_anything_with_names_binds_by_name(convert):
+    values = np.array([[0.9, 0.2], [0.3, np.nan]])
+    expected = ReasoningTransformer("2 a => b").fit_transform(values)
+    swapped = convert(pd.DataFrame({"b": values[:, 1], "a": values[:, 0]}))
+    for sensors in (None, ["a", "b"]):
+        for fitted_on in (swapped, values):
+            step = ReasoningTransformer("2 a => b", sensors=sensors).fit(fitted_on)
+            np.testing.assert_allclose(step.transform(swapped), expected)
+
+
+def test_sensors_names_the_columns_that_the_model_does_not_know():
+    frame = pd.DataFrame({"first": [0.2], "a": [0.9]})
+    marginals = ReasoningTransformer("0 a ^ b", sensors=["b", "a"]).fit_transform(frame)
+    np.testing.assert_allclose(marginals, [[0.9, 0.2]])
+
+
+def test_a_labelled_matrix_binds_by_name():
+    scores, label = signs(20)
+    truth = pd.DataFrame({"stop": label == "stop", "go": label == "go"})
+    assert ReasoningClassifier(SIGNS, target=["go", "stop"], learn=False).fit(scores, truth).outputs_ == (
+        "stop",
+        "go",
+    )
+
+
+@pytest.mark.parametrize("logits", [False, True])
+def test_masked_cells_are_empty_and_count_as_their_trust_says(logits):
+    scores = np.ma.masked_array([[0.9, 0.9]], [[True, False]])
+    for trust, expected in (("", 0.5), ("trust a empty=0.1", 0.1)):
+        step = ReasoningTransformer(f"0 a ^ b\n{trust}", query="a", logits=logits)
+        assert step.fit_transform(scores)[0, 0] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("logits", [False, True])
+def test_an_observed_state_is_a_fact_under_trust(logits):
+    rules = "sensor kind = {dog, cat}\n2 kind=cat\n0 a\ntrust kind=dog clip=1\ntrust kind=cat clip=1"
+    frame = pd.DataFrame({"kind": ["dog", None], "id": ["x", "y"], "a": [0.5, 0.5]})
+    marginals = ReasoningTransformer(rules, query="kind=dog", logits=logits).fit_transform(frame)
+    np.testing.assert_allclose(marginals[:, 0], [1, expit(-2)])

@@ -152,3 +152,73 @@ def test_bad_input_is_named():
             call()
     with pytest.raises(OptionError, match="Did you mean 'animal'"):
         ReasoningLayer(ANIMALS, inputs=["dog", "cat", "aniaml"])
+
+
+KIND = "sensor kind = {dog, cat}\n0 kind=dog"
+OUTAGE = "optional b\nsensor kind = {x, y}\n2 a ^ b => kind=x\ntrust a scale=0.5 empty=0.1\ntrust b empty=0.8"
+
+
+@pytest.mark.parametrize("offset", [-1000.0, 0.0, 1000.0])
+def test_log_likelihoods_give_their_softmax(offset):
+    logits = torch.tensor([[offset, offset - 10], [offset, -np.inf]], dtype=torch.float64, requires_grad=True)
+    marginals, softmax = ReasoningLayer(KIND, logits=True)(logits), logits.softmax(-1)
+    torch.testing.assert_close(marginals, softmax)
+    torch.testing.assert_close(*(torch.autograd.grad(it[:, 0].sum(), logits) for it in (marginals, softmax)))
+    loss = ReasoningLoss(KIND, logits=True)
+    assert loss(logits[:1], torch.tensor([[0.0, 1.0]])).item() == pytest.approx(10, abs=1e-4)
+    assert loss(logits).item() == pytest.approx(0, abs=1e-12)  # no rule is broken, whatever the offset
+
+
+@pytest.mark.parametrize("logits", [False, True])
+@pytest.mark.parametrize("inputs", [["a", "kind"], ["a", "kind", "b"]])
+def test_empty_cells_and_absent_columns_count_as_in_the_reasoner(inputs, logits):
+    layer = ReasoningLayer(OUTAGE, inputs=inputs, logits=logits)
+    rows = [[np.nan, 0.3, 0.7, 0.4], [0.6, np.nan, np.nan, np.nan]]
+    scores = torch.tensor(rows, dtype=torch.float64)[:, : len(layer.inputs)]
+    expected = layer.reasoner.marginals(dict(zip(layer.inputs, scores.numpy().T, strict=True)))
+    is_state = torch.tensor(["=" in name for name in layer.inputs])
+    values = (torch.where(is_state, scores.log() + 5, scores.logit()) if logits else scores).requires_grad_()
+    np.testing.assert_allclose(layer(values).detach().T, [expected[name] for name in layer.outputs])
+    loss = ReasoningLoss(OUTAGE, inputs=inputs, query="b", logits=logits, reduction="none")
+    np.testing.assert_allclose(loss(values, torch.ones(2, 1)).detach(), -np.log(expected["b"]))
+    for function in (layer, loss, lambda it: loss(it, torch.ones(2, 1))):
+        assert torch.autograd.gradcheck(function, (values,))
+
+
+@pytest.mark.parametrize("logits", [False, True])
+def test_one_empty_state_among_scored_ones_is_refused(logits):
+    for module in (ReasoningLayer(KIND, logits=logits), ReasoningLoss(KIND, logits=logits)):
+        with pytest.raises(DataError, match="'kind=cat' at index 0 is NaN"):
+            module(torch.tensor([[0.9, np.nan]]))
+
+
+def test_a_score_just_above_1_is_1():
+    rounded = torch.tensor([[1.0, 0.4], [0.3, 0.4]])
+    rounded[0, 0] = rounded[0, 0].nextafter(torch.tensor(2.0))
+    for module in (ReasoningLayer("2 dog => animal"), ReasoningLoss("2 dog => animal")):
+        assert torch.equal(module(rounded), module(rounded.clamp(max=1)))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("shape", [(3,), (1, 3), (4, 3), (2, 4, 3)])
+def test_results_can_be_viewed_and_changed_in_place(shape, dtype):
+    scores = torch.full(shape, 0.3, dtype=dtype, requires_grad=True)
+    for module in (ReasoningLayer(ANIMALS), ReasoningLoss(ANIMALS, reduction="none")):
+        (expected,) = torch.autograd.grad(2 * module(scores).sum(), scores)
+        (gradient,) = torch.autograd.grad(module(scores).mul_(2).view(-1).sum(), scores)
+        torch.testing.assert_close(gradient.view(-1), expected.view(-1))
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+@pytest.mark.parametrize("tool", ["trace", "onnx", "export"])
+def test_tracing_is_refused(tool, tmp_path):
+    if tool == "export" and not hasattr(torch.compiler, "is_exporting"):
+        pytest.skip("This version of torch gives its own refusal.")
+    net = torch.nn.Sequential(torch.nn.Linear(2, 3), ReasoningLayer(ANIMALS, logits=True))
+    tracers = {
+        "trace": torch.jit.trace,
+        "onnx": lambda *arguments: torch.onnx.export(*arguments, tmp_path / "net.onnx", dynamo=False),
+        "export": torch.export.export,
+    }
+    with pytest.raises(OptionError, match="cannot be traced"):
+        tracers[tool](net, (torch.ones(1, 2),))

@@ -20,14 +20,26 @@ from unswayed.reasoner.opening import open_model, sensor_columns
 
 def _lines(tensor: torch.Tensor) -> Floats:
     rows = tensor.detach().cpu().reshape(-1, tensor.shape[-1])  # some devices have no float64
-    return np.ascontiguousarray(
-        (rows if rows.dtype is torch.float32 else rows.double()).numpy().T, np.float64
-    )
+    if rows.dtype is not torch.float32:  # NumPy lacks bfloat16, and widens float32 while it transposes
+        rows = rows.double()
+    return np.ascontiguousarray(rows.numpy().T, np.float64)
 
 
 def _tensor(lines: Floats, like: torch.Tensor) -> torch.Tensor:
-    rows = torch.from_numpy(lines.T)
-    return rows.to(like.dtype).reshape(*like.shape[:-1], len(lines)).to(like.device)
+    """A contiguous tensor that is no view, so that `view` and in-place operations work on it."""
+    tensor = torch.empty(*like.shape[:-1], len(lines), dtype=like.dtype, device="cpu")
+    tensor.view(-1, len(lines)).copy_(torch.from_numpy(lines.T))
+    return tensor.to(like.device)
+
+
+def _refuse_tracing() -> None:
+    """A tracer cannot see into NumPy, and would record the answer for its example as a constant."""
+    is_exporting = getattr(torch.compiler, "is_exporting", bool)  # older versions of torch lack it
+    if torch.jit.is_tracing() or is_exporting():  # type: ignore[attr-defined, no-untyped-call]
+        raise OptionError(
+            "The reasoning layer runs outside torch, so it cannot be traced or exported. Export the network "
+            "without it, and give that network's scores to the reasoner."
+        )
 
 
 class _Pass(torch.autograd.Function):
@@ -43,8 +55,9 @@ class _Pass(torch.autograd.Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, weights: torch.Tensor) -> tuple[torch.Tensor, None]:
-        slopes, largest = ctx.pull_back(_lines(weights)), torch.finfo(weights.dtype).max
+        slopes = ctx.pull_back(_lines(weights))
         if weights.dtype is not torch.float64:
+            largest = torch.finfo(weights.dtype).max
             slopes.clip(-largest, largest, out=slopes)
         return _tensor(slopes, weights), None
 
@@ -57,7 +70,7 @@ def _check_shape(tensor: torch.Tensor, names: tuple[str, ...], what: str) -> Non
         )
 
 
-class _Reasoning(torch.nn.Module):
+class _ReasoningModule(torch.nn.Module):
     def __init__(self, rules: StrPath | Model | Reasoner, inputs: Names, query: Names, logits: bool) -> None:
         super().__init__()
         self.reasoner = open_model(rules)[0]
@@ -77,21 +90,27 @@ class _Reasoning(torch.nn.Module):
         return f"inputs={len(self.inputs)}, outputs={len(self.outputs)}, logits={self._passes.logits}"
 
 
-class ReasoningLayer(_Reasoning):
+class ReasoningLayer(_ReasoningModule):
     """Exact marginals, with exact gradients: from shape (..., len(inputs)) to (..., len(outputs)).
 
+    NaN is an empty cell. Scores of 0 and 1 have finite gradients. Where they break a hard rule, the row is
+    answered as if they lay 1e-12 inside, so that one saturated row cannot end a training run.
+
     Args:
-        rules: a path, the text of rules, a `Model` or a `Reasoner`.
-        inputs: the sensors along the last axis; by default, the reasoner's `sensors`.
-        query: the atoms or formulas to return; by default, every atom.
-        logits: the inputs are log-odds, or a state's log-likelihood. Prefer this to a sigmoid.
+        rules: A path, the text of rules, a `Model` or a `Reasoner`. Its trust lines apply.
+        inputs: The sensors along the last axis. The default is the reasoner's `sensors`.
+        query: The atoms or formulas to return. The default is every atom.
+        logits: The inputs are log-odds, or for a variable's states the arguments of a softmax. Prefer this
+            to a sigmoid, which saturates.
 
-    NaN is a sensor that says nothing. Scores of 0 and 1 have finite gradients. Where they break a hard rule,
-    the row is answered as if they lay 1e-12 inside, so that one saturated row cannot end a training run.
+    Attributes:
+        inputs: The names along the last axis of the scores.
+        outputs: The names along the last axis of the result.
 
-    >>> layer = ReasoningLayer("dog => animal.")
-    >>> layer(torch.tensor([0.9, 0.4])).round(decimals=2)
-    tensor([0.7800, 0.8700])
+    Examples:
+        >>> layer = ReasoningLayer("dog => animal.")
+        >>> layer(torch.tensor([0.9, 0.4])).round(decimals=2)
+        tensor([0.7800, 0.8700])
     """
 
     def __init__(
@@ -105,15 +124,35 @@ class ReasoningLayer(_Reasoning):
         super().__init__(rules, inputs, query, logits)
 
     def forward(self, scores: torch.Tensor) -> torch.Tensor:
+        """Reason over each row.
+
+        Args:
+            scores: Shape (..., len(inputs)), of any type and on any device.
+
+        Returns:
+            The marginals, of shape (..., len(outputs)).
+
+        Raises:
+            DataError: The shape is wrong, or a score is no probability.
+            OptionError: The layer is being traced or exported.
+        """
+        _refuse_tracing()
         return self._through(scores, self._passes.marginals)
 
 
-class ReasoningLoss(_Reasoning):
+class ReasoningLoss(_ReasoningModule):
     """With targets, -log P(targets) under the rules. With none, the semantic loss: -log P(the rules hold).
 
-    Targets are 0, 1, or NaN for no label, and have a column for each of `outputs`. In the semantic loss a
-    broken soft rule costs its weight, and latent atoms add a constant. A probability within 1e-12 of 0 or 1
-    is read as lying that far inside. The other arguments are those of `ReasoningLayer`.
+    In the semantic loss a broken soft rule costs its weight, and latent atoms add a constant. A probability
+    within 1e-12 of 0 or 1 is read as lying that far inside.
+
+    Args:
+        rules: A path, the text of rules, a `Model` or a `Reasoner`. Its trust lines apply.
+        inputs: The sensors along the last axis. The default is the reasoner's `sensors`.
+        query: The atoms or formulas that the targets label. The default is every atom.
+        logits: The inputs are log-odds, or for a variable's states the arguments of a softmax. Prefer this
+            to a sigmoid, which saturates.
+        reduction: How the rows' losses are combined: "mean", "sum" or "none".
     """
 
     def __init__(
@@ -131,6 +170,20 @@ class ReasoningLoss(_Reasoning):
         self.reduction = reduction
 
     def forward(self, scores: torch.Tensor, targets: torch.Tensor | None = None) -> torch.Tensor:
+        """Compute the loss.
+
+        Args:
+            scores: Shape (..., len(inputs)).
+            targets: Shape (..., len(outputs)), with 0, 1, or NaN for no label. None gives the semantic loss.
+
+        Returns:
+            The rows' losses, after the reduction.
+
+        Raises:
+            DataError: A shape or a value is wrong, or a row's targets break a hard rule.
+            OptionError: The loss is being traced or exported.
+        """
+        _refuse_tracing()
         if targets is None:
             losses = self._through(scores, self._passes.violation)
         else:
@@ -142,6 +195,6 @@ class ReasoningLoss(_Reasoning):
                 )
             losses = self._through(scores, lambda lines: self._passes.surprise(lines, _lines(targets)))
         losses = losses.squeeze(-1)
-        return (
-            losses.mean() if self.reduction == "mean" else losses.sum() if self.reduction == "sum" else losses
-        )
+        if self.reduction == "none":
+            return losses
+        return losses.mean() if self.reduction == "mean" else losses.sum()

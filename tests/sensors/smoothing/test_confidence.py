@@ -8,6 +8,11 @@ from scipy.stats import binom
 from unswayed.sensors.smoothing.confidence import Tally, level_counts, mean_ends, schedule, winner_radius
 
 
+def most_errors(trials, rate):
+    """A count that a method with this error rate exceeds once in a million runs."""
+    return binom.isf(1e-6, trials, rate)
+
+
 def tally(counts, draws, alpha):
     return Tally(
         np.array(counts, float, ndmin=2), *(np.full(np.shape(counts)[-1], x) for x in (draws, alpha))
@@ -45,7 +50,7 @@ def test_a_winner_picked_from_the_same_draws_keeps_the_rate(shares, draws):
     second, top = np.sort(counts)[:, -2:].T
     radius = winner_radius(top, second, np.array(draws), np.array(0.1), len(shares))
     truth = np.where(counts.argmax(axis=1) == 0, (ndtri(shares[0]) - ndtri(shares[1])) / 2, 0)
-    assert (radius > truth).mean() <= 0.1
+    assert (radius > truth).sum() <= most_errors(10_000, 0.1)
 
 
 @pytest.mark.parametrize("options", [2, 10, 1000])
@@ -57,7 +62,9 @@ def test_picking_the_winner_costs_a_unanimous_vote_under_one_percent(options):
 def test_levels_are_unbiased():
     scores = np.array([[0.0], [0.123], [0.9999], [1.0]]).repeat(200_000, axis=1)
     counts = level_counts(scores, 8, np.random.default_rng(0)).reshape(4, 8)
-    np.testing.assert_allclose(counts.mean(axis=1) / 200_000, scores[:, 0], atol=2e-4)
+    rounded_up = scores[:, 0] * 8 % 1
+    standard_error = np.sqrt(rounded_up * (1 - rounded_up) / 200_000) / 8
+    assert (np.abs(counts.mean(axis=1) / 200_000 - scores[:, 0]) <= 6 * standard_error).all()
 
 
 @pytest.mark.parametrize("slope", [0.2, 1.0, 20.0])
@@ -69,7 +76,7 @@ def test_soft_bounds_cover_the_moved_mean(slope):
     for radius in (0.0, 1.0):
         low, high = mean_ends(ends[0][None], ends[1][None], radius)
         lowest, highest = ndtr(scale * (0.7 - radius)), ndtr(scale * (0.7 + radius))
-        assert ((low > lowest) | (high < highest)).mean() <= 0.1
+        assert ((low > lowest) | (high < highest)).sum() <= most_errors(300, 0.1)
         assert np.median(low) > lowest - 0.05
     if slope < 1:  # far tighter than even the exact mean would allow
         assert np.median(low) > ndtr(ndtri(ndtr(scale * 0.7)) - 1) + 0.2

@@ -9,6 +9,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from scipy.special import ndtr
+from scipy.stats import binom
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from unswayed import Smoothing, parse_rules
@@ -17,6 +18,7 @@ from unswayed.sensors import Pipeline, Sensor, Smoothed, train_with_noise
 
 RULES = parse_rules("3 dog => animal")
 KINDS = [{"route": "around"}, {"route": "through"}, {"route": "through", "soft": True}]
+SURE = 1e-6  # the alpha of tests that need every certificate to be right
 X = np.random.default_rng(0).normal(size=(12, 2)) * 2
 
 
@@ -35,7 +37,8 @@ def same(first, second):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_radius_is_just_under_the_distance_to_the_boundary(kind):
-    result = Smoothed(lone(), sigma=0.5, draws=20_000, seed=0, **kind).certify([[0.6], [-0.3], [0.0]])
+    smoothed = Smoothed(lone(), sigma=0.5, draws=200_000, alpha=SURE, seed=0, **kind)
+    result = smoothed.certify([[0.6], [-0.3], [0.0]])
     assert result.decisions["a"].tolist() == [True, False, None]
     assert 0.55 < result.radius[0] <= 0.6
     assert 0.26 < result.radius[1] <= 0.3
@@ -48,7 +51,7 @@ def test_stopping_early_keeps_the_error_rate(kind):
     """Every row is just too close to the boundary, so each certificate is an error."""
     rows = 0.5 - 1e-9 * np.arange(1, 301)[:, None]
     result = Smoothed(lone(), sigma=0.5, draws=600, alpha=0.2, seed=1, **kind).verify(rows, 0.5)
-    assert result.certified.mean() <= 0.2
+    assert result.certified.sum() <= binom.isf(SURE, len(rows), 0.2)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -64,7 +67,7 @@ def test_stopping_early_saves_draws_and_agrees(kind):
 
 @pytest.mark.parametrize("soft", [False, True])
 def test_bounds_hold_for_the_true_smoothed_marginal(soft):
-    smoothed = Smoothed(pets(), sigma=0.5, draws=5000, route="through", soft=soft, seed=3)
+    smoothed = Smoothed(pets(), sigma=0.5, draws=10_000, alpha=SURE, route="through", soft=soft, seed=3)
     found, spread = smoothed.bounds(X, 0.3, query="animal"), np.hypot(1, 0.5) if soft else 0.5
     for angle in np.linspace(0, 2 * np.pi, 16):
         moved = ndtr((X + 0.3 * np.array([np.cos(angle), np.sin(angle)])) / spread)
@@ -91,7 +94,7 @@ def test_sparing_a_sensor_gives_a_larger_radius():
 def test_classes_are_named(route):
     sensor = Sensor(lambda x: 9 * x, ["a", "b", "c"], activation="softmax")
     smoothed = Smoothed(
-        Pipeline(parse_rules("exactly_one(a, b, c)."), sensor), sigma=0.5, route=route, seed=0
+        Pipeline(parse_rules("exactly_one(a, b, c)."), sensor), sigma=0.5, alpha=SURE, route=route, seed=0
     )
     result = smoothed.verify(np.array([[0, 1, -9], [-9, 0, 2]]), 0.5)
     assert result.decisions["class"].tolist() == ["b", "c"]
@@ -150,7 +153,8 @@ def test_an_interrupted_run_goes_on(tmp_path, kind, early):
     first = Smoothed(pets(), sigma=0.5, draws=1000, **kind)
     with pytest.raises(KeyboardInterrupt):
         run(first, checkpoint=path, progress=interrupt)
-    resumed = run(Smoothed(pets(counted), sigma=0.5, draws=1000, **kind), checkpoint=path)
+    second = Smoothed(pets(counted), sigma=0.5, draws=1000, **kind)
+    resumed = run(second, checkpoint=path, assume_same_model=True)
     same(run(first).table(), resumed.table())
     assert resumed.seed == first.seed
     assert sum(seen) <= np.sort(resumed.draws)[-5:].sum() + 4 * len(X)
@@ -162,8 +166,9 @@ def test_a_checkpoint_of_something_else_is_refused(tmp_path):
     smoothed.certify(X, checkpoint=path)
     with pytest.raises(OptionError, match="sigma"):
         Smoothed(pets(), sigma=0.6, draws=100).certify(X, checkpoint=path)
+    changed = Smoothed(pets(lambda x: ndtr(x + 0.1)), sigma=0.5, draws=100)
     with pytest.raises(OptionError, match="answers differently"):
-        Smoothed(pets(lambda x: ndtr(x + 0.1)), sigma=0.5, draws=100).certify(X, checkpoint=path)
+        changed.certify(X, checkpoint=path, assume_same_model=True)
     table.write_text("dog,animal\n0.5,0.5\n")
     with closing(sqlite3.connect(other)) as database:
         database.execute("CREATE TABLE mine (x)")
@@ -189,9 +194,17 @@ def test_too_few_draws_abstain_and_say_how_many_would_do(route):
         (lambda: Smoothed(pets(), sigma=0), OptionError, "Sigma"),
         (lambda: Smoothed(pets(), sigma=1, soft=True), OptionError, "through"),
         (lambda: Smoothed(pets(), sigma=1).certify(X, budget=1), OptionError, "through"),
-        (lambda: Smoothed(pets(), sigma=1).certify(X, qurey="dog"), OptionError, "'query'"),
+        (lambda: Smoothed(pets(), sigma=1).certify(X, qurey="dog"), TypeError, "'qurey'"),
         (lambda: Smoothed(pets(), sigma=1).verify(X, -1), OptionError, "radius"),
         (lambda: Smoothed(pets(), sigma=1, route="through").certify(X, attacked="dgo"), OptionError, "'dog'"),
+        (lambda: Smoothed(pets(), sigma=1).certify(np.ma.masked_less(X, 0)), DataError, "missing"),
+        (lambda: Smoothed(pets(), sigma=1).certify(pl.DataFrame({"x": ["1"]})), DataError, "'x'"),
+        (lambda: Smoothed(pets(), sigma=1).certify(pl.DataFrame({"x": [True, None]})), DataError, "Input 2"),
+        (
+            lambda: Smoothed(pets(), sigma=1).certify(pd.DataFrame(X, columns=["x", "x"])),
+            DataError,
+            "distinct",
+        ),
         (lambda: Smoothed(pets(), sigma=1).certify(["a text"]), DataError, "embeddings"),
         (lambda: Smoothed(pets(), sigma=1).certify([[0, 0], [0, np.nan]]), DataError, "Input 2"),
         (lambda: Smoothed(pets(lambda x: x * np.nan), sigma=1).certify(X), DataError, "NaN"),
@@ -205,6 +218,53 @@ def test_too_few_draws_abstain_and_say_how_many_would_do(route):
 def test_mistakes_are_named(call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+@pytest.mark.parametrize(
+    "kind", ["numbered", "levels", "bool", "nullable", "arrow-backed", "polars", "arrow"]
+)
+def test_every_kind_of_numeric_frame_is_smoothed_as_its_array(kind):
+    arrow = pytest.importorskip("pyarrow")
+    columns = {"x": [1.5, -2.0], "flag": [True, False]}
+    values = np.array([[1.5, 1.0], [-2.0, 0.0]])
+    frame = {
+        "numbered": pd.DataFrame(values),
+        "levels": pd.DataFrame(values, columns=pd.MultiIndex.from_tuples([("a", 0), ("a", 1)])),
+        "bool": pd.DataFrame(columns),
+        "nullable": pd.DataFrame(columns).convert_dtypes(),
+        "arrow-backed": pd.DataFrame(columns).convert_dtypes(dtype_backend="pyarrow"),
+        "polars": pl.DataFrame(columns),
+        "arrow": arrow.table(columns),
+    }[kind]
+
+    def model(batch):
+        assert type(batch) is type(frame)
+        return ndtr(np.asarray(batch))
+
+    expected = Smoothed(pets(), sigma=0.5, draws=100, seed=0).votes(values)
+    same(expected, Smoothed(pets(model), sigma=0.5, draws=100, seed=0).votes(frame))
+
+
+def test_bfloat16_inputs_reach_a_bfloat16_function():
+    torch = pytest.importorskip("torch")
+    weights = torch.eye(2, dtype=torch.bfloat16)
+    inputs = torch.tensor([[4.0, 4.0], [-4.0, -4.0]], dtype=torch.bfloat16)
+    result = Smoothed(pets(lambda x: (x @ weights).sigmoid()), sigma=0.5, draws=100, seed=0).certify(inputs)
+    assert result.decisions["animal"].tolist() == [True, False]
+    trained = train_with_noise(torch.nn.Linear(2, 2).bfloat16(), inputs, weights, sigma=0.5, passes=1)
+    assert trained.weight.dtype is torch.bfloat16
+
+
+def test_a_column_with_no_sensor_counts_as_its_empty_value():
+    rules = parse_rules("optional b\n9 b <=> c\nlatent c\n0 a\ntrust b empty=0.1")
+    pipeline = Pipeline(rules, Sensor(ndtr, "a"))
+    expected = pipeline.marginals(np.zeros((1, 1)), query="c")["c"]
+    assert expected == pytest.approx(0.1, abs=1e-3)
+    found = Smoothed(pipeline, sigma=1, draws=100, route="through", seed=0).bounds([[0.0]], 0.5, query="c")
+    for name in ("c", "c:lower", "c:upper"):
+        assert found[name] == pytest.approx(expected)
+    around = Smoothed(pipeline, sigma=1, draws=100, seed=0).certify([[0.0]], query="c", threshold=0.3)
+    assert around.decisions["c"].tolist() == [False]
 
 
 def brittle(rows):

@@ -88,7 +88,12 @@ class Smoothed:
             raise OptionError(f"A seed is a whole number from 0, not {seed}.")
         self.pipeline = pipeline
         self.settings = SmoothingSettings(
-            sigma=float(sigma), draws=int(draws), alpha=float(alpha), route=route, soft=bool(soft), space=space
+            sigma=float(sigma),
+            draws=int(draws),
+            alpha=float(alpha),
+            route=route,
+            soft=bool(soft),
+            space=space,
         )
         self._chosen_seed = None if seed is None else int(seed)
         self.seed = secrets.randbits(_SEED_BITS) if seed is None else int(seed)

@@ -13,7 +13,7 @@ import sys
 from collections.abc import Iterator
 from enum import Enum
 from functools import reduce
-from types import CodeType, FunctionType, GetSetDescriptorType, ModuleType
+from types import CodeType, FunctionType, GetSetDescriptorType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -108,8 +108,17 @@ class _Digester:
             return _code_parts(thing.function)
         if isinstance(thing, CodeType):
             signature = thing.co_argcount, thing.co_kwonlyargcount, thing.co_varnames, thing.co_flags
-            return ["code", thing.co_code, thing.co_exceptiontable, thing.co_consts, thing.co_names, signature]
-        if isinstance(thing, FunctionType | ModuleType):
+            return [
+                "code",
+                thing.co_code,
+                thing.co_exceptiontable,
+                thing.co_consts,
+                thing.co_names,
+                signature,
+            ]
+        if isinstance(thing, MethodType) and hasattr(type(thing.__self__), thing.__name__):
+            return ["method", thing.__self__, thing.__name__]
+        if isinstance(thing, FunctionType | MethodType | ModuleType):
             raise _Opaque
         return [kind, *self._state(thing)]
 
@@ -166,7 +175,9 @@ def _library_name(thing: Any) -> str | None:
     homes = ("numpy", "scipy.special") if isinstance(thing, np.ufunc) else (getattr(thing, "__module__", ""),)
     for home in filter(_is_library, homes):
         for name in filter(None, names):
-            held = reduce(lambda owner, part: getattr(owner, part, None), name.split("."), sys.modules.get(home))
+            held = reduce(
+                lambda owner, part: getattr(owner, part, None), name.split("."), sys.modules.get(home)
+            )
             if held is thing:
                 return f"{home}.{name}"
     return None
