@@ -204,7 +204,8 @@ def test_masked_cells_are_empty_and_count_as_their_trust_says(logits):
     scores = np.ma.masked_array([[0.9, 0.9]], [[True, False]])
     for trust, expected in (("", 0.5), ("trust a empty=0.1", 0.1)):
         step = ReasoningTransformer(f"0 a ^ b\n{trust}", query="a", logits=logits)
-        assert step.fit_transform(scores)[0, 0] == pytest.approx(expected)
+        for rows in (scores, list(scores)):
+            assert step.fit_transform(rows)[0, 0] == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("logits", [False, True])

@@ -37,11 +37,17 @@ _JUST_BELOW_1 = np.nextafter(1.0, 0.0)  # a finite logit is never hard evidence
 
 def _named_frame(X: Any) -> Any:
     """A narwhals frame if X has names for its columns, and otherwise None."""
+    if issparse(X):  # some formats are dicts, and some have `coords`
+        return None
+    if isinstance(X, nw.DataFrame | nw.LazyFrame):
+        X = X.to_native()
+    if hasattr(X, "__dask_graph__"):
+        X = X.compute()
+    if getattr(X, "coords", None):  # xarray
+        X = X.to_pandas()
     if isinstance(X, np.ndarray) and X.dtype.names:
         X = {name: X[name] for name in X.dtype.names}
-    elif getattr(X, "coords", None):  # xarray
-        X = X.to_pandas()
-    if isinstance(X, Mapping) and not issparse(X):
+    if isinstance(X, Mapping):
         X = pl.DataFrame({name: np.ma.asarray(column).tolist() for name, column in X.items()}, strict=False)
     elif isinstance(X, list | tuple) and X and as_record(X[0]) is not None:
         X = pl.DataFrame([dict(as_record(row) or {}) for row in X], infer_schema_length=None)
@@ -50,11 +56,16 @@ def _named_frame(X: Any) -> Any:
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         frame = frame.collect()
-    is_named = isinstance(frame, nw.DataFrame) and any(isinstance(name, str) for name in frame.columns)
-    return frame if is_named else None
+    if isinstance(frame, nw.DataFrame):
+        return frame if any(isinstance(name, str) for name in frame.columns) else None
+    if any(hasattr(X, names) for names in ("columns", "column_names", "colnames", "design_info")):
+        raise DataError(f"The column names of a {type(X).__name__} cannot be read. Pass a dataframe.")
+    return None
 
 
 def _unmasked(X: Any) -> Any:
+    if isinstance(X, list | tuple) and any(map(np.ma.isMaskedArray, X)):
+        X = np.ma.stack(X)
     return np.where(np.ma.getmaskarray(X), np.nan, X.data) if np.ma.isMaskedArray(X) else X
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from unswayed.arrays import Floats, Ints
 from unswayed.certify import Request
+from unswayed.checks import real_number
 from unswayed.errors import OptionError
 from unswayed.files import StrPath
 from unswayed.names import suggestion
@@ -76,9 +77,9 @@ class Smoothed:
         check_sigma(sigma)
         if not isinstance(pipeline, Pipeline):
             raise OptionError("Smoothed takes a Pipeline(rules, sensors).")
-        if not 1 <= draws <= MOST_DRAWS or draws % 1:
+        if not 1 <= real_number(draws, "draws") <= MOST_DRAWS or draws % 1:
             raise OptionError(f"Draws are a whole number, 1 to 2^40, not {draws}.")
-        if not 0 < alpha < 1:
+        if not 0 < real_number(alpha, "alpha") < 1:
             raise OptionError(f"Alpha lies strictly between 0 and 1, but {alpha} was given.")
         if route not in ("around", "through"):
             raise OptionError(f'The route is {route!r}. Use "around" or "through".')
@@ -315,7 +316,7 @@ class Smoothed:
             query=query.columns,
             attacked=None if attacked is None else self._sensed_columns(as_names(attacked)),
             budget=budget,
-            threshold=threshold,
+            threshold=real_number(threshold, "threshold"),
             threads=self.pipeline.reasoner.threads,
         )
         if self.settings.route == "through":
@@ -407,7 +408,7 @@ class Smoothed:
 
 
 def _checked(radius: float) -> float:
-    if not 0 <= radius < math.inf:
+    if not 0 <= real_number(radius, "radius") < math.inf:
         raise OptionError(f"A radius is 0 or more, but {radius} was given.")
     return float(radius)
 

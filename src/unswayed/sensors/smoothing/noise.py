@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from unswayed.checks import real_number
 from unswayed.errors import DataError, OptionError
 from unswayed.sensors.sensor import row_count
 
@@ -16,7 +17,7 @@ _VALUES_AT_ONCE = 1 << 24
 
 
 def check_sigma(sigma: float) -> None:
-    if not 0 < sigma < math.inf:
+    if not 0 < real_number(sigma, "sigma") < math.inf:
         raise OptionError(f"Sigma is above 0, but {sigma} was given.")
 
 
