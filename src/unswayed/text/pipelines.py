@@ -59,12 +59,17 @@ def as_linear(model: Any) -> LinearClassifier:
             "Pass a fitted make_pipeline(vectoriser, classifier)."
         )
     weights, bias = _coefficients(classifier)
-    known = _chained(steps) if has_known_classifier(model) else None
-    features: Extractor = known or BlackBox(partial(run_on_texts, partial(_transform, steps)), len(weights))
+    extract = as_extractor if has_known_classifier(model) else _black_box
+    features = extract(steps, len(weights))
     if any(getattr(part, "coef_", weights).dtype == np.float32 for part in _parts(classifier)):
         features = replace(features, precision=_SINGLE)
     classes = tuple(classifier.classes_.tolist())
     return LinearClassifier(features, weights, bias, classes, _link(classifier, weights, bias))
+
+
+def as_extractor(steps: list[Any], size: int) -> Extractor:
+    """The `size` features that fitted transformers make of texts: a copy if known, or else a black box."""
+    return _chained(steps) or _black_box(steps, size)
 
 
 def has_known_classifier(model: Any) -> bool:
@@ -197,6 +202,10 @@ def _link(classifier: Any, weights: Floats, bias: Floats) -> Link:
         f"This {type(classifier).__name__}'s probabilities are not a logistic function of its scores. "
         "Train it with the log loss, or with a loss that gives no probabilities."
     )
+
+
+def _black_box(steps: list[Any], size: int) -> Extractor:
+    return BlackBox(partial(run_on_texts, partial(_transform, steps)), size)
 
 
 def _transform(steps: list[Any], texts: list[str]) -> Any:
