@@ -83,8 +83,8 @@ def masked(rng, values):
 
 def arrow_column(rng, rows, *, words=False, plain=False):
     if words:
-        array = pa.array(states(rng, rows), pa.string())
         dtype = pick(rng, ARROW_TEXT[:2] if plain else ARROW_TEXT)
+        array = pa.array(states(rng, rows), dtype)
     else:
         dtype = pick(rng, ARROW_NUMBERS + ARROW_TEXT[:2])
         dtype = pa.float32() if plain and dtype == pa.float16() else dtype

@@ -157,6 +157,7 @@ class Reasoner(Displayed):
     ) -> tuple[Batch, Answer]:
         """The engine checks each score's range anyway, so rounding is looked for only if it objects."""
         batch = self._read_as_given(scores, as_names(carry), _IN_MEMORY)
+        engine = engine.observing(batch.facts)
         answer = engine.run(batch.scores, batch.given, columns, log_z=log_z, threads=self.threads)
         if np.count_nonzero(answer.status) and (rounded := _rounded(batch)) is not batch:
             batch = rounded
@@ -226,7 +227,7 @@ class Reasoner(Displayed):
         A Boolean is 0 or 1, and any other variable is a state's name. An array has 0 or 1 for each column.
         """
         asked, batch = self.resolve(query), self.read(scores, carry=carry)
-        worlds, status = asked.engine.most_probable(batch.scores, batch.given)
+        worlds, status = asked.engine.observing(batch.facts).most_probable(batch.scores, batch.given)
         impossible = impossible_rows(batch, status)
         if isinstance(batch.frame, ArrayFrame):
             return batch.with_results(

@@ -93,14 +93,15 @@ class InferJob(Job):
     def __call__(self, scores: Any, place: Place | None = None) -> Outcome[Summary]:
         asked, batch = self.asked, self.read(scores, place)
         labels = self.labels.read(batch)
+        engine = asked.engine.observing(batch.facts)
         if self.most_probable:
-            worlds, status = asked.engine.most_probable(batch.scores, batch.given)
+            worlds, status = engine.most_probable(batch.scores, batch.given)
             impossible = impossible_rows(batch, status)
             results = world_columns(asked, worlds, impossible)
             answers = Lines.of(np.where(status == 0, worlds, np.nan), np.arange(len(worlds)))
         else:
             wanted = np.array([*dict.fromkeys([*asked.columns.tolist(), *labels.columns])], np.int64)
-            answer = asked.engine.run(
+            answer = engine.run(
                 batch.scores, batch.given, wanted, log_z=self.log_z, threads=self.reasoner.threads
             )
             impossible = impossible_rows(batch, answer.status)
