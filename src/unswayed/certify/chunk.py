@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unswayed.arrays import Bools, Floats, Ints
+from unswayed.arrays import Floats, Ints
 from unswayed.certify.bounds import Bounds, solved_bounds
 from unswayed.certify.decisions import Judge, Verdict
 from unswayed.certify.goals import LOWER, RAISE, Goals, Solution, best_of_each
@@ -48,13 +48,10 @@ class Chunk:
         Args:
             route: The route to take.
         """
-        shape = (self.region.row_count, len(self.judge.columns), 2)
-        rows, positions, raising = np.indices(shape).reshape(3, -1)
-        solution = self._solve(
-            route, Goals(rows, self.judge.columns[positions], np.where(raising, RAISE, LOWER))
-        )
+        solution = self._solve(route, self._both_ways(self.judge.columns))
         if self.request.method == "auto":
             self._settle_thresholds(route, solution)
+        shape = (self.region.row_count, len(self.judge.columns), 2)
         return solved_bounds(solution, shape, self.judge.position_of)
 
     def judged(self, bounds: Bounds | None, route: Callable[[], OuterRoute]) -> ChunkFindings:
@@ -65,36 +62,46 @@ class Chunk:
             route: Gives the route for the decisions that are left. It is called only if there are some.
         """
         judge = self.judge
-        wants_witnesses = self.request.witnesses != "none"
         choices = judge.choices(self.marginals)
         verdicts: Ints = np.zeros(choices.shape, np.int8)
         corners = []
         if bounds:
-            verdicts = judge.verdicts(
-                choices, bounds.lower, bounds.upper, bounds.lowest, bounds.highest, bounds.margin
-            )
-            if wants_witnesses:
-                rows, decisions = np.nonzero(verdicts.T == Verdict.REFUTED)
-                columns, raising = judge.chosen_columns(choices, decisions, rows)
-                corners.append(_corners_of(bounds, rows, columns, raising, Purpose.REFUTATION))
+            reached = (bounds.lowest, bounds.highest, bounds.margin)
+            verdicts = judge.verdicts(choices, bounds.lower, bounds.upper, *reached)
+        if self.request.witnesses != "none":
+            corners.append(self._refuted_by(bounds, choices, verdicts))
         rows, decisions = self._open_decisions(verdicts, bounded=bounds is not None)
         if len(rows):
             solution = self._solve(route(), judge.challenges(choices, decisions, rows))
             verdicts[decisions, rows], winners = _verdicts(solution, len(rows))
-            if wants_witnesses:
+            if self.request.witnesses != "none":
                 best = best_of_each(solution.goals.family, solution.reached, winners)
-                corners.append(
-                    WitnessCorners(solution.goals[best], solution.corners[best], Purpose.REFUTATION)
-                )
+                codes = solution.corners[best]
+                corners.append(WitnessCorners(solution.goals[best], codes, Purpose.REFUTATION))
         if bounds and self.request.witnesses == "all" and not self.request.verdicts_only:
-            rows, positions, sides = np.indices((self.region.row_count, judge.queries, 2)).reshape(3, -1)
-            corners.append(
-                _corners_of(bounds, rows, judge.columns[positions], sides == Purpose.UPPER_BOUND, sides)
-            )
-        if wants_witnesses and not corners:  # an empty set still gives the result's arrays their shapes
-            nowhere = np.zeros((0, len(self.region.given)), np.int8)
-            corners.append(WitnessCorners(Goals(rows, rows, rows), nowhere, Purpose.REFUTATION))
+            goals = self._both_ways(judge.columns[: judge.queries])
+            raising = goals.rival == RAISE
+            purposes = np.where(raising, Purpose.UPPER_BOUND, Purpose.LOWER_BOUND)
+            corners.append(WitnessCorners(goals, bounds.corners(goals.row, goals.column, raising), purposes))
         return ChunkFindings(bounds, choices, verdicts, corners)
+
+    def _both_ways(self, columns: Ints) -> Goals:
+        """For each row and each of these columns, a goal to lower it and then a goal to raise it."""
+        rows, positions, raising = np.indices((self.region.row_count, len(columns), 2)).reshape(3, -1)
+        return Goals(rows, columns[positions], np.where(raising, RAISE, LOWER))
+
+    def _refuted_by(self, bounds: Bounds | None, choices: Ints, verdicts: Ints) -> WitnessCorners:
+        """The bounds' witnesses that refute a decision. Even an empty set gives the result its shapes."""
+        rows, decisions = np.nonzero(verdicts.T == Verdict.REFUTED)
+        columns, raising = self.judge.chosen_columns(choices, decisions, rows)
+        codes = (
+            bounds.corners(rows, columns, raising)
+            if bounds
+            else np.zeros((0, len(self.region.given)), np.int8)
+        )
+        return WitnessCorners(
+            Goals(rows, columns, np.where(raising, RAISE, LOWER)), codes, Purpose.REFUTATION
+        )
 
     def _open_decisions(self, verdicts: Ints, *, bounded: bool) -> tuple[Ints, ...]:
         """The rows and the decisions that are worth a search of their own."""
@@ -137,10 +144,3 @@ def _verdicts(solution: Solution, families: int) -> tuple[Ints, Ints]:
     verdicts[goals.family[solution.outer >= goals.target]] = Verdict.UNDECIDED
     verdicts[goals.family[winners]] = Verdict.REFUTED
     return verdicts, winners
-
-
-def _corners_of(
-    bounds: Bounds, rows: Ints, columns: Ints, raising: Bools, purpose: Ints | Purpose
-) -> WitnessCorners:
-    goals = Goals(rows, columns, np.where(raising, RAISE, LOWER))
-    return WitnessCorners(goals, bounds.corners(rows, columns, raising), purpose)

@@ -85,7 +85,6 @@ class Judge:
         self.columns = np.append(query, np.setdiff1d(members, query))
         self.position_of = np.zeros(columns, np.int64)
         self.position_of[self.columns] = np.arange(len(self.columns))
-        self.line_of = self.position_of
         self.by_threshold = np.array([len(decision.columns) == 1 for decision in decisions], bool)
         self.first_columns = np.array([decision.columns[0] for decision in decisions], np.int64)
         self._first_positions = self.position_of[self.first_columns]

@@ -1,3 +1,0 @@
-from unswayed.certify.search.branching import CLOSE_ENOUGH
-
-TOLERANCE = CLOSE_ENOUGH
