@@ -12,24 +12,16 @@ from unswayed.jit import kernel
 
 def best_worlds(circuit: Circuit, roots: Ints, inputs: Ints, scores: Floats) -> tuple[Bools, Floats]:
     """Which columns hold in each row's best world, and its log-weight up to a constant."""
-    worlds, log_weights = np.zeros((len(inputs), scores.shape[1]), bool), np.zeros(scores.shape[1])
-    scratch = np.zeros(len(circuit.kind)), np.empty(len(circuit.kind) + len(roots), np.int64)
-    _trace(circuit, roots, inputs, np.array(scores, np.float64, order="C"), worlds, log_weights, *scratch)
-    return worlds, log_weights
+    return _trace(circuit, roots, inputs, np.array(scores, np.float64, order="C"))
 
 
 @kernel
-def _trace(
-    circuit: Circuit,
-    roots: Ints,
-    inputs: Ints,
-    scores: Floats,
-    worlds: Bools,
-    log_weights: Floats,
-    logs: Floats,
-    stack: Ints,
-) -> None:
-    kind, left, right, tilt = circuit[:4]
+def _trace(circuit: Circuit, roots: Ints, inputs: Ints, scores: Floats) -> tuple[Bools, Floats]:
+    kind, left, right, log_ratio = circuit[:4]
+    worlds = np.zeros((len(inputs), scores.shape[1]), np.bool_)
+    log_weights = np.zeros(scores.shape[1])
+    logs = np.zeros(len(kind))
+    stack = np.empty(len(kind) + len(roots), np.int64)
     for row in range(scores.shape[1]):
         for column in range(len(inputs)):
             score = np.nan if inputs[column, 0] == SILENT else scores[inputs[column, 0], row]
@@ -41,10 +33,12 @@ def _trace(
             if kind[node] == PRODUCT:
                 logs[node] = logs[left[node]] + logs[right[node]]
             elif kind[node] == SUM:
-                logs[node] = max(logs[left[node]], logs[right[node]] + tilt[node]) - max(tilt[node], 0.0)
+                larger = max(logs[left[node]], logs[right[node]] + log_ratio[node])
+                logs[node] = larger - max(log_ratio[node], 0.0)
         for depth, root in enumerate(roots):
             log_weights[row] += logs[root]
             stack[depth] = root
+        # Walk down through both sides of each product and the larger side of each sum.
         depth = len(roots) if math.isfinite(log_weights[row]) else 0
         while depth:
             depth -= 1
@@ -53,9 +47,9 @@ def _trace(
                 stack[depth], stack[depth + 1] = left[node], right[node]
                 depth += 2
             elif kind[node] == SUM:
-                stack[depth] = (
-                    left[node] if logs[left[node]] >= logs[right[node]] + tilt[node] else right[node]
-                )
+                left_wins = logs[left[node]] >= logs[right[node]] + log_ratio[node]
+                stack[depth] = left[node] if left_wins else right[node]
                 depth += 1
-            elif kind[node] == LEAF and node >= 2 and node % 2 == 0:
+            elif kind[node] == LEAF and node >= 2 and node % 2 == 0:  # a true leaf
                 worlds[node // 2 - 1, row] = True
+    return worlds, log_weights

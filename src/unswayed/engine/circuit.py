@@ -15,7 +15,7 @@ from unswayed.jit import kernel
 
 LEAF, PRODUCT, SUM, RECIPROCAL = range(4)
 ONE, ZERO = 0, 1  # the first two leaves are these constants
-_SAME_TILT = 2.0**-47  # sums whose tilts are closer than this differ by rounding alone, and are shared
+_SAME_RATIO = 2.0**-47  # sums whose log-ratios are this close differ by rounding alone, and are shared
 
 
 class OutOfEntriesError(Exception):
@@ -38,7 +38,7 @@ class Circuit(NamedTuple):
     kind: Ints
     left: Ints
     right: Ints
-    tilt: Floats
+    tilt: Floats  # the log-ratio of the weights of a sum's two terms
     batch: Ints  # nodes made for one table share a number, and so have children of like meaning
     stage: Ints  # the sums over one site's several bits share a number
 
@@ -55,11 +55,19 @@ class SparseTable:
     load: int = 0  # scores multiplied together since the last rescaling; 0 in a table of constants
 
     def support(self) -> "SparseTable":
+        """The table with 1 in each possible entry."""
         zeros = np.zeros(len(self.codes))
         return replace(self, nodes=np.full_like(self.nodes, ONE), log_constants=zeros, load=0)
 
 
 class Builder:
+    """Collects the nodes of a circuit as tables are multiplied and summed.
+
+    Args:
+        columns: The number of columns, each of which gets two leaves.
+        max_entries: The entries that all products together may hold before `OutOfEntriesError` is raised.
+    """
+
     def __init__(self, columns: int, max_entries: int) -> None:
         self.log_scale = 0.0  # taken out of the tables' constants so far
         self.rounding = 0.0  # bounds the error in the logarithm of any world's constants
@@ -71,16 +79,18 @@ class Builder:
         self._append(LEAF, unused, unused)
 
     def circuit(self) -> Circuit:
+        """The nodes made so far."""
         kinds, stages, *parts = zip(*self._batches, strict=True)
         left, right, tilt = map(np.concatenate, parts)
         batch = np.repeat(np.arange(len(kinds), dtype=np.int32), [len(part) for part in parts[0]])
-        return Circuit(
-            np.array(kinds, np.uint8)[batch], left, right, tilt, batch, np.array(stages, np.int32)[batch]
-        )
+        stage = np.array(stages, np.int32)[batch]
+        return Circuit(np.array(kinds, np.uint8)[batch], left, right, tilt, batch, stage)
 
     def multiply(self, first: SparseTable, second: SparseTable) -> SparseTable:
+        """The product of two tables: a join of their entries on the sites that they share."""
         shared = first.mask & second.mask
-        keys, wanted = second.codes & shared, first.codes & shared
+        keys = second.codes & shared
+        wanted = first.codes & shared
         by_key = keys.argsort(kind="stable")
         keys = keys[by_key]
         starts = keys.searchsorted(wanted)
@@ -91,6 +101,7 @@ class Builder:
             raise OutOfEntriesError
         if not total:
             raise ContradictionError
+        # Each entry of the first table is paired with its run of matches in the sorted second.
         mine = np.arange(len(counts)).repeat(counts)
         theirs = by_key[np.arange(total) + (starts + counts - counts.cumsum())[mine]]
         if first.load and second.load:
@@ -114,16 +125,21 @@ class Builder:
             kept = codes & ~bit
             merged, firsts = distinct_rows(kept, kept, kept)
             side = (codes & bit > 0).astype(np.int64)
-            terms, weights = np.full((2, len(firsts)), ZERO), np.full((2, len(firsts)), -np.inf)
-            terms[side, merged], weights[side, merged] = nodes, constants
-            codes, nodes = kept[firsts], nodes[firsts]
+            terms = np.full((2, len(firsts)), ZERO)
+            terms[side, merged] = nodes
+            weights = np.full((2, len(firsts)), -np.inf)
+            weights[side, merged] = constants
+            codes = kept[firsts]
+            nodes = nodes[firsts]
+            # Only two different nodes need a new one. Otherwise the constants are added, at no cost later.
             real = (terms[0] != terms[1]) & (terms[0] != ZERO) & (terms[1] != ZERO)
             constants = self._normalised(np.where(real, weights.max(axis=0), np.logaddexp(*weights)))
-            tilts = weights[1, real] - weights[0, real]
-            left, right = terms[0, real], terms[1, real]
-            index, firsts = distinct_rows(left, right, (np.rint(tilts / _SAME_TILT) + 0.0).view(np.int64))
-            nodes[real] = self._append(SUM, left[firsts], right[firsts], tilts[firsts])[index]
-            self.rounding += _SAME_TILT
+            ratios = weights[1, real] - weights[0, real]
+            left, right = terms[:, real]
+            rounded = np.rint(ratios / _SAME_RATIO) + 0.0  # which gives -0.0 the bits of 0.0
+            index, firsts = distinct_rows(left, right, rounded.view(np.int64))
+            nodes[real] = self._append(SUM, left[firsts], right[firsts], ratios[firsts])[index]
+            self.rounding += _SAME_RATIO
         return SparseTable(table.scope - {site}, table.mask & ~mask, codes, nodes, constants, table.load)
 
     def rescale(self, table: SparseTable) -> SparseTable:
@@ -133,6 +149,7 @@ class Builder:
         return replace(table, nodes=self.products(table.nodes, scale.repeat(len(table.nodes))), load=1)
 
     def products(self, left: Ints, right: Ints) -> Ints:
+        """The node for each product of a left and a right node. Equal pairs share one."""
         index, firsts = distinct_rows(left, right, right)
         return self._append(PRODUCT, left[firsts], right[firsts])[index]
 
@@ -143,9 +160,9 @@ class Builder:
         return results
 
     def _normalised(self, log_constants: Floats) -> Floats:
-        top, bottom = float(log_constants.max()), float(log_constants.min())
+        top = float(log_constants.max())
         self.log_scale += top
-        self.rounding += 2 * ROUNDOFF * (2 + abs(top) + abs(bottom))
+        self.rounding += 2 * ROUNDOFF * (2 + abs(top) + abs(float(log_constants.min())))
         return log_constants - top
 
     def _append(self, kind: int, left: Ints, right: Ints, tilt: Floats | None = None) -> Ints:
@@ -161,8 +178,10 @@ def distinct_rows(first: Ints, second: Ints, third: Ints) -> tuple[Ints, Ints]:
     capacity = 4
     while capacity < 2 * len(first):
         capacity *= 2
-    buckets = np.zeros(capacity, np.int32)
-    numbers, firsts, count = np.empty(len(first), np.int64), np.empty(len(first), np.int64), 0
+    buckets = np.zeros(capacity, np.int32)  # a hash table, at most half full, of each number plus one
+    numbers = np.empty(len(first), np.int64)
+    firsts = np.empty(len(first), np.int64)
+    count = 0
     for row in range(len(first)):
         at = mix(mix(mix(first[row]) + second[row]) + third[row]) & (capacity - 1)
         while buckets[at]:

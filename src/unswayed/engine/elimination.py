@@ -1,6 +1,7 @@
 """Bucket elimination over sparse tables, recorded as a tree of steps."""
 
 import heapq
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -20,8 +21,8 @@ from unswayed.engine.circuit import (
 from unswayed.engine.factors import Factor, FactorGraph, Kind, Site
 from unswayed.engine.ordering import Order
 
-_CODE_BITS = 63
-_SCORES_BETWEEN_RESCALINGS = 24
+_CODE_BITS = 63  # of a signed 64-bit code
+_SCORES_BETWEEN_RESCALINGS = 24  # a product of so few ordinary scores stays far from underflow
 
 Leaves = Callable[[Builder, Site], Ints]
 
@@ -37,28 +38,42 @@ class Step:
 
 def likelihood_leaves(builder: Builder, site: Site) -> Ints:
     """For each state, the node that holds the likelihood of the site's scores."""
-    true, false = true_leaf(np.array(site.columns)), false_leaf(np.array(site.columns))
+    true = true_leaf(np.array(site.columns))
+    false = false_leaf(np.array(site.columns))
     if site.kind is Kind.BOOLEAN:
         return np.concatenate([false, true])
     if site.kind is Kind.STATES:
         return true
     # Odds would be simpler than the product of all the others' complements, but are infinite at a score of 1.
-    before, after = builder.running(PRODUCT, false), builder.running(PRODUCT, false[::-1])[::-1]
+    before = builder.running(PRODUCT, false)
+    after = builder.running(PRODUCT, false[::-1])[::-1]
     others = np.concatenate([after[1:2], builder.products(before[:-2], after[2:]), before[-2:-1]])
     return np.concatenate([builder.products(true, others), before[-1:]])[: site.size]
 
 
 class Elimination:
-    """Sums out every site of a graph. `roots` holds the last step of each connected part."""
+    """Sums out every site of a graph. `roots` holds the last step of each connected part.
+
+    Args:
+        graph: The factors to multiply.
+        order: The order in which the sites are summed out.
+        builder: The circuit that receives the nodes.
+        leaves: Makes the nodes that hold a site's scores.
+        rescale: Whether to keep long products in range. Products then forget their parts, so `beliefs`
+            needs this to be false.
+    """
 
     def __init__(self, graph: FactorGraph, order: Order, builder: Builder, leaves: Leaves, *, rescale: bool):
-        self.builder, self._rescale = builder, rescale
+        self.builder = builder
+        self._rescale = rescale
         self._rank = {site: rank for rank, site in enumerate(order.separators)}
         self._shifts, self._masks = _assign_bits(graph, order)
-        self._factors, self._filters = defaultdict(list), defaultdict(list)
+        buckets = defaultdict(list)
+        self._filters = defaultdict(list)
         for factor in graph.factors:
-            table, first = self._table_of(factor), min(factor.scope, key=self._rank.__getitem__)
-            self._factors[first].append(table)
+            table = self._table_of(factor)
+            first = min(factor.scope, key=self._rank.__getitem__)
+            buckets[first].append(table)
             if len(table.codes) < factor.log_values.size:
                 self._filters[first].append(table.support())
         self.roots: list[Step] = []
@@ -67,12 +82,15 @@ class Elimination:
             own = self._table_of(Factor((site,), graph.unary[site]))
             if graph.sites[site].columns:
                 own = replace(own, nodes=leaves(builder, graph.sites[site])[self.states(own, site)], load=1)
-            step = self._product([Step(own, site=site), *inbox.pop(site, [])], self._factors.pop(site, []))
+            step = self._product([Step(own, site=site), *inbox.pop(site, [])], buckets.pop(site, []))
             step = Step(builder.sum_out(step.table, site, self._masks[site]), (step,))
-            rest = step.table.scope
-            (inbox[min(rest, key=self._rank.__getitem__)] if rest else self.roots).append(step)
+            if step.table.scope:
+                inbox[min(step.table.scope, key=self._rank.__getitem__)].append(step)
+            else:
+                self.roots.append(step)
 
     def states(self, table: SparseTable, site: int) -> Ints:
+        """The site's state in each entry of the table."""
         return (table.codes & self._masks[site]) >> self._shifts[site]
 
     def beliefs(self) -> Iterator[tuple[int, SparseTable]]:
@@ -105,20 +123,22 @@ class Elimination:
 
     def _product(self, steps: list[Step], factors: list[SparseTable]) -> Step:
         """Multiply the narrowest tables first, so that the wide ones share their partial products."""
-        heap = [(step.table.mask.bit_count(), step.table.mask, age, step) for age, step in enumerate(steps)]
-        heapq.heapify(heap)
-        age = len(heap)
+        ages = itertools.count()
+
+        def ranked(step: Step) -> tuple[int, int, int, Step]:
+            return step.table.mask.bit_count(), step.table.mask, next(ages), step
+
+        heap = sorted(map(ranked, steps))
         while len(heap) > 1:
-            first = heapq.heappop(heap)[3]
-            if heap[0][1] != first.table.mask:
-                closest = min(heap, key=lambda entry: ((entry[1] | first.table.mask).bit_count(), entry[:3]))
+            _, mask, _, first = heapq.heappop(heap)
+            if heap[0][1] == mask:
+                closest = heapq.heappop(heap)
+            else:  # the partner that makes the narrowest product
+                closest = min(heap, key=lambda entry: ((entry[1] | mask).bit_count(), entry[:-1]))
                 heap.remove(closest)
                 heapq.heapify(heap)
-            else:
-                closest = heapq.heappop(heap)
-            step, age = self._join(first, closest[3]), age + 1
-            heapq.heappush(heap, (step.table.mask.bit_count(), step.table.mask, age, step))
-        step = heap[0][3]
+            heapq.heappush(heap, ranked(self._join(first, closest[-1])))
+        step = heap[0][-1]
         for factor in sorted(factors, key=lambda factor: (factor.mask & ~step.table.mask).bit_count()):
             step = self._join(step, Step(factor))
         return step
@@ -141,11 +161,13 @@ def _assign_bits(graph: FactorGraph, order: Order) -> tuple[dict[int, int], dict
     shifts: dict[int, int] = {}
     masks: dict[int, int] = {}
     for site, separator in reversed(order.separators.items()):
-        taken, bits, shift = sum(masks[other] for other in separator), graph.sites[site].size - 1, 0
-        field = (1 << bits.bit_length()) - 1
+        taken = sum(masks[other] for other in separator)
+        field = (1 << (graph.sites[site].size - 1).bit_length()) - 1
+        shift = 0
         while field << shift & taken:
             shift += 1
         if (field << shift).bit_length() > _CODE_BITS:
             raise OutOfEntriesError
-        shifts[site], masks[site] = shift, field << shift
+        shifts[site] = shift
+        masks[site] = field << shift
     return shifts, masks

@@ -14,8 +14,8 @@ from unswayed.engine import kernels
 from unswayed.engine.lanes import block_dtype, workspace
 from unswayed.engine.program import Program
 
-_WIDTH = 32
-_BLOCK, _HALF_BLOCK, _SCALAR = block_dtype(_WIDTH), block_dtype(_WIDTH // 2), block_dtype(1)
+_WIDTH = 32  # rows in a block
+_BLOCK_TYPES = {width: block_dtype(width) for width in (1, _WIDTH // 2, _WIDTH)}
 _MOST_BLOCK_SLOTS = 1 << 15  # past this, whole blocks fall out of the cache
 _MOST_HALF_BLOCK_SLOTS = 1 << 22  # half a gigabyte a thread; larger programs take one row at a time
 _TERMS_WORTH_A_THREAD = 4_000_000
@@ -25,6 +25,8 @@ _Result = TypeVar("_Result")
 
 
 class Status(IntEnum):
+    """Whether a row has an answer, and otherwise why not."""
+
     OK = kernels.OK
     IMPOSSIBLE = kernels.IMPOSSIBLE  # the scores of exactly 0 and 1 break a hard rule
     INVALID = kernels.INVALID  # a score lies outside 0 to 1
@@ -54,7 +56,19 @@ def spread_rows(
 def execute(
     program: Program, inputs: Ints, outputs: Ints, scores: Floats, log_z: bool, threads: int | None
 ) -> Answer:
-    """`inputs` has, for each column, its line of `scores` and how to read it. Log Z lacks its constant."""
+    """Run a program on every row.
+
+    Args:
+        program: The program.
+        inputs: For each column, its index in `scores` or SILENT, and how its numbers are read.
+        outputs: The entries of `program.outputs` to compute.
+        scores: Given columns by rows.
+        log_z: Whether to compute log Z, which lacks the plan's constant.
+        threads: The most threads to use. The default is numba's.
+
+    Returns:
+        The outputs by rows, with each row's status.
+    """
     rows = scores.shape[1]
     scores = np.ascontiguousarray(scores, np.float64).view()
     scores.flags.writeable = False  # one compiled kernel serves read-only frames and plain arrays
@@ -62,18 +76,19 @@ def execute(
         np.empty((len(outputs), rows)), np.zeros(rows, np.uint8), np.empty(rows) if log_z else _NO_LOG_Z
     )
     shared = (inputs, outputs, scores, answer.marginals, answer.log_z, answer.status)
-    dtype = _BLOCK if program.slots <= _MOST_BLOCK_SLOTS else _HALF_BLOCK
-    if rows * 8 < dtype.itemsize or program.slots > _MOST_HALF_BLOCK_SLOTS:
-        dtype = _SCALAR
+    width = _WIDTH if program.slots <= _MOST_BLOCK_SLOTS else _WIDTH // 2
+    if rows < width or program.slots > _MOST_HALF_BLOCK_SLOTS:
+        width = 1
 
     def run(start: int, end: int) -> int:
-        slots = workspace(program.slots, dtype)
+        slots = workspace(program.slots, _BLOCK_TYPES[width])
         return kernels.run_rows(
             program.code, program.constants, program.factors_of_z, program.alarm, *shared, slots, start, end
         )
 
-    most = min(rows * 8 // dtype.itemsize, rows * len(program.code) // _TERMS_WORTH_A_THREAD)
-    if run(0, rows) if most <= 1 else any(spread_rows(run, rows, most, threads)):
+    most = min(rows // width, rows * len(program.code) // _TERMS_WORTH_A_THREAD)
+    out_of_range = run(0, rows) if most <= 1 else sum(spread_rows(run, rows, most, threads))
+    if out_of_range:
         slots = np.zeros((program.slots, 2))
         kernels.rerun_out_of_range(program.code, program.log_constants, program.factors_of_z, *shared, slots)
     return answer

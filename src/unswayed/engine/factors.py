@@ -9,11 +9,12 @@ from enum import Enum, auto
 import numpy as np
 
 from unswayed.arrays import Bools, Floats
-from unswayed.engine.groups import Group, conjuncts
+from unswayed.engine.groups import ExclusiveGroup, conjuncts
 from unswayed.model import Model, Table
 from unswayed.model.formulas import FALSE, And, Atom, Formula, Iff, Not, OneOf, Or, atoms_of, truth
 
 LARGEST_RULE_TABLE = 1024  # a formula with more entries than this becomes a chain of small ones
+_SMALLEST_LINK = 3  # sites in one link of such a chain, which can be split no further
 ROUNDOFF = 2.0**-52
 
 
@@ -22,6 +23,8 @@ class ContradictionError(Exception):
 
 
 class Kind(Enum):
+    """How a site's states relate to the model's columns."""
+
     BOOLEAN = auto()  # one column, for state 1
     STATES = auto()  # one column of likelihoods for each state
     GROUP = auto()  # one Boolean column for each state; a further state may stand for "none"
@@ -30,6 +33,8 @@ class Kind(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Site:
+    """A variable as the engine sees it: one of the model's, a group of exclusive atoms, or an auxiliary."""
+
     kind: Kind
     size: int
     columns: tuple[int, ...] = ()
@@ -37,21 +42,44 @@ class Site:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Factor:
+    """A table of log-weights, with one axis for each site of its scope."""
+
     scope: tuple[int, ...]
     log_values: Floats  # -inf marks what is impossible
 
 
 @dataclass(frozen=True, eq=False)
 class FactorGraph:
+    """A world's log-weight is `log_scale` plus one entry of each unary table and of each factor."""
+
     sites: tuple[Site, ...]
     unary: tuple[Floats, ...]  # each site's own log-weights
     factors: tuple[Factor, ...]  # on two or more sites, none of which is forced to one state
     log_scale: float
     rounding: float  # bounds the error in any world's log-weight
 
+    def neighbours(self) -> list[set[int]]:
+        """For each site, the others that share a factor with it."""
+        found: list[set[int]] = [set() for _ in self.sites]
+        for factor in self.factors:
+            for site in factor.scope:
+                found[site].update(other for other in factor.scope if other != site)
+        return found
 
-def lower(model: Model, groups: Sequence[Group]) -> FactorGraph:
-    """Each of `groups`, which the hard rules must imply, becomes one site."""
+
+def lower(model: Model, groups: Sequence[ExclusiveGroup]) -> FactorGraph:
+    """Turn a model's rules and tables into factors.
+
+    Args:
+        model: The ground model.
+        groups: Sets of atoms that the hard rules make exclusive. Each becomes one site.
+
+    Returns:
+        The factor graph, without the states that propagation rules out.
+
+    Raises:
+        ContradictionError: Propagation leaves no possible world.
+    """
     lowering = _Lowering(model, groups)
     for rule in model.rules:
         if rule.weight is None:
@@ -75,7 +103,7 @@ def log_size(values: Floats) -> float:
 
 
 class _Lowering:
-    def __init__(self, model: Model, groups: Sequence[Group]) -> None:
+    def __init__(self, model: Model, groups: Sequence[ExclusiveGroup]) -> None:
         self.sites: list[Site] = []
         self.tables: dict[tuple[int, ...], Floats] = {}
         self.rounding = 0.0
@@ -138,7 +166,10 @@ class _Lowering:
     def _narrowed(self, formula: Formula) -> Formula:
         """An equivalent formula with a small table, by way of auxiliary sites that name its parts."""
         scope = self._scope(formula)
-        if len(scope) <= 3 or math.prod(self.sites[site].size for site in scope) <= LARGEST_RULE_TABLE:
+        if (
+            len(scope) <= _SMALLEST_LINK
+            or math.prod(self.sites[site].size for site in scope) <= LARGEST_RULE_TABLE
+        ):
             return formula
         match formula:
             case Not(operand):
@@ -146,10 +177,11 @@ class _Lowering:
             case Iff(left, right):
                 return Iff(self._named(left), self._named(right))
             case And(operands) | Or(operands):
-                connective, by_scope = type(formula), defaultdict(list)
+                connective = type(formula)
+                by_scope = defaultdict(list)
                 for operand in operands:
                     by_scope[self._scope(operand)].append(operand)
-                links: list[Formula] = []
+                links: list[Formula] = []  # operands on one site join the chain together, in one link
                 for key, parts in sorted(by_scope.items()):
                     links += [connective(tuple(parts))] if len(key) <= 1 else parts
                 chain = self._narrowed(links[0])
@@ -157,8 +189,8 @@ class _Lowering:
                     chain = connective((self._named(chain), self._named(link)))
                 return chain
             case OneOf(operands, allow_none):
-                seen: Formula = FALSE
-                clash: Formula = FALSE
+                seen: Formula = FALSE  # an operand so far holds
+                clash: Formula = FALSE  # two of them do
                 for operand in map(self._named, sorted(operands, key=self._scope)):
                     clash = self._named(Or((clash, self._named(And((seen, operand))))))
                     seen = self._named(Or((seen, operand)))
@@ -181,7 +213,8 @@ def _propagate(sites: list[Site], tables: dict[tuple[int, ...], Floats], roundin
     allowed = _supported_states(sites, tables)
     forced = {site: int(states.argmax()) for site, states in enumerate(allowed) if states.sum() == 1}
     unary = [np.where(states, 0.0, -np.inf) for states in allowed]
-    factors, constants = [], []
+    factors = []
+    constants = []
     for scope, values in tables.items():
         values = np.asarray(values[tuple(forced.get(site, slice(None)) for site in scope)])
         scope = tuple(site for site in scope if site not in forced)
@@ -201,6 +234,7 @@ def _propagate(sites: list[Site], tables: dict[tuple[int, ...], Floats], roundin
 
 
 def _supported_states(sites: list[Site], tables: dict[tuple[int, ...], Floats]) -> list[Bools]:
+    """Arc consistency: a table is checked again whenever one of its sites loses a state."""
     allowed = [np.ones(site.size, bool) for site in sites]
     pending = {scope: None for scope, values in tables.items() if values.min() == -np.inf}
     touching = defaultdict(list)

@@ -9,7 +9,7 @@ from unswayed.model.formulas import And, Atom, Formula, Not, OneOf, Or
 
 
 @dataclass(frozen=True, slots=True)
-class Group:
+class ExclusiveGroup:
     """Boolean variables of which at most one holds: exactly one, unless `allow_none`."""
 
     members: tuple[int, ...]
@@ -29,30 +29,33 @@ def conjuncts(formula: Formula) -> Iterator[Formula]:
             yield formula
 
 
-def exclusive_groups(model: Model) -> list[Group]:
+def exclusive_groups(model: Model) -> list[ExclusiveGroup]:
     """Disjoint groups: the declared ones, largest first, and then cliques of pairwise exclusions."""
-    declared, rivals = [], defaultdict(set)
-    for rule in model.rules:
-        for formula in conjuncts(rule.formula) if rule.weight is None else ():
-            match formula:
-                case OneOf(operands, allow_none) if members := _plain_atoms(model, operands):
-                    declared.append(Group(members, allow_none))
-                case Not(And((first, second))) | Or((Not(first), Not(second))):
-                    if members := _plain_atoms(model, (first, second)):
-                        rivals[members[0]].add(members[1])
-                        rivals[members[1]].add(members[0])
-    groups, taken = [], set[int]()
+    declared = []
+    rivals = defaultdict(set)
+    hard = (formula for rule in model.rules if rule.weight is None for formula in conjuncts(rule.formula))
+    for formula in hard:
+        match formula:
+            case OneOf(operands, allow_none) if members := _plain_atoms(model, operands):
+                declared.append(ExclusiveGroup(members, allow_none))
+            case Not(And((first, second))) | Or((Not(first), Not(second))):
+                if members := _plain_atoms(model, (first, second)):
+                    rivals[members[0]].add(members[1])
+                    rivals[members[1]].add(members[0])
+    groups = []
+    taken = set[int]()
     for group in sorted(declared, key=lambda group: (group.allow_none, -len(group.members))):
         if taken.isdisjoint(group.members):
             groups.append(group)
             taken.update(group.members)
     for seed in sorted(rivals, key=lambda variable: -len(rivals[variable])):
-        clique, candidates = [seed], set() if seed in taken else rivals[seed] - taken
+        clique = [seed]
+        candidates = set() if seed in taken else rivals[seed] - taken
         for candidate in sorted(candidates, key=lambda other: (-len(rivals[other] & candidates), other)):
             if rivals[candidate].issuperset(clique):
                 clique.append(candidate)
-        if len(clique) > 2:
-            groups.append(Group(tuple(sorted(clique)), allow_none=True))
+        if len(clique) > 2:  # a pair is as cheap as an ordinary factor
+            groups.append(ExclusiveGroup(tuple(sorted(clique)), allow_none=True))
             taken.update(clique)
     return groups
 

@@ -11,9 +11,10 @@ from unswayed.engine.terms import LINEAR
 from unswayed.jit import kernel
 
 PROBABILITY, ODDS, LIKELIHOOD, UNCHECKED = range(4)  # how a column's numbers are read
-SILENT = -1  # in place of a line of scores
+SILENT = -1  # in place of an index into the scores
 OK, IMPOSSIBLE, INVALID, OUT_OF_RANGE = range(4)
 _LOG_2 = math.log(2)
+_FARTHEST_SHIFT = 4000  # bits, which take any float to 0 or infinity
 
 
 @kernel
@@ -23,9 +24,8 @@ def leaves_of(score: Lanes, reading: int) -> tuple[Lanes, Lanes]:
         false = 1.0 / (1.0 + score)
         true = if_less(score, np.inf, score * false, 1.0)
     else:
-        true = (
-            score if reading == UNCHECKED else if_less(score, 0.0, np.nan, if_less(1.0, score, np.nan, score))
-        )
+        checked = if_less(score, 0.0, np.nan, if_less(1.0, score, np.nan, score))
+        true = score if reading == UNCHECKED else checked
         false = 1.0 - true
     return if_missing(score, 1.0, true), if_missing(score, 1.0, false)
 
@@ -49,11 +49,10 @@ def run_rows(
     """Fill in the rows from `first_row` to `end_row`, at least one block. Returns 0 if all are in range."""
     width = slots.itemsize // 8
     numbers = slots.view(np.float64)
-    zero, one = filled(0.0, slots), filled(1.0, slots)
+    zero = filled(0.0, slots)
+    for leaf in range(2 * len(inputs) + 2):  # a silent column keeps these ones
+        put(slots, leaf, filled(1.0, slots))
     put(slots, ZERO, zero)
-    for leaf in range(ONE, 2 * len(inputs) + 2):
-        if leaf != ZERO:
-            put(slots, leaf, one)
     failures = 0
     for block in range(first_row, end_row, width):
         start = min(block, end_row - width)  # the last block overlaps the one before
@@ -74,20 +73,22 @@ def run_rows(
             if target >= 0:
                 put(slots, target, total)
                 total = zero
-        for line in range(len(outputs)):
-            product = fetch(slots, outputs[line, 0]) * fetch(slots, outputs[line, 1])
-            write(results, line, start, product / fetch(slots, outputs[line, 2]))
-        healthy = True
+        for output in range(len(outputs)):
+            product = fetch(slots, outputs[output, 0]) * fetch(slots, outputs[output, 1])
+            write(results, output, start, product / fetch(slots, outputs[output, 2]))
+        healthy = True  # a first pass with no branch, which the compiler vectorises
         for lane in range(np.uint64(width)):
             healthy &= abs(numbers[np.uint64(alarm * width) + lane]) < np.inf
-        for lane in range(0 if healthy else width):
-            if not abs(numbers[alarm * width + lane]) < np.inf:
-                status[start + lane] = OUT_OF_RANGE
-                failures += 1
-        for lane in range(width if len(log_z) else 0):
-            log_z[start + lane] = 0.0
-            for slot in factors_of_z:
-                log_z[start + lane] += math.log(numbers[slot * width + lane])
+        if not healthy:
+            for lane in range(width):
+                if not abs(numbers[alarm * width + lane]) < np.inf:
+                    status[start + lane] = OUT_OF_RANGE
+                    failures += 1
+        if len(log_z):
+            for lane in range(width):
+                log_z[start + lane] = 0.0
+                for slot in factors_of_z:
+                    log_z[start + lane] += math.log(numbers[slot * width + lane])
     return failures
 
 
@@ -109,7 +110,8 @@ def rerun_out_of_range(
         if status[row] != OUT_OF_RANGE:
             continue
         status[row] = OK
-        slots[ONE, 0], slots[ONE, 1], slots[ZERO, 0], slots[ZERO, 1] = 1.0, 0.0, 0.0, 0.0
+        slots[ONE] = 1.0, 0.0
+        slots[ZERO] = 0.0
         for column in range(len(inputs)):
             score = np.nan if inputs[column, 0] == SILENT else scores[inputs[column, 0], row]
             for side, leaf in enumerate(leaves_of(score, inputs[column, 1])):
@@ -118,19 +120,24 @@ def rerun_out_of_range(
                     status[row] = INVALID
         if status[row] == OK:
             status[row] = _run_unbounded(code, log_constants, slots)
-        for line in range(len(outputs)):
-            first, second, divisor = outputs[line, 0], outputs[line, 1], outputs[line, 2]
-            fraction = slots[first, 0] * slots[second, 0] / slots[divisor, 0] if status[row] == OK else np.nan
-            results[line, row] = _shifted(fraction, slots[first, 1] + slots[second, 1] - slots[divisor, 1])
+        if status[row] != OK:
+            results[:, row] = np.nan
+            log_z[row : row + 1] = -np.inf if status[row] == IMPOSSIBLE else np.nan  # it may be empty
+            continue
+        for output in range(len(outputs)):
+            first, second, divisor = outputs[output]
+            fraction = slots[first, 0] * slots[second, 0] / slots[divisor, 0]
+            results[output, row] = _shifted(fraction, slots[first, 1] + slots[second, 1] - slots[divisor, 1])
         if len(log_z):
-            log_z[row] = 0.0 if status[row] == OK else -np.inf if status[row] == IMPOSSIBLE else np.nan
-            for slot in factors_of_z[: len(factors_of_z) if status[row] == OK else 0]:
+            log_z[row] = 0.0
+            for slot in factors_of_z:
                 log_z[row] += math.log(slots[slot, 0]) + slots[slot, 1] * _LOG_2
 
 
 @kernel
 def _run_unbounded(code: Ints, log_constants: Floats, slots: Floats) -> int:
-    total, total_power = 0.0, 0.0
+    """Each number is a pair: `fraction * 2**power`. Sums keep the larger power."""
+    total = total_power = 0.0
     for term in range(len(code)):
         first, second, target = code[term, 0], code[term, 1], code[term, 2]
         fraction, power = slots[first, 0], slots[first, 1]
@@ -145,15 +152,17 @@ def _run_unbounded(code: Ints, log_constants: Floats, slots: Floats) -> int:
                 whole = np.rint(log_constants[term] / _LOG_2)
                 fraction, power = fraction * math.exp(log_constants[term] - whole * _LOG_2), power + whole
             if total == 0 or power > total_power:
-                total, total_power, fraction, power = fraction, power, total, total_power
+                total, fraction = fraction, total
+                total_power, power = power, total_power
             if fraction != 0:
                 total += _shifted(fraction, power - total_power)
         if target >= 0:
             slots[target, 0], excess = math.frexp(total)
-            slots[target, 1], total, total_power = total_power + excess, 0.0, 0.0
+            slots[target, 1] = total_power + excess
+            total = total_power = 0.0
     return OK
 
 
 @kernel
 def _shifted(fraction: float, power: float) -> float:
-    return math.ldexp(fraction, int(power) if abs(power) < 4000 else 4000 if power > 0 else -4000)
+    return math.ldexp(fraction, int(min(_FARTHEST_SHIFT, max(-_FARTHEST_SHIFT, power))))

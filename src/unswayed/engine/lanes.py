@@ -17,11 +17,13 @@ from numba.extending import intrinsic, models, overload, register_model
 Lanes = Any  # a float, or a block of them
 
 _KEPT_WORKSPACE_BYTES = 1 << 26
-_ALIGNMENT = 64
+_ALIGNMENT = 64  # bytes of a cache line
+_FLOAT_BYTES = 8
 _thread = threading.local()
 
 
 def block_dtype(width: int) -> np.dtype:
+    """The type of a slot that holds this many lanes."""
     return np.dtype(np.float64) if width == 1 else np.dtype([("lanes", np.float64, (width,))])
 
 
@@ -55,15 +57,29 @@ def _intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _element(array: Any) -> Any:
-    return _Block(array.dtype.size // 8) if isinstance(array.dtype, types.Record) else types.float64
+    return (
+        _Block(array.dtype.size // _FLOAT_BYTES) if isinstance(array.dtype, types.Record) else types.float64
+    )
 
 
-def _pointer(
-    context: Any, builder: Any, array_type: Any, array: Any, indices: list[Any], element: Any
-) -> Any:
-    view = context.make_array(array_type)(context, builder, array)
-    address = cgutils.get_item_pointer(context, builder, array_type, view, indices)
-    return builder.bitcast(address, context.get_value_type(element).as_pointer())
+def _access(element: Any, dimensions: int) -> Callable[..., Any]:
+    """Code that loads an element from an array and indices, or stores the one that follows them."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        array_type = signature.args[0]
+        view = context.make_array(array_type)(context, builder, values[0])
+        address = cgutils.get_item_pointer(context, builder, array_type, view, values[1 : 1 + dimensions])
+        pointer = builder.bitcast(address, context.get_value_type(element).as_pointer())
+        if signature.return_type != types.void:
+            return builder.load(pointer, align=_FLOAT_BYTES)
+        builder.store(values[-1], pointer, align=_FLOAT_BYTES)
+        return None
+
+    return generate
+
+
+def _is_plain(matrix: Any) -> bool:
+    return bool(matrix.layout == "C" and matrix.dtype == types.float64)
 
 
 def _elementwise(operands: tuple[Any, ...], emit: Callable[..., Any]) -> Any:
@@ -82,51 +98,36 @@ def _elementwise(operands: tuple[Any, ...], emit: Callable[..., Any]) -> Any:
         return builder.shuffle_vector(first, empty, everywhere)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return emit(
-            builder, *(spread(context, builder, *pair) for pair in zip(operands, values, strict=True))
-        )
+        spread_values = (spread(context, builder, *pair) for pair in zip(operands, values, strict=True))
+        return emit(builder, *spread_values)
 
     return result(*operands), generate
 
 
 @_intrinsic
 def fetch(_: Any, slots: Any, index: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(
-            _pointer(context, builder, slots, values[0], values[1:], _element(slots)), align=8
-        )
-
-    return _element(slots)(slots, types.intp), generate
+    """The lanes of `slots[index]`."""
+    return _element(slots)(slots, types.intp), _access(_element(slots), 1)
 
 
 @_intrinsic
 def put(_: Any, slots: Any, index: Any, value: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[2], _pointer(context, builder, slots, values[0], values[1:2], value), align=8)
-
-    return (types.void(slots, types.intp, value), generate) if value == _element(slots) else None
+    """Store the lanes in `slots[index]`."""
+    return (types.void(slots, types.intp, value), _access(value, 1)) if value == _element(slots) else None
 
 
 @_intrinsic
-def read(_: Any, matrix: Any, line: Any, start: Any, slots: Any) -> Any:
-    """As many values of `matrix[line]`, from `start` on, as one of the slots holds."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(
-            _pointer(context, builder, matrix, values[0], values[1:3], _element(slots)), align=8
-        )
-
-    fits = matrix.layout == "C" and matrix.dtype == types.float64
-    return (_element(slots)(matrix, types.intp, types.intp, slots), generate) if fits else None
+def read(_: Any, matrix: Any, index: Any, start: Any, slots: Any) -> Any:
+    """As many values of `matrix[index]`, from `start` on, as one of the slots holds."""
+    signature = _element(slots)(matrix, types.intp, types.intp, slots)
+    return (signature, _access(_element(slots), 2)) if _is_plain(matrix) else None
 
 
 @_intrinsic
-def write(_: Any, matrix: Any, line: Any, start: Any, value: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[3], _pointer(context, builder, matrix, values[0], values[1:3], value), align=8)
-
-    fits = matrix.layout == "C" and matrix.dtype == types.float64
-    return (types.void(matrix, types.intp, types.intp, value), generate) if fits else None
+def write(_: Any, matrix: Any, index: Any, start: Any, value: Any) -> Any:
+    """Store the lanes in `matrix[index]`, from `start` on."""
+    signature = types.void(matrix, types.intp, types.intp, value)
+    return (signature, _access(value, 2)) if _is_plain(matrix) else None
 
 
 @_intrinsic
@@ -152,6 +153,8 @@ def if_less(_: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
 
 @_intrinsic
 def if_missing(_: Any, tested: Any, then: Any, otherwise: Any) -> Any:
+    """`then if isnan(tested) else otherwise`, lane by lane."""
+
     def emit(builder: Any, tested: Any, then: Any, otherwise: Any) -> Any:
         return builder.select(builder.fcmp_unordered("uno", tested, tested), then, otherwise)
 

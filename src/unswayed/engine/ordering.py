@@ -1,9 +1,9 @@
-"""Choosing the order in which sites are summed out, and the sites to condition on when none is narrow."""
+"""Choosing the order in which variables are summed out, and those to condition on when none is narrow."""
 
 import heapq
 import math
 import random
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,15 +11,23 @@ import numpy as np
 
 from unswayed.engine.factors import FactorGraph
 
-WIDEST_SEARCH = 100  # the search gives up on an order once a site has this many neighbours
+WIDEST_SEARCH = 100  # the search gives up on an order once a variable has this many neighbours
 _SEARCH_STEPS = 60_000  # eliminations that all restarts may take together
+
+_MOST_RESTARTS = 200
+_ENTRIES_A_STEP = 32  # one elimination in the search takes about as long as compiling this many entries
+_HOPELESS = 2.0**50  # entries that no restart will bring within reach
+_PULLS = (0.0, 0.0, 0.5, 2.0, 8.0)  # fill edges that one step of distance counts as, in a restart
+_NOISES = (0.5, 1.5, 3.0)  # fill edges that chance may add
+_CHEAP_GROWTH = 1.3  # of the total work, when one more variable is conditioned on
+_LOG_UNITS = 1024  # sizes of tables are whole numbers of these to a bit, so that updates are exact
 
 _Adjacency = list[set[int]]
 
 
 @dataclass(frozen=True, eq=False)
 class Order:
-    """Each site, in order of elimination, with its neighbours at that moment."""
+    """Each variable, in order of elimination, with its neighbours at that moment."""
 
     separators: dict[int, frozenset[int]]
     entries: float  # in all tables together, were they dense
@@ -27,28 +35,29 @@ class Order:
 
 
 def state_counts(graph: FactorGraph) -> list[int]:
+    """The number of possible states of each variable."""
     return [int(np.isfinite(values).sum()) for values in graph.unary]
 
 
 def find_order(graph: FactorGraph) -> Order | None:
     """The cheapest order found, or None if all were hopeless. The search grows with what it might save."""
     sizes = state_counts(graph)
-    adjacency: _Adjacency = [set() for _ in sizes]
-    for factor in graph.factors:
-        for site in factor.scope:
-            adjacency[site].update(other for other in factor.scope if other != site)
+    adjacency = graph.neighbours()
     best = _greedy(adjacency, sizes, [0.0] * len(sizes), math.inf)
-    if best is None or best.entries > 2.0**50:
+    if best is None or best.entries > _HOPELESS:
         return best
     if 2 * sum(map(len, best.separators.values())) == sum(map(len, adjacency)):
-        return best  # it links no sites that were not linked already
-    rng, tried = random.Random(0), 0
-    linked = [site for site, neighbours in enumerate(adjacency) if neighbours]
-    while (tried := tried + 1) * len(sizes) < min(best.entries / 32, _SEARCH_STEPS) and tried <= 200:
-        # A pull toward one site turns min-fill into a sweep, which is far better on lattices.
-        pull, noise = rng.choice((0.0, 0.0, 0.5, 2.0, 8.0)), rng.choice((0.5, 1.5, 3.0))
+        return best  # it links no variables that were not linked already
+    rng = random.Random(0)
+    linked = [variable for variable, neighbours in enumerate(adjacency) if neighbours]
+    for restart in range(1, _MOST_RESTARTS + 1):
+        if restart * len(sizes) >= min(best.entries / _ENTRIES_A_STEP, _SEARCH_STEPS):
+            break
+        # A pull toward one variable turns min-fill into a sweep, which is far better on lattices.
+        pull = rng.choice(_PULLS)
+        noise = rng.choice(_NOISES)
         distances = _distances(adjacency, rng.choice(linked))
-        if rng.random() < 0.5:
+        if rng.random() < 0.5:  # half the sweeps start from the rim
             distances = _distances(adjacency, distances.index(max(distances)))
         handicaps = [noise * rng.random() - pull * distance for distance in distances]
         best = _greedy(adjacency, sizes, handicaps, best.entries) or best
@@ -70,27 +79,27 @@ def choose_cutset(
     Returns:
         The variables, or None if they would have too many joint states.
     """
-    cliques = [{site, *separator} for site, separator in order.separators.items()]
-    entries = [float(math.prod(sizes[site] for site in clique)) for clique in cliques]
+    cliques = [{variable, *separator} for variable, separator in order.separators.items()]
+    entries = [float(math.prod(sizes[variable] for variable in clique)) for clique in cliques]
     cutset: list[int] = []
     while (total := sum(entries)) > should_fit:
-        touched = dict.fromkeys(range(len(sizes)), 0.0)
+        touched = [0.0] * len(sizes)
         for clique, count in zip(cliques, entries, strict=True):
-            for site in clique:
-                touched[site] += count
-        # Tables that do not hold the site are computed again for each of its states.
+            for variable in clique:
+                touched[variable] += count
+        # Tables that do not hold the variable are computed again for each of its states.
         growth = {
-            site: (part + (total - part) * sizes[site]) / total
-            for site, part in touched.items()
-            if part and sizes[site] > 1
+            variable: (part + (total - part) * sizes[variable]) / total
+            for variable, part in enumerate(touched)
+            if part and sizes[variable] > 1
         }
         if not growth:
             break
-        chosen = min(growth, key=lambda site: math.log(growth[site]) / math.log(sizes[site]))
-        if total <= must_fit and growth[chosen] > 1.3:
+        chosen = min(growth, key=lambda variable: math.log(growth[variable]) / math.log(sizes[variable]))
+        if total <= must_fit and growth[chosen] > _CHEAP_GROWTH:
             break
         cutset.append(chosen)
-        if math.prod(sizes[site] for site in cutset) > most_cases:
+        if math.prod(sizes[variable] for variable in cutset) > most_cases:
             return None
         for index, clique in enumerate(cliques):
             if chosen in clique:
@@ -100,57 +109,65 @@ def choose_cutset(
 
 
 def _distances(adjacency: _Adjacency, start: int) -> list[int]:
-    distances, queue = Counter({start: 0}), deque([start])
-    while queue:
-        site = queue.popleft()
-        for neighbour in adjacency[site]:
+    distances = Counter({start: 0})
+    queue = [start]
+    for variable in queue:
+        for neighbour in adjacency[variable]:
             if neighbour not in distances:
-                distances[neighbour] = distances[site] + 1
+                distances[neighbour] = distances[variable] + 1
                 queue.append(neighbour)
-    return [distances[site] for site in range(len(adjacency))]
+    return [distances[variable] for variable in range(len(adjacency))]
 
 
 def _greedy(adjacency: _Adjacency, sizes: list[int], handicaps: list[float], to_beat: float) -> Order | None:
     """Min-fill, with ties going to the smaller table. Both counts are kept up to date, edge by edge."""
-    near, logs = (
-        [set(neighbours) for neighbours in adjacency],
-        [round(1024 * math.log2(size)) for size in sizes],
-    )
+    near = [set(neighbours) for neighbours in adjacency]
+    logs = [round(_LOG_UNITS * math.log2(size)) for size in sizes]
+    # `fill` counts missing edges among a variable's neighbours; `bulk` is the log of its table's size.
     fill = [(len(own) * (len(own) - 1) - sum(len(own & near[other]) for other in own)) // 2 for own in near]
-    bulk = [logs[site] + sum(logs[other] for other in own) for site, own in enumerate(near)]
+    bulk = [logs[variable] + sum(logs[other] for other in own) for variable, own in enumerate(near)]
 
-    def score(site: int) -> tuple[float, int, int]:
-        # Removing a site whose neighbours are all linked can never hurt.
-        return (fill[site] + handicaps[site] if fill[site] else -math.inf), bulk[site], site
+    def score(variable: int) -> tuple[float, int, int]:
+        # Removing a variable whose neighbours are all linked can never hurt.
+        return (
+            (fill[variable] + handicaps[variable] if fill[variable] else -math.inf),
+            bulk[variable],
+            variable,
+        )
+
+    def link(first: int, second: int) -> set[int]:
+        """Add an edge, and return the common neighbours, which now miss one edge fewer."""
+        common = near[first] & near[second]
+        for other in common:
+            fill[other] -= 1
+        for end, other in ((first, second), (second, first)):
+            fill[end] += len(near[end]) - len(common)
+            bulk[end] += logs[other]
+            near[end].add(other)
+        return common
 
     heap = sorted(map(score, range(len(near))))
     separators: dict[int, frozenset[int]] = {}
     entries = 0.0
     while len(separators) < len(near):
         entry = heapq.heappop(heap)
-        site, neighbours = entry[2], near[entry[2]]
-        if site in separators or score(site) != entry:
+        variable = entry[-1]
+        neighbours = near[variable]
+        if variable in separators or score(variable) != entry:  # a newer entry has replaced this one
             continue
-        if len(neighbours) > WIDEST_SEARCH:
+        entries += sizes[variable] * math.prod(float(sizes[other]) for other in neighbours)
+        if len(neighbours) > WIDEST_SEARCH or entries >= to_beat:
             return None
-        entries += sizes[site] * math.prod(float(sizes[other]) for other in neighbours)
-        if entries >= to_beat:
-            return None
-        separators[site], changed = frozenset(neighbours), set(neighbours)
-        for first in neighbours if fill[site] else ():
-            for second in neighbours - near[first] - {first}:
-                common = near[first] & near[second]
-                for other in common:
-                    fill[other] -= 1
-                changed |= common
-                for end, other in ((first, second), (second, first)):
-                    fill[end] += len(near[end]) - len(common)
-                    bulk[end] += logs[other]
-                    near[end].add(other)
+        separators[variable] = frozenset(neighbours)
+        changed = set(neighbours)
+        if fill[variable]:
+            for first in neighbours:
+                for second in neighbours - near[first] - {first}:
+                    changed |= link(first, second)
         for other in neighbours:
             fill[other] -= len(near[other]) - len(neighbours)
-            bulk[other] -= logs[site]
-            near[other].remove(site)
-        for other in changed - {site}:
+            bulk[other] -= logs[variable]
+            near[other].remove(variable)
+        for other in changed - {variable}:
             heapq.heappush(heap, score(other))
     return Order(separators, entries, max(map(len, separators.values()), default=0))

@@ -1,6 +1,7 @@
 """From a model to a circuit, within limits of memory and time, or a refusal that says why."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -26,6 +27,8 @@ _IDEAL_PART = 64  # and goes on to this many while that is cheap
 
 @dataclass(frozen=True, eq=False)
 class Plan:
+    """A compiled model. Z is `exp(log_scale)` times the product of the roots, summed over all cases."""
+
     graph: FactorGraph
     order: Order  # of `graph`, before any conditioning
     circuit: Circuit
@@ -36,6 +39,19 @@ class Plan:
 
 
 def make_plan(model: Model, max_entries: int) -> Plan:
+    """Compile a model.
+
+    Args:
+        model: The ground model.
+        max_entries: The most entries in the tables of one circuit. A wider model is conditioned.
+
+    Returns:
+        The plan.
+
+    Raises:
+        ModelError: No world satisfies the hard rules. The message names the ones in conflict.
+        TooLargeError: The model is too wide even with conditioning.
+    """
     try:
         return _plan(model, max_entries)
     except ContradictionError:
@@ -61,10 +77,8 @@ def _plan(model: Model, max_entries: int) -> Plan:
     if order.entries <= max_entries:
         return _compile(graph, order, columns, Cutset(), _UNLIMITED)
     if any(factor.log_values.min() == -np.inf for factor in graph.factors):
-        try:  # hard rules may leave few of those entries possible
+        with suppress(OutOfEntriesError):  # hard rules may leave few of those entries possible
             return _compile(graph, order, columns, Cutset(), 2 * max_entries)
-        except OutOfEntriesError:
-            pass
     if order.entries <= MAX_CONDITIONED_ENTRIES:
         # Small parts compile sooner, but models with many wide places need large ones.
         for must_fit in (max_entries / _SMALL_PART, max_entries):
@@ -100,15 +114,14 @@ def _without(order: Order, fixed: list[int], split: FactorGraph) -> Order:
     cliques: dict[int, set[int]] = {site: set() for site in sequence}
     for factor in split.factors:
         cliques[min(factor.scope, key=rank)].update(factor.scope)
-    for site, clique in cliques.items():
+    for site, clique in cliques.items():  # each passes its other members on to the first of them
         clique.discard(site)
         if clique:
             cliques[min(clique, key=rank)].update(clique)
     sizes = state_counts(split)
     entries = sum(math.prod(float(sizes[site]) for site in (own, *rest)) for own, rest in cliques.items())
-    return Order(
-        {site: frozenset(rest) for site, rest in cliques.items()}, entries, max(map(len, cliques.values()))
-    )
+    separators = {site: frozenset(rest) for site, rest in cliques.items()}
+    return Order(separators, entries, max(map(len, cliques.values())))
 
 
 def _compile(graph: FactorGraph, order: Order, columns: int, cutset: Cutset, max_entries: int) -> Plan:
@@ -147,7 +160,8 @@ def _conflict(model: Model, max_entries: int) -> list[Rule | Table]:
             return []
         if len(suspects) <= 1:
             return suspects
-        front, back = suspects[: len(suspects) // 2], suspects[len(suspects) // 2 :]
+        front = suspects[: len(suspects) // 2]
+        back = suspects[len(front) :]
         from_back = needed(kept + front, back, True)
         return needed(kept + from_back, front, bool(from_back)) + from_back
 

@@ -10,6 +10,7 @@ from unswayed.engine.terms import INVERSE, LINEAR, Terms, adjoints, flatten, wit
 from unswayed.jit import kernel
 
 OPEN = -1  # in place of a target: more terms of the same sum follow
+TANGENT_BLOCKS = 5  # of the outputs of `tangent_program`
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,21 +45,24 @@ def tangent_program(circuit: Circuit, roots: Ints, boolean: Bools, variable_of: 
     """
     terms, derivative, total, alarm = _differentiated(circuit, roots, boolean, variable_of)
     columns = np.arange(len(boolean))
-    true, false, direction = true_leaf(columns), false_leaf(columns), true_leaf(len(columns) + columns)
+    true = true_leaf(columns)
+    direction = true_leaf(len(columns) + columns)
 
     def moved(values: np.ndarray) -> np.ndarray:
         """Make room for the direction's leaves."""
         return np.where(values < 2 * len(columns) + 2, values, values + 2 * len(columns))
 
     terms = Terms.of(moved(terms.target), moved(terms.first), moved(terms.second), terms.log_constant)
-    derivative, total, alarm = moved(derivative), moved(total), alarm + 2 * len(columns)
+    derivative = moved(derivative)
+    total = moved(total)
+    alarm += 2 * len(columns)
     tangent_of = np.full(alarm + 1, ZERO)
     varying = np.concatenate([true, terms.target[terms.second != INVERSE]])
     tangent_of[varying] = varying + alarm + 1
     terms = Terms.joined(Terms.of(tangent_of[true], true, direction), with_tangents(terms, tangent_of))
-    both = np.concatenate([derivative[true], derivative[false]])
+    both = np.concatenate([derivative[true], derivative[false_leaf(columns)]])
     numerators = np.concatenate([both, tangent_of[both], tangent_of[total]])
-    outputs = np.stack([numerators, np.full_like(numerators, ONE), np.tile(total, 5)], axis=1)
+    outputs = np.stack([numerators, np.full_like(numerators, ONE), np.tile(total, TANGENT_BLOCKS)], axis=1)
     terms = Terms.joined(terms, Terms.of(2 * alarm + 2, np.array([alarm, tangent_of[alarm]]), LINEAR))
     return _lay_out(terms, outputs, 2 * alarm + 2, 4 * len(columns) + 2)
 
@@ -68,7 +72,8 @@ def _differentiated(
 ) -> tuple[Terms, Ints, Ints, int]:
     """Both passes, then each variable's sum of unnormalised marginals, then the sum of those: the alarm."""
     forward, reached = flatten(circuit, roots)
-    nodes, columns = len(reached), np.arange(len(boolean))
+    nodes = len(reached)
+    columns = np.arange(len(boolean))
     derivative = np.where(reached, np.arange(nodes) + nodes, ZERO)[: 2 * len(columns) + 2]
     total = 2 * nodes + variable_of
     alarm = int(total.max(initial=2 * nodes)) + 1
@@ -89,16 +94,8 @@ def _lay_out(terms: Terms, outputs: Ints, alarm: int, leaves: int) -> Program:
     code = np.stack([terms.first, terms.second, np.full_like(terms.target, OPEN)], axis=1)
     code[ends, 2] = terms.target[ends]
     slot_of, slots = assign_slots(code, np.concatenate([outputs.ravel(), factors_of_z, [alarm]]), leaves)
-    constants = np.exp(terms.log_constant)
-    return Program(
-        code,
-        terms.log_constant,
-        constants,
-        slot_of[outputs],
-        slot_of[factors_of_z],
-        int(slot_of[alarm]),
-        slots,
-    )
+    results = slot_of[outputs], slot_of[factors_of_z], int(slot_of[alarm])
+    return Program(code, terms.log_constant, np.exp(terms.log_constant), *results, slots)
 
 
 def assign_slots(code: Ints, kept: Ints, leaves: int) -> tuple[Ints, int]:
@@ -113,7 +110,8 @@ def assign_slots(code: Ints, kept: Ints, leaves: int) -> tuple[Ints, int]:
 @kernel
 def _assign_slots(code: Ints, slot_of: Ints, fixed: int, free: Ints) -> int:
     """Going backward, a value takes a slot at its last use and gives it up where it is computed."""
-    slots, available = fixed, 0
+    slots = fixed
+    available = 0
     for step in range(len(code) - 1, -1, -1):
         for place in range(code.shape[1] - 1, -1, -1):
             value = code[step, place]
@@ -134,14 +132,18 @@ def _assign_slots(code: Ints, slot_of: Ints, fixed: int, free: Ints) -> int:
 
 @kernel
 def _roundings(code: Ints, log_constants: Floats, errors: Floats) -> float:
-    most, worst_term, terms = 0.0, 0.0, 0
+    most = worst_term = 0.0
+    terms = 0
     for step in range(len(code)):
-        first, second, target = code[step, 0], code[step, 1], code[step, 2]
+        first, second, target = code[step]
         if second != INVERSE:  # an inverse is a common factor of what is later divided
             operands = errors[first] + (errors[second] if second >= 0 else 0.0)
+            # Two roundings for the products, and the error of exp, which grows with its argument.
             worst_term = max(worst_term, operands + 2 + 2 * abs(log_constants[step]))
         terms += 1
         if target >= 0:
             errors[target] = worst_term + terms
-            most, worst_term, terms = max(most, errors[target]), 0.0, 0
+            most = max(most, errors[target])
+            worst_term = 0.0
+            terms = 0
     return most

@@ -12,6 +12,7 @@ LINEAR, INVERSE = -1, -2  # in place of a second operand
 # Derivatives of log Z are carried times this. One that is large enough to make an underflow matter then
 # overflows, which shows in the result; the absolute error that can go unnoticed is below 2^-500.
 _LOG_ALARM = 512 * np.log(2)
+_STORED = 3  # a use that rules out folding the node into its consumers
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,12 +34,14 @@ class Terms:
     def of(
         target: Ints | int, first: Ints, second: Ints | int, log_constant: Floats | float = 0.0
     ) -> "Terms":
+        """Terms from arrays or single numbers, which are broadcast together."""
         *indices, logs = np.broadcast_arrays(target, first, second, log_constant)
         targets, firsts, seconds = (part.astype(np.int32) for part in indices)
         return Terms(targets, firsts, seconds, logs.astype(np.float64))
 
     @staticmethod
     def joined(*parts: "Terms") -> "Terms":
+        """The terms of all the parts, in order."""
         columns = [(part.target, part.first, part.second, part.log_constant) for part in parts]
         return Terms(*map(np.concatenate, zip(*columns, strict=True)))
 
@@ -46,13 +49,11 @@ class Terms:
 def flatten(circuit: Circuit, roots: Ints) -> tuple[Terms, np.ndarray]:
     """The terms of the nodes that the roots need, and which nodes the roots' derivatives reach."""
     nodes = len(circuit.kind)
-    uses, reached = np.zeros(nodes, np.int32), np.zeros(nodes, np.bool_)
-    uses[roots], reached[roots] = _STORED, True
+    uses = np.zeros(nodes, np.int32)
+    uses[roots] = _STORED
+    reached = uses > 0
     terms = Terms.of(0, np.zeros(2 * nodes, np.int32), 0)
-    owner, log_share = np.arange(nodes, dtype=np.int32), np.zeros(nodes)
-    count = _fuse(
-        circuit, uses, reached, owner, log_share, terms.target, terms.first, terms.second, terms.log_constant
-    )
+    count = _fuse(circuit, uses, reached, (terms.target, terms.first, terms.second), terms.log_constant)
     return terms[terms.target[:count].argsort(kind="stable")], reached
 
 
@@ -79,33 +80,27 @@ def with_tangents(terms: Terms, tangent_of: Ints) -> Terms:
     """Forward-mode differentiation. Values whose tangent is ZERO, as all inverses must be, are held still."""
     rows = np.flatnonzero(tangent_of[terms.target] != ZERO)
     pairs = rows[terms.second[rows] >= 0]
-    each, both = terms[rows], terms[pairs]
+    each = terms[rows]
+    both = terms[pairs]
     joined = Terms.joined(
         terms,
         Terms.of(tangent_of[each.target], tangent_of[each.first], each.second, each.log_constant),
         Terms.of(tangent_of[both.target], both.first, tangent_of[both.second], both.log_constant),
     )
+    # Each value's tangent is computed right after the value, while its operands are still alive.
     step = 2 * np.cumsum(np.diff(terms.target, prepend=-1) != 0)
     return joined[np.concatenate([step, step[rows] + 1, step[pairs] + 1]).argsort(kind="stable")]
 
 
-_STORED = 3  # a use that rules out folding the node into its consumers
-
-
 @kernel
 def _fuse(
-    circuit: Circuit,
-    uses: Ints,
-    reached: np.ndarray,
-    owner: Ints,
-    log_share: Floats,
-    target: Ints,
-    first: Ints,
-    second: Ints,
-    log_constant: Floats,
+    circuit: Circuit, uses: Ints, reached: np.ndarray, code: tuple[Ints, Ints, Ints], logs: Floats
 ) -> int:
     """Fold into a sum the sums and products that little else uses: a store costs more than a term."""
-    kind, left, right, tilt = circuit[:4]
+    kind, left, right, log_ratio = circuit[:4]
+    target, first, second = code
+    owner = np.arange(len(kind), dtype=np.int32)  # the stored sum that a node is folded into,
+    log_share = np.zeros(len(kind))  # and its weight there
     for node in range(len(kind) - 1, -1, -1):
         if uses[node] and kind[node] != LEAF:
             reached[node] &= kind[node] != RECIPROCAL
@@ -115,19 +110,21 @@ def _fuse(
     count = 0
     for node in range(len(kind) - 1, -1, -1):
         if uses[node] and kind[node] == SUM:
-            for child, log_weight in ((left[node], -tilt[node]), (right[node], tilt[node])):
+            for child, log_weight in ((left[node], -log_ratio[node]), (right[node], log_ratio[node])):
                 log_weight = min(log_weight, 0.0) + log_share[node]
                 if kind[child] == SUM and uses[child] == 1:
-                    owner[child], log_share[child] = owner[node], log_weight
+                    owner[child] = owner[node]
+                    log_share[child] = log_weight
                     continue
-                target[count], log_constant[count] = owner[node], log_weight
                 folded = kind[child] == PRODUCT and uses[child] < _STORED
-                first[count], second[count] = (
-                    (left[child], right[child]) if folded else (child, np.int32(LINEAR))
-                )
+                target[count] = owner[node]
+                first[count] = left[child] if folded else child
+                second[count] = right[child] if folded else LINEAR
+                logs[count] = log_weight
                 count += 1
         elif kind[node] != LEAF and uses[node] >= _STORED:
-            target[count], first[count] = node, left[node]
+            target[count] = node
+            first[count] = left[node]
             second[count] = right[node] if kind[node] == PRODUCT else INVERSE
             count += 1
     return count

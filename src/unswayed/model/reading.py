@@ -2,34 +2,41 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from pkgutil import resolve_name
 
 from unswayed.errors import ModelError, OptionError
 from unswayed.files import StrPath
 from unswayed.model.core import Model, Source, Trust
-from unswayed.model.formats.bif import read_bif
 from unswayed.model.formats.evidence import with_evidence
-from unswayed.model.formats.saved import read_saved
-from unswayed.model.formats.uai import read_uai
-from unswayed.model.formats.xmlbif import read_xmlbif
 from unswayed.model.formulas import Formula
 from unswayed.model.text import Text, shown
 
-_READERS = {
-    ".bif": read_bif,
-    ".xmlbif": read_xmlbif,
-    ".bifxml": read_xmlbif,
-    ".xml": read_xmlbif,
-    ".uai": read_uai,
-    ".json": read_saved,
+# A format is a module of `formats` with a function from a `Text` to a `Model`, and one line here.
+_FORMATS = {
+    "bif:read_bif": [".bif"],
+    "xmlbif:read_xmlbif": [".xmlbif", ".bifxml", ".xml"],
+    "uai:read_uai": [".uai"],
+    "saved:read_saved": [".json"],
 }
+_READERS = {suffix: reader for reader, suffixes in _FORMATS.items() for suffix in suffixes}
 SUFFIXES = (".mln", *_READERS)
 
 
 def read_model(path: StrPath, *, evidence: StrPath | None = None, closed_world: Iterable[str] = ()) -> Model:
-    """Read rules (`.mln`), a network (`.bif`, `.xmlbif`, `.bifxml`, `.xml`, `.uai`) or saved `.json`.
+    """Read a model from a file, without compiling it.
 
-    `evidence` is a `.db` file for rules, and otherwise a UAI evidence file or one of `VAR=state` lines.
-    The atoms of the predicates in `closed_world` are false unless the evidence says otherwise.
+    Args:
+        path: Rules (`.mln`), a network (`.bif`, `.xmlbif`, `.bifxml`, `.xml`, `.uai`) or a saved `.json`.
+        evidence: A `.db` file for rules, and otherwise a UAI evidence file or one of `VAR=state` lines.
+        closed_world: Predicates whose atoms are false unless the evidence says otherwise.
+
+    Returns:
+        The ground model, which holds the evidence as hard rules.
+
+    Raises:
+        ModelError: A file cannot be read or is faulty. The message names the place.
+        OptionError: `closed_world` is given for a format that has no predicates.
+        TooLargeError: The model passes a limit on size.
     """
     suffix = Path(path).suffix.lower()
     if suffix not in SUFFIXES:
@@ -45,17 +52,31 @@ def read_model(path: StrPath, *, evidence: StrPath | None = None, closed_world: 
         return assemble(text, facts, closed_world)
     if list(closed_world):
         raise OptionError(f"{path} has no predicates to close. Leave out the closed-world option.")
-    model = _READERS[suffix](text)
+    model: Model = resolve_name(f"unswayed.model.formats.{_READERS[suffix]}")(text)
     return model if facts is None else with_evidence(model, facts)
 
 
 def parse_rules(
     text: str, *, evidence: str | None = None, closed_world: Iterable[str] = (), file: str = "<rules>"
 ) -> Model:
-    """The model that rules describe. `evidence` is the text of a `.db` file, and `file` names the rules.
+    """Make a model from the text of rules.
 
-    >>> list(parse_rules("4 dog => animal").columns)
-    ['dog', 'animal']
+    Args:
+        text: The rules, as they would stand in an `.mln` file.
+        evidence: The text of a `.db` file.
+        closed_world: Predicates whose atoms are false unless the evidence says otherwise.
+        file: The name that messages give to the rules.
+
+    Returns:
+        The ground model.
+
+    Raises:
+        ModelError: The rules or the evidence are faulty. The message names the line and column.
+        TooLargeError: The model passes a limit on size.
+
+    Examples:
+        >>> list(parse_rules("4 dog => animal").columns)
+        ['dog', 'animal']
     """
     from unswayed.model.language.program import assemble
 
@@ -64,9 +85,18 @@ def parse_rules(
 
 
 def parse_formula(text: str, model: Model) -> Formula:
-    """A formula over the model's atoms, such as `dog ^ !cat` or `EXIST x (Friends(Anna, x))`.
+    """Read a formula over a model's atoms.
 
-    A column's exact name needs no quotes when it is the whole formula.
+    Args:
+        text: A formula such as `dog ^ !cat` or `EXIST x (Friends(Anna, x))`. A column's exact name needs
+            no quotes when it is the whole formula.
+        model: The model whose atoms it names.
+
+    Returns:
+        The ground formula.
+
+    Raises:
+        ModelError: The formula is faulty, or names an atom that the model lacks.
     """
     if text in model.columns:
         return model.columns[text]
@@ -80,9 +110,18 @@ def parse_formula(text: str, model: Model) -> Formula:
 def rewrite_rules(
     text: str, *, weights: Mapping[Source, float] | None = None, trust: Mapping[str, Trust] | None = None
 ) -> str:
-    """The text with new weights, by the sources of its rules, and new trust, by column.
+    """Put new weights and trust into the text of rules, keeping its comments and layout.
 
-    Comments and layout stay. A column's trust line is replaced where it stands, or else added at the end.
+    Args:
+        text: The rules.
+        weights: New weights, by the sources of their rules.
+        trust: New trust, by column. A trust line is replaced where it stands, or else added at the end.
+
+    Returns:
+        The new text.
+
+    Raises:
+        ModelError: The text is faulty, or a source does not belong to it.
     """
     from unswayed.model.language.rewriting import rewritten
 

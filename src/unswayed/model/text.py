@@ -18,15 +18,21 @@ from unswayed.names import nearest
 STRING = r'"(?:[^"\\\n]|\\.)*+"?'  # takes in one that is never closed, so that scanning stays linear
 _STRING_OR_COMMENT = re.compile(rf"{STRING}|//.*|/\*(?s:.*?)(?:\*/|\Z)")
 _NUMBER = re.compile(r"[-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?")
+_LONGEST_SHOWN = 60
+_LONGEST_COMPARED = 100  # these two keep a suggestion quick
+_MOST_COMPARED = 20_000
 
 
 @dataclass(frozen=True, slots=True)
 class Text:
+    """A file's name and content."""
+
     file: str
     content: str
 
     @classmethod
     def read(cls, path: StrPath) -> "Text":
+        """The text of a file, unless it is too large."""
         if Path(path).is_file() and (size := Path(path).stat().st_size) > MAX_FILE_BYTES:
             raise TooLargeError(
                 f"{path} holds {size:,} bytes, and the limit is {MAX_FILE_BYTES:,}. Split the model."
@@ -39,9 +45,11 @@ class Text:
         return cls(file, content.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
 
     def line(self, offset: int) -> int:
+        """The number of the line that holds this offset, counted from 1."""
         return self.content.count("\n", 0, offset) + 1
 
     def error(self, offset: int, message: str, kind: type[UnswayedError] = ModelError) -> UnswayedError:
+        """An error that names the file, and the line and column of this offset."""
         column = offset - self.content.rfind("\n", 0, offset)
         return kind(f"{self.file}, line {self.line(offset)}, column {column}: {message}")
 
@@ -74,6 +82,7 @@ def within(place: str) -> Iterator[None]:
 
 
 def numbers(words: list[str]) -> Floats:
+    """The entries of a table. An error names the first word that is not a number."""
     try:
         return np.array(words, np.float64)
     except ValueError:
@@ -83,14 +92,16 @@ def numbers(words: list[str]) -> Floats:
 
 def shown(name: str) -> str:
     """A piece of the input, fit to stand in a message."""
-    return repr(name if len(name) <= 60 else name[:57] + "...")
+    return repr(name if len(name) <= _LONGEST_SHOWN else name[: _LONGEST_SHOWN - len("...")] + "...")
 
 
 def suggestion(name: str, known: Iterable[str], otherwise: str = " Check its spelling.") -> str:
     """A sentence that offers the nearest known name."""
-    close = nearest(name[:100], (other for other in islice(known, 20_000) if len(other) <= 100))
+    candidates = (other for other in islice(known, _MOST_COMPARED) if len(other) <= _LONGEST_COMPARED)
+    close = nearest(name[:_LONGEST_COMPARED], candidates)
     return f" Did you mean {shown(close)}?" if close else otherwise
 
 
 def no_such_atom(name: str, known: Iterable[str]) -> str:
+    """The message for an unknown atom, with the nearest known one."""
     return f"the model has no atom {shown(name)}.{suggestion(name, known)}"

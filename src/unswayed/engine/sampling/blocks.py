@@ -25,17 +25,22 @@ _CLUSTER_ENTRIES = 1 << 15
 _RESCUE_ENTRIES = 1 << 17
 _LARGEST_NEIGHBOURHOOD = 512
 _SURVEY_BLOCKS = 3
+_ENTRIES_A_STATE = 16  # allowed beyond the limits, which are on a block's width and not on its length
+_SHRINKING = 4  # of the largest table, each time that a block is too costly
 
 
 class Blocker:
     """An ordinary table has `table_size` entries at most, apart from its longest axis."""
 
     def __init__(self, graph: FactorGraph, table_size: int) -> None:
-        self._sizes, self._table_size = [site.size for site in graph.sites], table_size
-        self._near, tied, driven = _links(graph)
+        self._sizes = [site.size for site in graph.sites]
+        self._table_size = table_size
+        self._near = graph.neighbours()
+        tied, driven = _hard_links(graph)
         rng = random.Random(0)
         self.blocks: list[Block] = []
-        missed = set(everything := range(len(self._sizes)))
+        everything = range(len(self._sizes))
+        missed = set(everything)
         while missed:
             self.blocks.append(self._carve(everything, missed, table_size, rng)[0])
             missed.difference_update(self.blocks[-1])
@@ -48,13 +53,14 @@ class Blocker:
 
     def rescue(self, stuck: set[int], seed: int) -> Block:
         """A further block, which moves as many of these sites together as it can afford to."""
-        rng, sites = random.Random(seed), np.flatnonzero(~self.exact).tolist()
+        rng = random.Random(seed)
+        sites = np.flatnonzero(~self.exact).tolist()
         limit = _CLUSTER_TABLE
         while True:
             block, entries = self._carve(sites, stuck, limit, rng)
-            if limit <= self._table_size or entries <= _RESCUE_ENTRIES + 16 * len(sites):
+            if limit <= self._table_size or entries <= _RESCUE_ENTRIES + _ENTRIES_A_STATE * len(sites):
                 return block
-            limit //= 4
+            limit //= _SHRINKING
 
     def survey(self) -> list[Block]:
         """Blocks as wide as can be afforded, which are cut in different places."""
@@ -69,9 +75,8 @@ class Blocker:
         if any(cover.issuperset(sites) for cover in self._covers):
             return True
         block, entries = self._carve(sites, sites, _CLUSTER_TABLE, rng)
-        if entries > (_CLUSTER_ENTRIES if whole else _CLUSTER_TABLE) + 16 * sum(
-            self._sizes[it] for it in sites
-        ):
+        allowance = _ENTRIES_A_STATE * sum(self._sizes[site] for site in sites)
+        if entries > (_CLUSTER_ENTRIES if whole else _CLUSTER_TABLE) + allowance:
             block, _ = self._carve(sites, sites, self._table_size, rng)
         if whole and len(block) < len(sites):
             return False
@@ -80,7 +85,8 @@ class Blocker:
 
     def _uncut(self) -> Bools:
         """The sites of each connected part that no block cuts. Their marginals have no sampling error."""
-        uncut, part_of = np.ones(len(self._sizes), bool), np.arange(len(self._sizes))
+        uncut = np.ones(len(self._sizes), bool)
+        part_of = np.arange(len(self._sizes))
         for part in _clusters(self._near):
             part_of[list(part)] = min(part)
         sizes = np.bincount(part_of)
@@ -97,13 +103,14 @@ class Blocker:
         Favoured sites are held last, and a table of theirs alone may grow to `limit`. Returns the block,
         and a bound on the entries in its tables.
         """
-        sizes, members = self._sizes, set(sites)
+        sizes = self._sizes
+        members = set(sites)
         near = {site: self._near[site] & members for site in sorted(members)}
         luck = {site: rng.random() for site in near}
         most = max(limit, self._table_size)
 
         def cost(site: int) -> tuple[int, float, int]:
-            if len(near[site]) >= most.bit_length():
+            if len(near[site]) >= most.bit_length():  # too large even if all are Boolean
                 return most + len(near[site]), luck[site], site
             axes = [sizes[site], *(sizes[other] for other in near[site])]
             return math.prod(axes) // max(axes), luck[site], site
@@ -113,12 +120,15 @@ class Blocker:
 
         costs = {site: cost(site) for site in near}
         heap = sorted(costs.values())
-        block, entries = [], 0
+        block = []
+        entries = 0
         while costs:
-            if costs.get(site := heap[0][2]) != heap[0]:
+            site = heap[0][-1]
+            if costs.get(site) != heap[0]:  # a newer entry has replaced this one
                 heapq.heappop(heap)
                 continue
-            if not (fits := costs[site][0] <= self._table_size):
+            fits = costs[site][0] <= self._table_size
+            if not fits:
                 held = max((site, *near[site]), key=dispensability)
                 fits = held in favoured and costs[site][0] <= limit
                 site = site if fits else held
@@ -126,7 +136,8 @@ class Blocker:
                 block.append(site)
                 entries += sizes[site] * math.prod(sizes[other] for other in near[site])
             del costs[site]
-            for other in (neighbours := near.pop(site)):
+            neighbours = near.pop(site)
+            for other in neighbours:
                 if fits:
                     near[other] |= neighbours
                 near[other] -= {site, other}
@@ -136,33 +147,31 @@ class Blocker:
         return block, entries
 
 
-def _links(graph: FactorGraph) -> tuple[_Links, _Links, _Links]:
-    """For each site: those that share a factor with it, those that share a hard one, and those it drives.
+def _hard_links(graph: FactorGraph) -> tuple[_Links, _Links]:
+    """For each site: those that share a hard factor with it, and those it drives.
 
     A site is driven by the rest of a factor if that leaves it one state at most, as in an equivalence.
     """
-    near, tied, driven = ([set[int]() for _ in graph.sites] for _ in range(3))
+    tied = [set[int]() for _ in graph.sites]
+    driven = [set[int]() for _ in graph.sites]
     for factor in graph.factors:
-        for site in factor.scope:
-            near[site].update(factor.scope)
         if (possible := factor.log_values > -np.inf).all():
             continue
         outputs = [site for axis, site in enumerate(factor.scope) if possible.sum(axis=axis).max() <= 1]
         for site in factor.scope:
             tied[site].update(factor.scope)
             driven[site].update(outputs)
-    for site, neighbours in enumerate(near):
-        neighbours.discard(site)
-    return near, tied, driven
+    return tied, driven
 
 
 def _reach(start: int, links: _Links, most: float = math.inf) -> set[int]:
-    found, queue = {start}, [start]
+    found = {start}
+    queue = [start]
     for site in queue:
         if len(found) >= most:
             break
-        queue += (fresh := links[site] - found)
-        found |= fresh
+        queue += links[site] - found
+        found |= links[site]
     return found
 
 
@@ -170,7 +179,8 @@ def _clusters(tied: _Links) -> Iterator[set[int]]:
     seen: set[int] = set()
     for site, others in enumerate(tied):
         if others and site not in seen:
-            seen |= (cluster := _reach(site, tied))
+            cluster = _reach(site, tied)
+            seen |= cluster
             yield cluster
 
 

@@ -18,13 +18,18 @@ from unswayed.jit import kernel
 
 CHAINS = 16
 LANES = np.empty(0, block_dtype(CHAINS))
-_ROOT_2, _LOG_2 = math.sqrt(2), math.log(2)
+MOMENTS = 3  # sums kept for each state: of weights, of weighted marginals, and of their squares
+_ROOT_2 = math.sqrt(2)
+_LOG_2 = math.log(2)
+_IMPOSSIBLE = -1e300  # a log-weight below this is -inf
+_VANISHING = 1e-100  # a joint probability below this counts as 0, for the same reason as `_FAINT`
 _FAINT = 80.0  # a share below e^-80 counts as none, because subnormal numbers are very slow
 
 
 @kernel
 def exp(x: Lanes) -> Lanes:
     """For x <= 0, within 1e-12. The library's exp would take the lanes one at a time."""
+    # Taylor's series for exp(x / 256), squared eight times.
     small = if_less(x, -_FAINT, 0.0, x) * (1 / 256)
     power = multiply_add(small, 1 / 720, 1 / 120)
     for coefficient in (1 / 24, 1 / 6, 1 / 2, 1.0, 1.0):
@@ -39,8 +44,10 @@ def log(x: Lanes, most: int) -> Lanes:
     """For 1 <= x <= most, within 1e-12."""
     whole = x * 0.0 + _LOG_2 / 2
     while most > 2:
-        whole, x = if_less(x, 2.0, whole, whole + _LOG_2), if_less(x, 2.0, x, x * 0.5)
+        whole = if_less(x, 2.0, whole, whole + _LOG_2)
+        x = if_less(x, 2.0, x, x * 0.5)
         most = (most + 1) // 2
+    # x now lies between 1 and 2, and log(x / sqrt(2)) is the fast series of 2 artanh(ratio).
     ratio = (x - _ROOT_2) / (x + _ROOT_2)
     square = ratio * ratio
     series = multiply_add(square, 2 / 13, 2 / 11)
@@ -53,8 +60,8 @@ def log(x: Lanes, most: int) -> Lanes:
 def _locate(strides: Ints, first: int, end: int, place: int, states: Floats, lanes: Floats) -> Lanes:
     """Each chain's entry in a table that starts at `place`."""
     at = filled(place, lanes)
-    for line in range(first, end):
-        at = multiply_add(read(states, strides[line, 0], 0, lanes), strides[line, 1], at)
+    for index in range(first, end):
+        at = multiply_add(read(states, strides[index, 0], 0, lanes), strides[index, 1], at)
     return at
 
 
@@ -63,9 +70,10 @@ def _normalise(tables: Floats, first: int, size: int, lanes: Floats) -> Lanes:
     """Turn these log-weights into probabilities, and return the logarithm of their total."""
     top = read(tables, first, 0, lanes)
     if size == 2:
-        false, true = top, read(tables, first + 1, 0, lanes)
-        top, low = if_less(false, true, true, false), if_less(false, true, false, true)
-        odds = exp(low - if_less(top, -1e300, 0.0, top))
+        false = top
+        true = read(tables, first + 1, 0, lanes)
+        top = if_less(false, true, true, false)
+        odds = exp(if_less(false, true, false, true) - if_less(top, _IMPOSSIBLE, 0.0, top))
         share = 1.0 / (odds + 1.0)
         write(tables, first, 0, if_less(false, true, odds * share, share))
         write(tables, first + 1, 0, if_less(false, true, share, odds * share))
@@ -73,7 +81,8 @@ def _normalise(tables: Floats, first: int, size: int, lanes: Floats) -> Lanes:
     for entry in range(first + 1, first + size):
         value = read(tables, entry, 0, lanes)
         top = if_less(top, value, value, top)
-    shift, total = if_less(top, -1e300, 0.0, top), filled(0.0, lanes)  # an impossible case must give no NaN
+    shift = if_less(top, _IMPOSSIBLE, 0.0, top)  # an impossible case must give no NaN
+    total = filled(0.0, lanes)
     for entry in range(first, first + size):
         value = exp(read(tables, entry, 0, lanes) - shift)
         write(tables, entry, 0, value)
@@ -90,9 +99,9 @@ def _sum_out(
     plan: Schedule, block: int, values: Floats, unary: Floats, states: Floats, tables: Floats, lanes: Floats
 ) -> None:
     """Leave in each bucket's table the probability of its site, given the sites that are summed out later."""
-    buckets, terms, maps, slots, strides = plan.buckets, plan.terms, plan.maps, plan.slots, plan.strides
+    blocks, buckets, terms, strides, maps, _, slots, _ = plan
     spare = len(tables) - 1
-    for bucket in range(plan.blocks[block, 0], plan.blocks[block, 1]):
+    for bucket in range(blocks[block, 0], blocks[block, 1]):
         site, start, entries = buckets[bucket, 0], buckets[bucket, 1], buckets[bucket, 2]
         size = slots[site + 1] - slots[site]
         for state in range(size):
@@ -114,7 +123,9 @@ def _sum_out(
                     value = values[place + maps[index_map + entry]]
                     write(tables, start + entry, 0, read(tables, start + entry, 0, lanes) + value)
             elif first + 1 == end and slots[strides[first, 0] + 1] - slots[strides[first, 0]] == 2:
-                switch, stride = read(states, strides[first, 0], 0, lanes), strides[first, 1]
+                # One Boolean is held still, so a choice between two values replaces a lookup by chain.
+                switch = read(states, strides[first, 0], 0, lanes)
+                stride = strides[first, 1]
                 for entry in range(used):
                     at = place + maps[index_map + entry]
                     chosen = if_less(switch, 0.5, values[at], values[at + stride])
@@ -131,14 +142,18 @@ def _sum_out(
 
 @kernel
 def _draw(plan: Schedule, block: int, states: Floats, tables: Floats, chance: Floats, lanes: Floats) -> None:
-    buckets, slots, strides, spare = plan.buckets, plan.slots, plan.strides, len(tables) - 1
-    for bucket in range(plan.blocks[block, 1] - 1, plan.blocks[block, 0] - 1, -1):
+    """Draw the block's sites in reverse order, each given the ones that were drawn before it."""
+    blocks, buckets, _, strides, _, _, slots, _ = plan
+    spare = len(tables) - 1
+    for bucket in range(blocks[block, 1] - 1, blocks[block, 0] - 1, -1):
         site = buckets[bucket, 0]
         size = slots[site + 1] - slots[site]
         case = _locate(strides, buckets[bucket, 6], buckets[bucket, 7], 0, states, lanes)
         write(tables, spare, 0, multiply_add(case, size, buckets[bucket, 1]))
         for chain in range(CHAINS):
-            start, left, chosen = int(tables[spare, chain]), chance[bucket, chain], 0
+            start = int(tables[spare, chain])
+            left = chance[bucket, chain]
+            chosen = 0
             for state in range(size):
                 share = tables[np.uint64(start + state), chain]
                 chosen = state if (left >= 0) & (share > 0) else chosen
@@ -148,15 +163,16 @@ def _draw(plan: Schedule, block: int, states: Floats, tables: Floats, chance: Fl
 
 @kernel
 def _record(plan: Schedule, block: int, tables: Floats, moments: Floats, lanes: Floats) -> None:
-    """Add to each state's three lines of `moments` a weight, its marginal and the square of that.
+    """Add to each state's `moments` a weight, its marginal and the square of that.
 
     On the way down, a message becomes the marginal of its separator.
     """
-    buckets, terms, maps, slots = plan.buckets, plan.terms, plan.maps, plan.slots
-    weight = float(plan.blocks[block, 1] - plan.blocks[block, 0])  # a larger block leaves less to chance
-    for bucket in range(plan.blocks[block, 1] - 1, plan.blocks[block, 0] - 1, -1):
+    blocks, buckets, terms, _, maps, _, slots, _ = plan
+    weight = float(blocks[block, 1] - blocks[block, 0])  # a larger block leaves less to chance
+    for bucket in range(blocks[block, 1] - 1, blocks[block, 0] - 1, -1):
         site, start, entries = buckets[bucket, 0], buckets[bucket, 1], buckets[bucket, 2]
-        size, message = slots[site + 1] - slots[site], buckets[bucket, 3]
+        size = slots[site + 1] - slots[site]
+        message = buckets[bucket, 3]
         if entries == size:
             write(tables, message, 0, filled(1.0, lanes))
         for state in range(size):
@@ -164,12 +180,12 @@ def _record(plan: Schedule, block: int, tables: Floats, moments: Floats, lanes: 
             for case in range(entries // size):
                 entry = start + case * size + state
                 joint = read(tables, entry, 0, lanes) * read(tables, message + case, 0, lanes)
-                joint = if_less(joint, 1e-100, 0.0, joint)
+                joint = if_less(joint, _VANISHING, 0.0, joint)
                 write(tables, entry, 0, joint)
                 marginal = marginal + joint
             term = filled(weight, lanes)
-            for line in range(3 * (slots[site] + state), 3 * (slots[site] + state + 1)):
-                write(moments, line, 0, read(moments, line, 0, lanes) + term)
+            for index in range(MOMENTS * (slots[site] + state), MOMENTS * (slots[site] + state + 1)):
+                write(moments, index, 0, read(moments, index, 0, lanes) + term)
                 term = term * marginal
         for index in range(buckets[bucket, 4], buckets[bucket, 5]):
             if terms[index, 0] == MESSAGE:
@@ -193,7 +209,7 @@ def sweep(
     moments: Floats,
     lanes: Floats,
 ) -> None:
-    """Draw every block once, with a line of `chance` for each bucket. Empty `moments` record nothing."""
+    """Draw every block once, with a row of `chance` for each bucket. Empty `moments` record nothing."""
     for block in range(len(plan.blocks)):
         _sum_out(plan, block, values, unary, states, tables, lanes)
         _draw(plan, block, states, tables, chance, lanes)
@@ -204,7 +220,8 @@ def sweep(
 @kernel
 def possible(plan: Schedule, values: Floats, states: Floats, lanes: Floats) -> Bools:
     """Whether each chain's world has any weight."""
-    found, at = np.ones(CHAINS, np.bool_), np.empty((1, CHAINS))
+    found = np.ones(CHAINS, np.bool_)
+    at = np.empty((1, CHAINS))
     for factor in plan.factors:
         write(at, 0, 0, _locate(plan.strides, factor[1], factor[2], factor[0], states, lanes))
         for chain in range(CHAINS):

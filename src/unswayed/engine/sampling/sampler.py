@@ -22,9 +22,8 @@ from unswayed.errors import OptionError
 from unswayed.model import Model, Rule
 from unswayed.model.formulas import Not
 
-UNSOLVED = (
-    max(Status) + 1
-)  # a status: too few possible worlds were found, and the row is not proved impossible
+# The status of a row with too few possible worlds found, which is not proved impossible.
+UNSOLVED = max(Status) + 1
 
 _ENTRIES_AT_ONCE = 1 << 16
 _NO_SCORE = -1.0  # stands for an empty cell in a digest, since NaN has many bit patterns
@@ -33,9 +32,15 @@ _COOLINGS = (8, 32, 128, 512)  # sweeps in each attempt to find possible worlds
 
 @dataclass(frozen=True, slots=True)
 class Sampling:
-    """A row's run doubles until the chains agree and no standard error is above `tolerance`.
+    """When a row's sampling stops. Its run doubles until the chains agree and are precise enough.
 
-    It stops short once a run would be longer than `max_sweeps`.
+    Args:
+        tolerance: The largest standard error to aim for.
+        max_sweeps: The longest run. A row that reaches it may keep larger errors.
+        seed: With a row's own scores, this decides its random numbers.
+
+    Raises:
+        OptionError: An option is out of range.
     """
 
     tolerance: float = 0.01
@@ -66,27 +71,37 @@ class Sampler:
     Every world that is visited obeys the hard rules. A row's estimate depends on its scores and the seed,
     and not on the other rows. The chains start apart, so R-hat shows those that are caught in different
     regions, and a last sweep of far wider blocks looks for a region that none of them found.
+
+    Args:
+        model: The ground model.
+        sampling: When to stop, and the seed.
+        table_size: The most entries in a table of an ordinary block, apart from its longest axis.
+
+    Raises:
+        ModelError: The hard rules contradict each other.
     """
 
     def __init__(self, model: Model, sampling: Sampling | None = None, *, table_size: int = 16) -> None:
-        self.model, self.sampling = model, sampling or Sampling()
+        self.model = model
+        self.sampling = sampling or Sampling()
         self._trust = TrustTable.of(model)
         try:
             graph = lower(model, exclusive_groups(model))
         except ContradictionError:
             make_plan(model, MAX_ENTRIES)  # which meets the same contradiction, and names its rules
             raise
-        self._graph, self._blocker = graph, Blocker(graph, table_size)
+        self._graph = graph
+        self._blocker = Blocker(graph, table_size)
         self._plan = lay_out(graph, self._blocker.blocks)
         self._survey = lay_out(graph, self._blocker.survey())
-        self._values, self._unary = flat_values(graph), np.concatenate(graph.unary)
+        self._values = flat_values(graph)
+        self._unary = np.concatenate(graph.unary)
         self._site_of = np.repeat(np.arange(len(graph.sites)), np.diff(self._plan.slots))
         self._exact = self._blocker.exact[self._site_of]
         self._slot_of = np.empty(len(model.columns), np.int64)
         for site, first in zip(graph.sites, self._plan.slots, strict=False):
-            self._slot_of[list(site.columns)] = (
-                first + (site.kind is Kind.BOOLEAN) + np.arange(len(site.columns))
-            )
+            skipped = site.kind is Kind.BOOLEAN  # whose one column is its second state
+            self._slot_of[list(site.columns)] = first + skipped + np.arange(len(site.columns))
 
     def rows_at_once(self, threads: int | None = None) -> int:
         """Enough for every thread, and otherwise a few seconds' work, after which Ctrl-C is heard."""
@@ -94,11 +109,20 @@ class Sampler:
         return each * (threads or int(numba.config.NUMBA_NUM_THREADS))
 
     def run(self, scores: Floats, given: Ints, query: Ints, *, threads: int | None = None) -> Estimate:
+        """Estimate marginals.
+
+        Args:
+            scores: Given columns by rows. NaN says nothing.
+            given: The index in `model.columns` of each given column.
+            query: The columns to estimate.
+            threads: The most threads to use. The default is numba's.
+
+        Returns:
+            The estimates, with their standard errors and each row's status and R-hat.
+        """
         rows = scores.shape[1]
-        shape = len(query), rows
-        estimate = Estimate(
-            np.full(shape, np.nan), np.zeros(rows, np.uint8), np.full(shape, np.nan), np.full(rows, np.nan)
-        )
+        empty = np.full((len(query), rows), np.nan)
+        estimate = Estimate(empty, np.zeros(rows, np.uint8), empty.copy(), np.full(rows, np.nan))
         outside = (scores < 0) | (scores > 1)
         odds = self._trust.odds(np.where(outside, np.nan, scores), given)
 
@@ -106,20 +130,22 @@ class Sampler:
 
         def work(first: int, start: int, end: int) -> None:
             for row in range(first + start, first + end):
-                found = (
-                    Status.INVALID
-                    if outside[:, row].any()
-                    else self._start(odds[:, row], given, self._generator(scores[:, row], given))
-                )
+                if outside[:, row].any():
+                    estimate.status[row] = Status.INVALID
+                    continue
+                found = self._start(odds[:, row], given, self._generator(scores[:, row], given))
                 if isinstance(found, int):
                     estimate.status[row] = found
                     continue
-                limits = self.sampling.tolerance, self.sampling.max_sweeps
-                run = found.settle(*limits, self._rescue, self._survey)
-                estimate.marginals[:, row], estimate.errors[:, row] = run.means[slots], run.errors[slots]
+                run = found.settle(
+                    self.sampling.tolerance, self.sampling.max_sweeps, self._rescue, self._survey
+                )
+                estimate.marginals[:, row] = run.means[slots]
+                estimate.errors[:, row] = run.errors[slots]
                 estimate.r_hat[row] = run.r_hat.max()
 
-        for first in range(0, rows, step := self.rows_at_once(threads)):
+        step = self.rows_at_once(threads)
+        for first in range(0, rows, step):
             count = min(step, rows - first)
             spread_rows(partial(work, first), count, count, threads)
         return estimate
@@ -129,11 +155,13 @@ class Sampler:
 
     def _log_likelihoods(self, odds: Floats, given: Ints) -> Floats:
         """Each state's own log-weight. A certain score rules out the other states of its site."""
-        unary, slots, certain = self._unary.copy(), self._slot_of[given], odds == np.inf
+        unary = self._unary.copy()
+        slots = self._slot_of[given]
+        certain = slots[odds == np.inf]
         with np.errstate(divide="ignore"):
             unary[slots] += np.log(np.where(np.isfinite(odds), odds, 1.0))
-        claims = np.bincount(self._site_of[slots[certain]], minlength=len(self._plan.slots))[self._site_of]
-        claims[slots[certain]] -= 1
+        claims = np.bincount(self._site_of[certain], minlength=len(self._plan.slots))[self._site_of]
+        claims[certain] -= 1
         return np.where(claims > 0, -np.inf, unary)
 
     def _generator(self, scores: Floats, given: Ints) -> np.random.Generator:

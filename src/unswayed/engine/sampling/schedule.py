@@ -15,7 +15,7 @@ OWN, SHARED, MESSAGE = range(3)  # a factor on the bucket's site alone, one on m
 
 
 class Schedule(NamedTuple):
-    """A bucket's table has its own site on the last axis. Each pair of "first, end" is a range of lines."""
+    """A bucket's table has its own site on the last axis. Each pair of "first, end" is a range of indices."""
 
     blocks: Ints  # first bucket, end bucket
     buckets: Ints  # site, place of table, entries, place of message, first and end term, first and end stride
@@ -28,10 +28,12 @@ class Schedule(NamedTuple):
 
 
 def flat_values(graph: FactorGraph) -> Floats:
+    """The log-weights of all factors, end to end."""
     return np.concatenate([np.empty(0), *(factor.log_values.ravel() for factor in graph.factors)])
 
 
 def lay_out(graph: FactorGraph, blocks: Sequence[Block]) -> Schedule:
+    """The schedule of one sweep through these blocks."""
     layout = _Layout(graph)
     for block in blocks:
         layout.add(block)
@@ -101,7 +103,8 @@ class _Layout:
         )
 
     def _strides_of(self, scope: Sequence[int]) -> dict[int, int]:
-        strides, stride = {}, 1
+        strides = {}
+        stride = 1
         for site in reversed(scope):
             strides[site] = stride
             stride *= self.sizes[site]
