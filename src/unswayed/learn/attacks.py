@@ -12,7 +12,7 @@ from scipy.special import ndtri
 
 from unswayed.arrays import Bools, Floats
 from unswayed.certify import Smoothing
-from unswayed.certify.region import HIGH, LOW, REST_HIGH, REST_LOW, Attack, Region
+from unswayed.certify.region import HIGH, LOW, REST_HIGH, REST_LOW, Adversary, Region
 from unswayed.learn.objective import LABEL_NOISE, Cases, Objective
 from unswayed.learn.parameters import Parameters
 from unswayed.learn.sample import Sample
@@ -44,7 +44,7 @@ def _aims(sample: Sample) -> Iterator[Bools]:
         yield from (atoms & (sample.truth == value) for value in (1, 0))
 
 
-def _other_sizes(attack: Attack) -> list[float]:
+def _other_sizes(attack: Adversary) -> list[float]:
     """A vote's certificate holds at all radii at once, so those span all that the votes can certify."""
     threat = attack.threat
     if not isinstance(threat, Smoothing):
@@ -54,7 +54,7 @@ def _other_sizes(attack: Attack) -> list[float]:
     return [part * reach for part in _PARTS_OF_REACH] if 0 < reach < np.inf else []
 
 
-def _regions(attack: Attack, sample: Sample) -> Iterator[tuple[Region, float]]:
+def _regions(attack: Adversary, sample: Sample) -> Iterator[tuple[Region, float]]:
     others = [] if sample.is_wide else _other_sizes(attack)
     shares = dict.fromkeys(others, _SHARE_OF_OTHER_SIZES) | {attack.threat.size: 1.0}
     for size, share in shares.items():
@@ -75,7 +75,7 @@ class _Attacker:
 
     def worst(self, region: Region) -> Floats:
         codes = (REST_LOW, REST_HIGH, LOW, HIGH)
-        ends = {code: self._parameters.logs(self._filled(region.planes[code])) for code in codes}
+        ends = {code: self._parameters.logs(self._filled(region.ends[code])) for code in codes}
         first = np.where(self._upward, ends[HIGH], ends[LOW])
         slopes = self._at(first).input_slopes(self._vector)
         upward = np.where(np.abs(slopes) > _SLOPE_OF_ROUNDING, slopes > 0, self._upward)

@@ -6,7 +6,7 @@ import numpy as np
 
 from unswayed.arrays import Bools, Floats, Ints
 from unswayed.certify import Smoothing, Threat
-from unswayed.certify.region import Attack
+from unswayed.certify.region import Adversary
 from unswayed.errors import DataError, Place
 from unswayed.names import folded, listing
 from unswayed.reasoner import Reasoner
@@ -39,7 +39,7 @@ class Sample:
     columns: Ints  # the labelled ones
     truth: Ints  # 1, 0, or negative for no label; of a set of classes, only the true one is labelled
     subjects: tuple[Subject, ...]
-    attack: Attack | None
+    attack: Adversary | None
     stand_ins: Floats | None = None  # the score that each sensor's empty cells count as, once it is learned
 
     def __len__(self) -> int:
@@ -153,7 +153,7 @@ def read_sample(
         lines = attacked_lines(vocabulary, batch, attacked)
         sensor = np.array([vocabulary.variable_of[vocabulary.columns[c]] for c in batch.given], np.int64)
         sensed = np.arange(len(batch.given)) < sensors
-        attack = Attack(
+        attack = Adversary(
             on_arrays(threat, vocabulary, batch, lines), batch.given, sensor, sensed, lines, budget
         )
     as_scores = attack.scores(batch.scores) if attack else batch.scores
