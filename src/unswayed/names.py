@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-MISSING_WORDS = ("", "na", "n/a", "#n/a", "nan", "null", "none")  # as they are when folded
+MISSING_WORDS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "<na>")  # as they are when folded
 _SPACE_BY_PUNCTUATION = re.compile(r" ?([=:,()]) ?")
 
 
