@@ -219,3 +219,13 @@ def test_extreme_table_entries_match_enumeration():
         scopes = [tuple(map(int, rng.choice(6, 2, replace=False))) for _ in range(12)]
         tables = tuple(Table(scope, rng.choice(entries, (2, 2))) for scope in scopes)
         check(Model(booleans(6), tables=tables), rng, rows=8)
+
+
+@pytest.mark.parametrize(("weight", "copies"), [(1e9, 2000), (1e17, 1), (1e300, 3)])
+def test_huge_sums_of_weights_leave_small_weights_their_say(weight, copies):
+    """A saved model may hold weights beyond the limit on rules."""
+    both = (Atom(0), Atom(1))
+    engine = Engine(Model(booleans(2), (*[Rule(Or(both), weight)] * copies, Rule(And(both), 0.1))))
+    answer = engine.run(np.empty((0, 1)), np.empty(0, np.int64), np.arange(2), log_z=True)
+    np.testing.assert_allclose(answer.marginals, (1 + np.exp(0.1)) / (2 + np.exp(0.1)), rtol=1e-12)
+    assert answer.log_z[0] == pytest.approx(weight * copies)

@@ -178,3 +178,14 @@ def test_a_region_that_every_chain_misses_is_found(data, seed):
     distances, found = compare(model, np.ones((len(model.columns), 1)), sampling=Sampling(seed=seed))
     assert found.r_hat[0] < CONVERGED_BELOW
     assert (distances <= 5 * found.errors).all()
+
+
+def test_facts_and_empty_cells_count_as_they_do_in_exact_answers():
+    trust = (("x0", Trust(clip=1.0)), ("x1", Trust(empty=0.2)), ("x2", Trust(empty=0.9)))
+    model = replace(grid(2, 2, np.random.default_rng(7)), trust=trust)
+    scores = np.array([[1.0, 0.0], [np.nan, 0.6]])
+    given = np.arange(2)
+    found = Sampler(model).run(scores, given, np.arange(4), facts=given[:1])
+    exact = Engine(model).observing(given[:1]).run(scores, given, np.arange(4))
+    np.testing.assert_allclose(found.marginals, exact.marginals, atol=1e-9)
+    assert found.marginals[0] == pytest.approx([1, 0])

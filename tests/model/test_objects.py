@@ -122,7 +122,8 @@ def test_what_pgmpy_calls_invalid_is_refused(models, factors, values, given, wor
 
 
 def test_two_nodes_that_print_alike_are_refused(models, factors):
-    network = models.DiscreteMarkovNetwork([(1, "x"), ("1", "x")])
+    markov = getattr(models, "DiscreteMarkovNetwork", None) or models.MarkovNetwork  # its name in pgmpy 1.0
+    network = markov([(1, "x"), ("1", "x")])
     network.add_factors(*(factors.DiscreteFactor([node, "x"], [2, 2], [1, 2, 3, 4]) for node in (1, "1")))
     with pytest.raises(ModelError, match="'1' is declared twice"):
         from_pgmpy(network)

@@ -119,7 +119,9 @@ class Builder:
 
     def sum_out(self, table: SparseTable, site: int, mask: int) -> SparseTable:
         """Sum over one bit of the site's states at a time, so that every sum has two terms."""
-        codes, nodes, constants = table.codes, table.nodes, table.log_constants
+        codes = table.codes
+        nodes = table.nodes
+        constants = table.log_constants
         self._stage += 1
         for bit in (1 << place for place in range(mask.bit_length()) if mask >> place & 1):
             kept = codes & ~bit

@@ -15,6 +15,7 @@ from unswayed.model.formulas import FALSE, And, Atom, Formula, Iff, Not, OneOf, 
 
 LARGEST_RULE_TABLE = 1024  # a formula with more entries than this becomes a chain of small ones
 _SMALLEST_LINK = 3  # sites in one link of such a chain, which can be split no further
+_LARGE_WEIGHT = 1024.0
 ROUNDOFF = 2.0**-52
 
 
@@ -135,7 +136,13 @@ class _Lowering:
     def _add_formula(self, formula: Formula, weight: float | None) -> None:
         scope = self._scope(formula)
         holds = truth(formula, lambda atom: self._states(atom.variable, scope) == atom.state)
-        self._add(scope, np.where(holds, 0.0, -np.inf) if weight is None else np.where(holds, weight, 0.0))
+        if weight is None:
+            self._add(scope, np.where(holds, 0.0, -np.inf))
+        elif weight <= _LARGE_WEIGHT:
+            self._add(scope, np.where(holds, weight, 0.0))
+        else:  # as a penalty on the other worlds, it does not swallow small weights in the likely ones
+            self._add(scope, np.where(holds, 0.0, -weight))
+            self._add((), np.array(weight))
 
     def add_table(self, table: Table) -> None:
         scope = tuple(sorted({self._site_of[variable] for variable in table.scope}))

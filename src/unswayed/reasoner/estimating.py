@@ -127,7 +127,9 @@ class EstimateJob(Job):
         batch.check_range()
         labels = self.labels.read(batch)
         wanted = np.array([*dict.fromkeys([*self.asked.columns.tolist(), *labels.columns])], np.int64)
-        found = self.sampler.run(batch.scores, batch.given, wanted, threads=self.reasoner.threads)
+        found = self.sampler.run(
+            batch.scores, batch.given, wanted, facts=batch.facts, threads=self.reasoner.threads
+        )
         empty, errors = impossible_rows(batch, found.status), found.errors[: len(names)]
         verdicts = np.where(found.status != Status.OK, -1, found.r_hat >= CONVERGED_BELOW)
         why = self._reasons(batch, found.status) if self.gives_reasons else None

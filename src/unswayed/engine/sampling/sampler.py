@@ -108,13 +108,22 @@ class Sampler:
         each = max(_ENTRIES_AT_ONCE // int(self._plan.buckets[:, 2].sum()), 1)
         return each * (threads or int(numba.config.NUMBA_NUM_THREADS))
 
-    def run(self, scores: Floats, given: Ints, query: Ints, *, threads: int | None = None) -> Estimate:
+    def run(
+        self,
+        scores: Floats,
+        given: Ints,
+        query: Ints,
+        *,
+        facts: Ints | None = None,
+        threads: int | None = None,
+    ) -> Estimate:
         """Estimate marginals.
 
         Args:
-            scores: Given columns by rows. NaN says nothing.
+            scores: Given columns by rows. NaN is an empty cell.
             given: The index in `model.columns` of each given column.
             query: The columns to estimate.
+            facts: The columns that hold facts, which trust leaves as they are.
             threads: The most threads to use. The default is numba's.
 
         Returns:
@@ -124,8 +133,8 @@ class Sampler:
         empty = np.full((len(query), rows), np.nan)
         estimate = Estimate(empty, np.zeros(rows, np.uint8), empty.copy(), np.full(rows, np.nan))
         outside = (scores < 0) | (scores > 1)
-        odds = self._trust.odds(np.where(outside, np.nan, scores), given)
-
+        trust = self._trust if facts is None else self._trust.observing(facts)
+        odds, columns = trust.completed(trust.odds(np.where(outside, np.nan, scores), given), given)
         slots = self._slot_of[query]
 
         def work(first: int, start: int, end: int) -> None:
@@ -133,7 +142,7 @@ class Sampler:
                 if outside[:, row].any():
                     estimate.status[row] = Status.INVALID
                     continue
-                found = self._start(odds[:, row], given, self._generator(scores[:, row], given))
+                found = self._start(odds[:, row], columns, self._generator(scores[:, row], given))
                 if isinstance(found, int):
                     estimate.status[row] = found
                     continue

@@ -7,6 +7,7 @@ import numpy as np
 
 from unswayed.arrays import Bools, Floats
 from unswayed.errors import ModelError
+from unswayed.model.checks import check_table
 from unswayed.model.core import Model, Table, Variable
 from unswayed.model.formats.network import NetworkBuilder, conditional, row_name, shaped
 from unswayed.model.text import Text, numbers, shown
@@ -98,27 +99,37 @@ def _declare(heading: re.Match[str], body: list[re.Match[str]], network: Network
         network.declare(names[0], states)
 
 
-def _row(
-    statement: re.Match[str], positions: list[dict[str, int]], size: int
-) -> tuple[tuple[int, ...], list[str]]:
-    """The parents' states that a row names, and its numbers as written."""
-    labels = _names(_part(statement), len(positions))
-    entries = _part(statement, 2).replace(",", " ").split()
-    if len(labels) != len(positions) or len(entries) != size:
-        raise ModelError(f"a row here has {len(positions)} state(s) and {size} number(s). Correct it.")
-    for label, known in zip(labels, positions, strict=True):
-        if label not in known:
-            raise ModelError(f"{shown(label)} is not a state of that parent. Use one of {listing(known)}.")
-    return tuple(map(dict.__getitem__, positions, labels)), entries
+def _rows(body: list[re.Match[str]], scope: list[Variable], text: Text) -> tuple[list[int], list[str]]:
+    """The index of each listed row, and all their numbers as written."""
+    positions = [{state: index for index, state in enumerate(parent.states or ())} for parent in scope[:-1]]
+    size = scope[-1].size
+    rows: dict[int, None] = {}
+    words: list[str] = []
+    for statement in (statement for statement in body if statement.lastgroup == "row"):
+        labels = _names(_part(statement), len(positions))
+        entries = _part(statement, 2).replace(",", " ").split()
+        if len(labels) != len(positions) or len(entries) != size:
+            message = f"a row here has {len(positions)} state(s) and {size} number(s). Correct it."
+            raise text.error(_start(statement), message)
+        row = 0
+        for label, known in zip(labels, positions, strict=True):
+            if label not in known:
+                message = f"{shown(label)} is not a state of that parent. Use one of {listing(known)}."
+                raise text.error(_start(statement), message)
+            row = row * len(known) + known[label]
+        if row in rows:
+            raise text.error(_start(statement), "this row is given twice. Remove one.")
+        rows[row] = None
+        words += entries
+    return list(rows), words
 
 
 def _values(heading: re.Match[str], body: list[re.Match[str]], scope: list[Variable], text: Text) -> Floats:
     """The table, with the child on the last axis. Rows are placed by their labels, never by their order."""
     *parents, child = scope
-    positions = [{state: index for index, state in enumerate(parent.states or ())} for parent in parents]
     values = np.zeros([variable.size for variable in scope])
     listed = np.zeros(values.shape[:-1], bool)
-    noisy_max = any(_NOISY_MAX.match(statement["property"] or "") for statement in body)
+    noisy_max = any(_NOISY_MAX.match(_part(it, 0)) for it in body if it.lastgroup == "property")
     fills = [statement for statement in body if statement.lastgroup in ("table", "default")]
     if len(fills) > 1:
         raise text.error(_start(fills[1]), "this is a second `table` or `default`. Remove one.")
@@ -130,17 +141,10 @@ def _values(heading: re.Match[str], body: list[re.Match[str]], scope: list[Varia
             # In a `table` the child changes slowest, and the last parent fastest.
             layout = (child.size, *listed.shape) if fills[0]["table"] else (child.size,)
             values[:] = np.moveaxis(shaped(given, layout), 0, -1)
-    for statement in body:
-        if statement.lastgroup != "row":
-            continue
-        try:  # and not `text.at`, which would cost more than reading the row
-            row, entries = _row(statement, positions, child.size)
-            if listed[row]:
-                raise ModelError("this row is given twice. Remove one.")
-            values[row] = numbers(entries)
-        except ModelError as cause:
-            raise text.error(_start(statement), str(cause)) from None
-        listed[row] = True
+    rows, words = _rows(body, scope, text)
+    listed.flat[rows] = True
+    with text.at(_start(heading)):
+        values.reshape(-1, child.size)[rows] = numbers(words).reshape(-1, child.size)
     if fills or listed.all():
         return values
     with text.at(_start(heading)):
@@ -156,7 +160,9 @@ def _noisy_max(values: Floats, listed: Bools, scope: list[Variable]) -> Floats:
     A first state means "absent". The listed rows are those in which at most one parent is present.
     """
     parents = scope[:-1]
-    present = sum(states > 0 for states in np.indices(listed.shape, sparse=True))
+    present = np.zeros(listed.shape, np.uint8)
+    for states in np.indices(listed.shape, sparse=True):
+        present += states > 0
     if (wrong := listed != (present <= 1)).any():
         row = row_name(parents, np.unravel_index(wrong.argmax(), wrong.shape))
         raise ModelError(
@@ -169,7 +175,9 @@ def _noisy_max(values: Floats, listed: Bools, scope: list[Variable]) -> Floats:
             "List every row, or make the leak a parent that is always present."
         )
     values[~listed, 0] = 1.0  # so that only the listed rows can fail the check
-    at_most = conditional(Table(tuple(range(len(scope))), values), scope).values.cumsum(axis=-1)
+    table = Table(tuple(range(len(scope))), values)
+    check_table(table, scope)
+    at_most = conditional(table, scope).values.cumsum(axis=-1)
     at_most /= at_most[..., -1:]  # or rounding would grow with each parent
     # The maximum is at most a state exactly when each cause's own effect is, and causes are independent.
     product = np.ones_like(values)

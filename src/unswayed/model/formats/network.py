@@ -56,7 +56,9 @@ class NetworkBuilder:
         *parents, child = (self.variables[index].name for index in scope)
         given = f" | {', '.join(parents)}" if parents else ""
         source = Source(self.file, line, f"P({child}{given})")
-        self._tables.append(conditional(Table(scope, np.ascontiguousarray(values), source), self.variables))
+        table = Table(scope, np.ascontiguousarray(values), source)
+        check_table(table, self.variables)
+        self._tables.append(conditional(table, self.variables))
         self._entries += values.size
 
     def model(self) -> Model:
@@ -70,7 +72,7 @@ def conditional(table: Table, variables: Sequence[Variable], *, may_fall_short: 
     """Check that each row of a table is a distribution of its last variable.
 
     Args:
-        table: The table as it was written.
+        table: The table as it was written, which has passed `check_table`.
         variables: All variables of the network.
         may_fall_short: Whether states were cut out of the network, so that a row may add up to less than 1.
 
@@ -81,13 +83,12 @@ def conditional(table: Table, variables: Sequence[Variable], *, may_fall_short: 
     Raises:
         ModelError: A row misses 1 by more than rounding explains.
     """
-    check_table(table, variables)
-    *parents, child = (variables[index] for index in table.scope)
     with np.errstate(over="ignore"):
         sums = table.values.sum(axis=-1, keepdims=True)
     misses = sums - 1 if may_fall_short else abs(sums - 1)
     if misses.max() <= _NEGLIGIBLE:
         return table
+    *parents, child = (variables[index] for index in table.scope)
     if misses.max() > min(child.size * _ROUNDING_OF_ENTRY, _ROUNDING_OF_ROW) + _NEGLIGIBLE:
         worst = np.unravel_index(misses.argmax(), sums.shape)
         row = f"the row {row_name(parents, worst[:-1])} of " if parents else ""
