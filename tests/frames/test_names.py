@@ -138,6 +138,13 @@ def test_a_masked_cell_is_empty():
     assert REASONER.evaluate(hidden).empty_cells_by_column == {"b": 1}
 
 
+@pytest.mark.filterwarnings("ignore:.*converting a masked element")
+@pytest.mark.parametrize("row", [[0.9, np.ma.masked], [[0.9, np.ma.masked]], {"a": 0.9, "b": np.ma.masked}])
+def test_a_masked_cell_among_floats_is_empty(row):
+    assert REASONER.probability("a", row) == REASONER.probability("a", [0.9, np.nan])
+    assert REASONER.evaluate(row).empty_cells == 1
+
+
 def test_intervals_in_another_order_are_refused():
     scores = pd.DataFrame(SWAPPED)
     with pytest.raises(DataError, match="in another order"):

@@ -45,18 +45,27 @@ def _cells(column: Any) -> list[Any]:
     return list(column.tolist() if hasattr(column, "tolist") else column)
 
 
+def _may_hold_masks(cells: Sequence[Any]) -> bool:
+    """Looking at every cell doubles the time, and among floats numpy reads a masked cell as NaN."""
+    if not cells or type(cells[0]) is float:
+        return False
+    kinds = set(map(type, cells))
+    if kinds <= {list, tuple}:
+        starts_with_float = bool(cells[0]) and type(cells[0][0]) is float
+        return not starts_with_float and any(map(_may_hold_masks, cells))
+    return any(issubclass(kind, np.ma.MaskedArray) for kind in kinds)
+
+
 def unmasked(cells: Any) -> NDArray[Any]:
     """As `np.asarray`, which would show what a mask hides. Here a masked cell is NaN, or None among text."""
     if type(cells) is np.ndarray:
         return cells
     if isinstance(cells, list | tuple):
-        kinds = set(map(type, cells))
-        if kinds & {list, tuple}:
-            kinds |= {type(cell) for row in cells if isinstance(row, list | tuple) for cell in row}
-        if any(issubclass(kind, np.ma.MaskedArray) for kind in kinds):
+        if _may_hold_masks(cells):
             return np.array([unmasked(part) for part in cells])
-        if str in kinds:  # numpy would print the numbers among the text, and some of them short
-            return np.array(cells, dtype=object)
+        values = np.asarray(cells)
+        # Among text, numpy would print the numbers, and some of them short.
+        return np.array(cells, dtype=object) if values.dtype.kind == "U" else values
     if not isinstance(cells, np.ma.MaskedArray):
         return np.asarray(cells)
     if cells.dtype.kind in "fiub":
@@ -81,7 +90,7 @@ def as_record(row: Any) -> Mapping[Any, Any] | None:
 
 def _refuse_unaligned(names: Sequence[str], columns: Sequence[Any]) -> None:
     """pandas pairs the cells of Series by their labels, and not by their positions."""
-    if not (pandas := sys.modules.get("pandas")):
+    if set(map(type, columns)) <= {list, np.ndarray} or not (pandas := sys.modules.get("pandas")):
         return
     labelled = [
         (name, it.index) for name, it in zip(names, columns, strict=True) if isinstance(it, pandas.Series)
@@ -107,10 +116,11 @@ class ColumnsFrame(Frame):
         _refuse_unaligned(self.names, self._columns)
 
     def floats(self, position: int) -> NDArray[Any] | None:
-        if (own := _library_frame(self._columns[position])) is not None:
+        column = self._columns[position]
+        if type(column) is not np.ndarray and (own := _library_frame(column)) is not None:
             return own.floats(0)
         try:
-            values = unmasked(self._columns[position])
+            values = unmasked(column)
         except (ValueError, NotImplementedError):  # ragged, or of a type that numpy lacks
             return None
         return values if values.dtype.kind in "fiub" and values.ndim == 1 else None
