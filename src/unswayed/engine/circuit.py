@@ -16,6 +16,7 @@ from unswayed.jit import kernel
 LEAF, PRODUCT, SUM, RECIPROCAL = range(4)
 ONE, ZERO = 0, 1  # the first two leaves are these constants
 _SAME_RATIO = 2.0**-47  # sums whose log-ratios are this close differ by rounding alone, and are shared
+_COARSE_RATIO = 32.0  # from here on floats are that far apart already, and dividing could overflow
 
 
 class OutOfEntriesError(Exception):
@@ -138,7 +139,10 @@ class Builder:
             constants = self._normalised(np.where(real, weights.max(axis=0), np.logaddexp(*weights)))
             ratios = weights[1, real] - weights[0, real]
             left, right = terms[:, real]
-            rounded = np.rint(ratios / _SAME_RATIO) + 0.0  # which gives -0.0 the bits of 0.0
+            rounded = np.rint(ratios.clip(-_COARSE_RATIO, _COARSE_RATIO) / _SAME_RATIO) * _SAME_RATIO
+            rounded = (
+                np.where(abs(ratios) < _COARSE_RATIO, rounded, ratios) + 0.0
+            )  # which makes -0.0 into 0.0
             index, firsts = distinct_rows(left, right, rounded.view(np.int64))
             nodes[real] = self._append(SUM, left[firsts], right[firsts], ratios[firsts])[index]
             self.rounding += _SAME_RATIO

@@ -1,5 +1,6 @@
 """The Bayesian Interchange Format, as bnlearn, pgmpy, aGrUM and JavaBayes write it."""
 
+import math
 import re
 from collections.abc import Iterator
 
@@ -127,10 +128,11 @@ def _rows(body: list[re.Match[str]], scope: list[Variable], text: Text) -> tuple
 def _values(heading: re.Match[str], body: list[re.Match[str]], scope: list[Variable], text: Text) -> Floats:
     """The table, with the child on the last axis. Rows are placed by their labels, never by their order."""
     *parents, child = scope
-    values = np.zeros([variable.size for variable in scope])
-    listed = np.zeros(values.shape[:-1], bool)
-    noisy_max = any(_NOISY_MAX.match(_part(it, 0)) for it in body if it.lastgroup == "property")
-    fills = [statement for statement in body if statement.lastgroup in ("table", "default")]
+    shape = tuple(variable.size for variable in scope)
+    values = np.zeros((math.prod(shape[:-1]), child.size))
+    others = [statement for statement in body if statement.lastgroup != "row"]
+    noisy_max = any(_NOISY_MAX.match(_part(statement, 0)) for statement in others)
+    fills = [statement for statement in others if statement.lastgroup != "property"]
     if len(fills) > 1:
         raise text.error(_start(fills[1]), "this is a second `table` or `default`. Remove one.")
     if fills:
@@ -139,17 +141,16 @@ def _values(heading: re.Match[str], body: list[re.Match[str]], scope: list[Varia
                 raise ModelError("a `default` row has no clear meaning in a noisy-max table. List the rows.")
             given = numbers(_part(fills[0]).replace(",", " ").split())
             # In a `table` the child changes slowest, and the last parent fastest.
-            layout = (child.size, *listed.shape) if fills[0]["table"] else (child.size,)
-            values[:] = np.moveaxis(shaped(given, layout), 0, -1)
+            layout = (child.size, len(values) if fills[0]["table"] else 1)
+            values[:] = shaped(given, layout).T
     rows, words = _rows(body, scope, text)
-    listed.flat[rows] = True
     with text.at(_start(heading)):
-        values.reshape(-1, child.size)[rows] = numbers(words).reshape(-1, child.size)
-    if fills or listed.all():
-        return values
-    with text.at(_start(heading)):
+        values[rows] = numbers(words).reshape(-1, child.size)
+        if fills or len(rows) == len(values):
+            return values.reshape(shape)
+        listed = np.isin(np.arange(len(values)), rows).reshape(shape[:-1])
         if noisy_max:
-            return _noisy_max(values, listed, scope)
+            return _noisy_max(values.reshape(shape), listed, scope)
         missing = row_name(parents, np.unravel_index(listed.argmin(), listed.shape))
         raise ModelError(f"this table lacks the row {missing}. Add it, or a `default` row.")
 
