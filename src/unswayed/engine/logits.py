@@ -23,4 +23,4 @@ def odds_of_logits(logits: Floats, groups: list[Ints]) -> Floats:
         with np.errstate(over="ignore", divide="ignore"):
             shifted = logits[states] - np.fmax.reduce(logits[states])
             logits[states] = shifted - np.log(np.nansum(np.exp(shifted), axis=0))
-    return np.exp(logits.clip(-LARGEST_LOG_ODDS, LARGEST_LOG_ODDS))
+    return np.asarray(np.exp(logits.clip(-LARGEST_LOG_ODDS, LARGEST_LOG_ODDS)))

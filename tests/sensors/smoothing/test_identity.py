@@ -169,6 +169,14 @@ def test_what_a_class_leaves_out_of_its_pickle_still_counts():
     assert digest_of(LogisticRegression(C=1)) != digest_of(LogisticRegression(C=2))
 
 
+def test_a_model_held_by_a_class_counts():
+    def holder(boundary):
+        return type("Holder", (BaseEstimator,), {"inner": tree(boundary)})()
+
+    assert digest_of(holder(1)) == digest_of(holder(1))
+    assert digest_of(holder(2)) not in (None, digest_of(holder(1)))
+
+
 def test_an_onnx_model_is_what_was_loaded_with_its_external_weights(tmp_path):
     onnx = pytest.importorskip("onnx")
     pytest.importorskip("onnxruntime")

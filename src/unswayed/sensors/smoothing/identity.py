@@ -13,11 +13,12 @@ import sys
 from collections.abc import Iterator
 from enum import Enum
 from functools import reduce
-from types import CodeType, FunctionType, GetSetDescriptorType, MethodType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
+from unswayed.model import Rule, Table
 from unswayed.names import listing
 from unswayed.sensors.adapters import Adapter
 from unswayed.sensors.pipeline import Pipeline
@@ -44,6 +45,7 @@ _BOOKKEEPING = frozenset(
 _CLASS_BOOKKEEPING = frozenset(
     {"__module__", "__doc__", "__init__", "__annotations__", "__firstlineno__", "__slotnames__", "_abc_impl"}
 )
+_GENERATED_MEMBERS = ("getset_descriptor", "RequestMethod")  # Python and scikit-learn add these to a class
 _PICKLE_PROTOCOL = 4
 
 
@@ -63,7 +65,7 @@ def digest_of(thing: object) -> str | None:
     """None if any part of the thing is opaque."""
     try:
         return _Digester().digest(thing).hex()
-    except (_Opaque, RecursionError):
+    except Exception:  # besides _Opaque, each library refuses in its own way to give up an object's state
         return None
 
 
@@ -139,7 +141,7 @@ class _Digester:
             mode = {"training"} if id(thing) in self._evaluated else set()
             origin = {"name_or_path", "_is_hf_initialized"} if home.startswith("transformers.") else set()
             return [_without(vars(thing), mode | origin)]
-        if torch and type(thing) in (torch.Tensor, torch.nn.Parameter):
+        if torch and isinstance(thing, torch.Tensor):
             return _tensor_parts(thing)
         if home in ("sklearn.neighbors._kd_tree", "sklearn.neighbors._ball_tree"):
             return [part for part in thing.__getstate__() if not isinstance(part, int)]  # they count queries
@@ -179,7 +181,8 @@ def _library_name(thing: Any) -> str | None:
                 lambda owner, part: getattr(owner, part, None), name.split("."), sys.modules.get(home)
             )
             if held is thing:
-                return f"{home}.{name}"
+                # Our own names are unique, and a checkpoint should outlive a move between modules.
+                return name if home.startswith("unswayed.") else f"{home}.{name}"
     return None
 
 
@@ -192,7 +195,7 @@ def _class_parts(kind: type) -> list[Any]:
     members = {
         name: _readable(member)
         for name, member in _without(vars(kind), _CLASS_BOOKKEEPING).items()
-        if not isinstance(member, GetSetDescriptorType) and not type(member).__module__.startswith("sklearn.")
+        if type(member).__name__ not in _GENERATED_MEMBERS
     }
     return ["class", kind.__bases__, members]
 
@@ -228,7 +231,8 @@ def _array_parts(array: Any) -> list[Any]:
 
 def _tensor_parts(tensor: Any) -> list[Any]:
     torch = sys.modules["torch"]
-    if tensor.layout is not torch.strided or tensor.is_quantized or tensor.is_meta:
+    is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter) and tensor.layout is torch.strided
+    if not is_plain or tensor.is_quantized:
         raise _Opaque
     values = tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy()
     return [str(tensor.dtype), tuple(tensor.shape), hashlib.sha256(values).digest()]
@@ -236,21 +240,20 @@ def _tensor_parts(tensor: Any) -> list[Any]:
 
 def _stated_fields(record: Any) -> dict[str, object]:
     """Where a rule was written does not matter, and neither does a field that is left at its default."""
+    if isinstance(record, Rule | Table):
+        record = dataclasses.replace(record, source=None)
     values = {field: getattr(record, field.name) for field in dataclasses.fields(record)}
     return {
         field.name: value
         for field, value in values.items()
-        if field.name != "source" and not (type(value) is type(field.default) and value == field.default)
+        if not (type(value) is type(field.default) and value == field.default)
     }
 
 
 def _pickled_parts(thing: Any) -> list[Any]:
     """The state from which the object's own library would rebuild it."""
     reducer = copyreg.dispatch_table.get(type(thing))
-    try:
-        recipe = reducer(thing) if reducer else thing.__reduce_ex__(_PICKLE_PROTOCOL)
-    except Exception:  # each library refuses in its own way
-        raise _Opaque from None
+    recipe = reducer(thing) if reducer else thing.__reduce_ex__(_PICKLE_PROTOCOL)
     if isinstance(recipe, str):  # a global's name, and nothing about its content
         if type(thing).__module__ != "torch":  # torch's types and layouts are such constants
             raise _Opaque
