@@ -128,6 +128,8 @@ def test_bad_input_is_named():
         ReasoningTransformer(SIGNS).fit(scores.to_numpy()[:, :3])
     with pytest.raises(DataError, match="octagn"):
         ReasoningTransformer(SIGNS).fit(scores.rename(columns={"octagon": "octagn"}))
+    with pytest.raises(DataError, match="not between 0 and 1"):
+        ReasoningTransformer(SIGNS).fit_transform(scores + 1)
     with pytest.raises(OptionError, match="`target`"):
         ReasoningClassifier(SIGNS).fit(scores, np.arange(20) % 3)
     with pytest.raises(DataError, match="Row 0"):

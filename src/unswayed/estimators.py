@@ -158,6 +158,7 @@ class _ReasoningEstimator(BaseEstimator):  # type: ignore[misc]
     def _marginals(self, table: Columns, names: tuple[str, ...]) -> Floats:
         query = self.reasoner_.resolve(names)
         batch = self.reasoner_.read(self._probabilities(table))
+        batch.check_range()
         engine = query.engine.observing(batch.facts)
         if not self.logits:
             answer = engine.run(batch.scores, batch.given, query.columns, threads=self.reasoner_.threads)

@@ -14,6 +14,8 @@ from unswayed.model import Trust
 
 torch = pytest.importorskip("torch")
 
+from torch.fx.experimental.proxy_tensor import make_fx  # noqa: E402
+
 from unswayed.nn import ReasoningLayer, ReasoningLoss  # noqa: E402
 
 ANIMALS = "dog => animal.\n2 cat => animal\n1000 !(dog ^ cat)"
@@ -210,15 +212,26 @@ def test_results_can_be_viewed_and_changed_in_place(shape, dtype):
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
-@pytest.mark.parametrize("tool", ["trace", "onnx", "export"])
+@pytest.mark.parametrize("tool", ["trace", "onnx", "export", "make_fx"])
 def test_tracing_is_refused(tool, tmp_path):
-    if tool == "export" and not hasattr(torch.compiler, "is_exporting"):
-        pytest.skip("This version of torch gives its own refusal.")
+    if tool in ("export", "make_fx") and not hasattr(torch.compiler, "is_exporting"):
+        pytest.skip("This version of torch does not say when it is exporting.")
     net = torch.nn.Sequential(torch.nn.Linear(2, 3), ReasoningLayer(ANIMALS, logits=True))
     tracers = {
         "trace": torch.jit.trace,
         "onnx": lambda *arguments: torch.onnx.export(*arguments, tmp_path / "net.onnx", dynamo=False),
         "export": torch.export.export,
+        "make_fx": lambda module, inputs: make_fx(module)(*inputs),
     }
     with pytest.raises(OptionError, match="cannot be traced"):
         tracers[tool](net, (torch.ones(1, 2),))
+
+
+@pytest.mark.filterwarnings("ignore")  # the compiler tells of each break in its graph
+def test_a_compiled_network_runs_the_layer_as_it_is():
+    layer = ReasoningLayer(ANIMALS)
+    compiled = torch.compile(layer, backend="eager")
+    for score in (0.2, 0.9):
+        scores = torch.full((2, 3), score, requires_grad=True)
+        assert torch.equal(compiled(scores), layer(scores))
+        assert torch.equal(*(torch.autograd.grad(it(scores).sum(), scores)[0] for it in (compiled, layer)))

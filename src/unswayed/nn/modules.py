@@ -1,5 +1,6 @@
 """The torch modules. A tensor is computed on as float64 on the CPU, and keeps its device and type."""
 
+import sys
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -34,8 +35,11 @@ def _tensor(lines: Floats, like: torch.Tensor) -> torch.Tensor:
 
 def _refuse_tracing() -> None:
     """A tracer cannot see into NumPy, and would record the answer for its example as a constant."""
-    is_exporting = getattr(torch.compiler, "is_exporting", bool)  # older versions of torch lack it
-    if torch.jit.is_tracing() or is_exporting():  # type: ignore[attr-defined, no-untyped-call]
+    is_traced = torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
+    # Older versions of torch lack the next two functions, and `bool()` is False.
+    is_exported = getattr(torch.compiler, "is_exporting", bool)()
+    proxy_mode = getattr(sys.modules.get("torch.fx.experimental.proxy_tensor"), "get_proxy_mode", bool)
+    if is_traced or is_exported or (not torch.compiler.is_compiling() and proxy_mode()):
         raise OptionError(
             "The reasoning layer runs outside torch, so it cannot be traced or exported. Export the network "
             "without it, and give that network's scores to the reasoner."
@@ -62,6 +66,10 @@ class _Pass(torch.autograd.Function):
         return _tensor(slopes, weights), None
 
 
+def _apply(scores: torch.Tensor, run: Callable[[Floats], tuple[Floats, Backward]]) -> Any:
+    return _Pass.apply(scores, run)  # type: ignore[no-untyped-call]
+
+
 def _check_shape(tensor: torch.Tensor, names: tuple[str, ...], what: str) -> None:
     if tensor.shape[-1:] != (len(names),):
         raise DataError(
@@ -84,7 +92,9 @@ class _ReasoningModule(torch.nn.Module):
     ) -> torch.Tensor:
         _check_shape(scores, self.inputs, "scores")
         scores = scores if scores.is_floating_point() else scores.to(torch.get_default_dtype())
-        return _Pass.apply(scores, run)  # type: ignore[no-any-return, no-untyped-call]
+        # The compiler must not follow the pass into NumPy, whose arrays it would replace with tensors.
+        apply: Any = torch.compiler.disable(_apply) if torch.compiler.is_compiling() else _apply  # type: ignore[no-untyped-call]
+        return apply(scores, run)  # type: ignore[no-any-return]
 
     def extra_repr(self) -> str:
         return f"inputs={len(self.inputs)}, outputs={len(self.outputs)}, logits={self._passes.logits}"

@@ -152,6 +152,10 @@ def test_a_module_that_reaches_outside_is_opaque(outside):
     assert net_digest(NET.replace("* SCALE", f"* {outside}")) is None
 
 
+def test_a_recurrent_layer_has_an_identity():
+    assert net_digest(NET + "net.memory = torch.nn.LSTM(1, 1)") not in (None, net_digest(NET))
+
+
 def test_a_hook_is_opaque():
     assert net_digest(NET + "net.register_forward_hook(lambda module, inputs, output: -output)") is None
 

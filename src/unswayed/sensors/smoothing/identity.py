@@ -140,7 +140,8 @@ class _Digester:
         if torch and isinstance(thing, torch.nn.Module):
             mode = {"training"} if id(thing) in self._evaluated else set()
             origin = {"name_or_path", "_is_hf_initialized"} if home.startswith("transformers.") else set()
-            return [_without(vars(thing), mode | origin)]
+            aliases = {"_flat_weight_refs"}  # a recurrent layer's weak references to its own parameters
+            return [_without(vars(thing), mode | origin | aliases)]
         if torch and isinstance(thing, torch.Tensor):
             return _tensor_parts(thing)
         if home in ("sklearn.neighbors._kd_tree", "sklearn.neighbors._ball_tree"):
