@@ -91,3 +91,10 @@ def test_mistakes_are_named():
         conformal_sets(REASONER, rows, Smoothing(0.5, 1.0, 100, 0.05))
     with pytest.raises(DataError, match="between 0 and 1"):
         conformal_sets(REASONER, rows, alpha=0.5).predict(logit(expit(margins)))
+
+
+def test_trust_does_not_soften_a_fact():
+    rules = "sensor kind = {dog, cat}\ntrust kind=dog clip=1\ntrust kind=cat clip=1\n2 kind=cat"
+    rows = {"kind": ["dog", "cat"] * 10, "label:kind": ["dog", "cat"] * 10}
+    result = conformal_sets(Reasoner(parse_rules(rules)), rows).evaluate(rows)
+    assert (result.coverage, result.size) == (1, 1)

@@ -18,7 +18,7 @@ ADDED = "<fit>"
 _KEYWORDS = ("v", "exist", "exists", "forall")
 
 
-class Kind(Enum):
+class AdditionKind(Enum):
     """Each value heads those rules in the file."""
 
     BIAS = "Fitted biases of atoms that have no sensor."
@@ -28,7 +28,7 @@ class Kind(Enum):
 
 @dataclass(frozen=True)
 class Addition:
-    kind: Kind
+    kind: AdditionKind
     text: str
     groundings: tuple[Formula, ...]
 
@@ -99,7 +99,7 @@ def biases(model: Model, spelling: Spelling, given: Ints, labelled: Ints) -> lis
         if atom not in fixed:
             families[spelling.general(atom)].append(atom)
     return [
-        Addition(Kind.BIAS, text, tuple(members))
+        Addition(AdditionKind.BIAS, text, tuple(members))
         for text, members in families.items()
         if settled.isdisjoint(members) and not wanted.isdisjoint(members)
     ]
@@ -128,11 +128,11 @@ def hierarchy_rules(model: Model, spelling: Spelling, families: dict[Atom, list[
     for parent, members in families.items():
         if (formula := Or((Not(parent), *members))) not in written:
             text = f"{spelling.ground(parent)} => {' v '.join(map(spelling.ground, members))}"
-            yield Addition(Kind.SOME_CHILD, text, (formula,))
+            yield Addition(AdditionKind.SOME_CHILD, text, (formula,))
     for members in [*families.values(), [parent for parent in families if parent not in below]]:
         groups = {group_of.get(member.variable, member) for member in members}
         if len(groups) > 1 and (rivalry := OneOf(tuple(members), allow_none=True)) not in written:
             written.add(rivalry)
             yield Addition(
-                Kind.ONE_CHILD, f"at_most_one({', '.join(map(spelling.ground, members))})", (rivalry,)
+                AdditionKind.ONE_CHILD, f"at_most_one({', '.join(map(spelling.ground, members))})", (rivalry,)
             )

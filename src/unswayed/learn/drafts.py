@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from unswayed.engine import Engine
-from unswayed.learn.additions import Addition, Kind, extended
+from unswayed.learn.additions import Addition, AdditionKind, extended
 from unswayed.learn.parameters import readable
 from unswayed.learn.sample import Sample
 from unswayed.model import Model, Source, Trust, rewrite_rules
@@ -63,7 +63,7 @@ class Draft:
         """Weights and trust lines change where they stand, and what is new goes at the end."""
         own = {source: weight for source, weight in self.weights.items() if source.weight_span}
         paragraphs = [rewrite_rules(text, weights=own).rstrip("\n")]
-        for kind in Kind:
+        for kind in AdditionKind:
             if lines := [f"{self.weights[it.source]} {it.text}" for it in self.additions if it.kind is kind]:
                 paragraphs.append("\n".join([f"// {kind.value}", *lines]))
         if self.trust and not model.trust:

@@ -10,7 +10,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from unswayed.arrays import Bools, Floats, Ints
-from unswayed.learn.additions import Addition, Kind, Spelling, biases, children, extended, hierarchy_rules
+from unswayed.learn.additions import (
+    Addition,
+    AdditionKind,
+    Spelling,
+    biases,
+    children,
+    extended,
+    hierarchy_rules,
+)
 from unswayed.learn.attacks import views
 from unswayed.learn.descent import Prior, SharedMove, descend
 from unswayed.learn.drafts import Draft, Scope, written_sources
@@ -70,9 +78,9 @@ def _shared_moves(parameters: Parameters, kinds: Ints, additions: list[Addition]
     if written:
         yield SharedMove(3 * sensors + np.arange(written), weights[:written], 0.5)
         yield SharedMove(3 * sensors + np.arange(written), 1.0, 1.0)
-    for rule_kind in Kind:
+    for rule_kind in AdditionKind:
         places = 3 * sensors + written + np.flatnonzero([added.kind is rule_kind for added in additions])
-        if rule_kind is Kind.BIAS:
+        if rule_kind is AdditionKind.BIAS:
             yield from (SharedMove(place, 1.0, _SPREAD_OF_BIAS) for place in places[:, None])
         elif len(places):
             yield SharedMove(places, 1.0, 1.0)
@@ -145,7 +153,7 @@ def from_sensors(model: Model, spelling: Spelling, sample: Sample, scope: Scope)
     kinds = _is_labelled(sample)[: sample.sensors] * 1 + is_parent
 
     start = parameters.start()
-    some_child = np.flatnonzero([added.kind is Kind.SOME_CHILD for added in additions])
+    some_child = np.flatnonzero([added.kind is AdditionKind.SOME_CHILD for added in additions])
     if len(some_child):  # start where parents follow their children: the descent is slow to find that
         log_scale, at_pivot, _, weights = np.split(start, sample.sensors * np.arange(1, 4))
         log_scale[is_parent] += np.log(_FIRST_SCALE_OF_PARENT)

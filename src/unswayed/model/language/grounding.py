@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from unswayed.model.formulas import FALSE, TRUE, And, Formula, Iff, Not, OneOf, Or
 from unswayed.model.language.scopes import Scopes
 from unswayed.model.language.statements import ground_name
-from unswayed.model.language.syntax import Branch, Equal, Kind, Leaf, Node, Term
+from unswayed.model.language.syntax import Branch, Connective, Equal, Leaf, Node, Term
 from unswayed.model.text import no_such_atom
 
 Truths: TypeAlias = NDArray[np.int8]
@@ -84,14 +84,14 @@ class Grounder:
             return self._expand(node)
         operands = [self.ground(operand) for operand in node.operands]
         match node.kind:
-            case Kind.NOT:
+            case Connective.NOT:
                 return negation(operands[0])
-            case Kind.AND | Kind.OR:
-                return _junction(operands, conjunctive=node.kind is Kind.AND)
-            case Kind.IFF:
+            case Connective.AND | Connective.OR:
+                return _junction(operands, conjunctive=node.kind is Connective.AND)
+            case Connective.IFF:
                 return _equivalence(*operands)
             case _:
-                return one_of(operands, allow_none=node.kind is Kind.AT_MOST_ONE)
+                return one_of(operands, allow_none=node.kind is Connective.AT_MOST_ONE)
 
     def screen(self, node: Node, evidence: Mapping[str, Truths]) -> Truths:
         """NO, OPEN or YES for every grounding, with one axis for each free variable."""
@@ -119,7 +119,7 @@ class Grounder:
             for axis, constant in zip(axes, constants, strict=True):
                 self._values[axis] = constant
             copies.append(self.ground(node.operands[0]))
-        return _junction(copies, conjunctive=node.kind is Kind.FORALL)
+        return _junction(copies, conjunctive=node.kind is Connective.FORALL)
 
     def _positions(self, term: Term, constants: Mapping[str, int]) -> NDArray[np.intp]:
         """Where the term's values stand among the constants (-1 for nowhere), along the term's own axis."""
@@ -139,14 +139,16 @@ class Grounder:
             domain = self._scopes.domain(self._scopes.axes[variable.offset])
             same = self._positions(node.left, domain) == self._positions(node.right, domain)
             return np.where(same, np.int8(YES), np.int8(NO))
-        if not isinstance(node, Branch) or node.kind in (Kind.EXACTLY_ONE, Kind.AT_MOST_ONE):
+        if not isinstance(node, Branch) or node.kind in (Connective.EXACTLY_ONE, Connective.AT_MOST_ONE):
             return np.full([1] * len(self._domains), OPEN, np.int8)  # settled as each grounding is built
         operands = (self._screen(operand, evidence) for operand in node.operands)
         if node.bound:
             axes = tuple(self._scopes.axes[term.offset] for term in node.bound)
-            extreme = np.max if node.kind is Kind.EXIST else np.min
+            extreme = np.max if node.kind is Connective.EXIST else np.min
             return np.asarray(extreme(next(operands), axis=axes, keepdims=True))
-        if node.kind is Kind.NOT:
+        if node.kind is Connective.NOT:
             return -next(operands)
-        combine = {Kind.AND: np.minimum, Kind.OR: np.maximum, Kind.IFF: np.multiply}[node.kind]
+        combine = {Connective.AND: np.minimum, Connective.OR: np.maximum, Connective.IFF: np.multiply}[
+            node.kind
+        ]
         return reduce(combine, operands)

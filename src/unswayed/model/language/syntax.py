@@ -61,7 +61,7 @@ _HINTS = {
 _CONNECTIVES = "Join atoms with `^`, `v`, `=>` or `<=>`, and put a name with spaces or symbols in quotes."
 
 
-class Kind(Enum):
+class Connective(Enum):
     NOT = auto()
     AND = auto()
     OR = auto()
@@ -101,7 +101,7 @@ class Equal:
 
 @dataclass(slots=True)
 class Branch:
-    kind: Kind
+    kind: Connective
     operands: "list[Node]"
     depth: int
     bound: tuple[Term, ...] = ()
@@ -129,7 +129,7 @@ def _term(token: Token) -> Term:
     return Term(unquote(written), written[0] == '"', token.start_pos or 0)
 
 
-def _branch(kind: Kind, operands: list[Node], bound: tuple[Term, ...] = ()) -> Branch:
+def _branch(kind: Connective, operands: list[Node], bound: tuple[Term, ...] = ()) -> Branch:
     depth = 1 + max([operand.depth for operand in operands])
     if depth > MAX_DEPTH:
         raise RecursionError
@@ -147,31 +147,35 @@ class _Nodes(Transformer[Token, Node]):
         return Equal(_term(tokens[0]), _term(tokens[1]))
 
     def unequal(self, tokens: list[Token]) -> Node:
-        return _branch(Kind.NOT, [self.equal(tokens)])
+        return _branch(Connective.NOT, [self.equal(tokens)])
 
     def negation(self, operands: list[Node]) -> Node:
-        return _branch(Kind.NOT, operands)
+        return _branch(Connective.NOT, operands)
 
     def conjunction(self, operands: list[Node]) -> Node:
-        return _branch(Kind.AND, operands)
+        return _branch(Connective.AND, operands)
 
     def disjunction(self, operands: list[Node]) -> Node:
-        return _branch(Kind.OR, operands)
+        return _branch(Connective.OR, operands)
 
     def implication(self, operands: list[Node]) -> Node:
-        return _branch(Kind.OR, [*[_branch(Kind.NOT, [premise]) for premise in operands[:-1]], operands[-1]])
+        return _branch(
+            Connective.OR, [*[_branch(Connective.NOT, [premise]) for premise in operands[:-1]], operands[-1]]
+        )
 
     def iff(self, operands: list[Node]) -> Node:
-        return _branch(Kind.IFF, operands)
+        return _branch(Connective.IFF, operands)
 
     def group(self, parts: list[Node]) -> Node:
-        return _branch(Kind.EXACTLY_ONE if str(parts[0])[0] == "e" else Kind.AT_MOST_ONE, parts[1:])
+        return _branch(
+            Connective.EXACTLY_ONE if str(parts[0])[0] == "e" else Connective.AT_MOST_ONE, parts[1:]
+        )
 
     def quantified(self, parts: tuple[Token, Node]) -> Node:
         token, body = parts
         _, *names = re.finditer(r"\??\w+", token)
         bound = tuple(Term(name[0], False, (token.start_pos or 0) + name.start()) for name in names)
-        return _branch(Kind.EXIST if token[0] in "eE" else Kind.FORALL, [body], bound)
+        return _branch(Connective.EXIST if token[0] in "eE" else Connective.FORALL, [body], bound)
 
 
 @cache
