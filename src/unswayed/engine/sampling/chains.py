@@ -38,7 +38,12 @@ def _judged(first: Floats, second: Floats, sweeps: int, exact: Bools) -> ChainSu
     by_chain = (first[:, 0] + second[:, 0]) / 2
     # A state that was never drawn leaves no spread, yet its probability may be one in all the draws.
     errors = np.hypot(by_chain.std(axis=1, ddof=1) / np.sqrt(CHAINS), 1 / (sweeps * CHAINS))
-    return ChainSummary(by_chain.mean(axis=1).clip(0, 1), np.where(exact, 0.0, errors), r_hat)
+    estimates = by_chain.mean(axis=1).clip(0, 1)
+    # Chains that mix slowly hold fewer independent draws (see `_SLOW`), so they can miss a likelier state.
+    one_draw = (min(r_hat.max(), CONVERGED_BELOW) - 1) / CHAINS
+    unseen = np.minimum(estimates, 1 - estimates) < one_draw
+    errors = np.where(unseen, np.maximum(errors, one_draw), errors)
+    return ChainSummary(estimates, np.where(exact, 0.0, errors), r_hat)
 
 
 class Chains:
