@@ -33,10 +33,6 @@ class Region:
     budget: int
 
     @property
-    def planes(self) -> tuple[Floats, ...]:
-        return self.ends
-
-    @property
     def row_count(self) -> int:
         """The number of rows."""
         return int(self.ends[NOMINAL].shape[1])
@@ -157,6 +153,3 @@ class Adversary:
 
     def _on_sensors(self, values: Floats, changed: Floats) -> Floats:
         return changed if self.sensed.all() else np.where(self.sensed[:, None], changed, values)
-
-
-Attack = Adversary
