@@ -33,7 +33,7 @@ def test_a_stored_file_gives_the_same_answers(name):
 def test_a_stored_checkpoint_gives_the_same_radii_without_drawing_again(tmp_path):
     checkpoint = shutil.copy(RELEASED / "checkpoint.db", tmp_path)
     calls = []
-    found = smoothed(calls).certify(POINTS, checkpoint=checkpoint)
+    found = smoothed(calls).certify(POINTS, checkpoint=checkpoint, assume_same_model=True)
     np.testing.assert_allclose(found.radius, ANSWERS["checkpoint.db"], rtol=1e-9)
     assert sum(calls) < DRAWS
 
