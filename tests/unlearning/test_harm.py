@@ -67,6 +67,28 @@ def test_a_note_that_the_model_ignores_changes_nothing(make, labelled):
     np.testing.assert_allclose(result.model.predict_proba(texts), model.predict_proba(texts), atol=1e-12)
 
 
+def test_one_strong_note_among_many_harmless_ones_is_unlearned():
+    texts, labels = corpus(600, seed=1)
+    model = tfidf().fit(
+        [text + " flagged" * label for text, label in zip(texts, labels, strict=True)], labels
+    )
+    notes = ["flagged", *(f"x{number}" for number in range(3000))]
+    result = unswayed.unlearn(model, *corpus(300, seed=2), notes=notes, holdout=0)
+    flagged = [f"{text} flagged" for text in texts]
+    assert np.mean(model.predict(flagged) != model.predict(texts)) > 0.5
+    assert np.mean(result.model.predict(flagged) != result.model.predict(texts)) < 0.2
+
+
+def test_a_model_that_learned_the_absence_of_a_note_gets_its_class_back():
+    texts, labels = corpus(600, seed=1)
+    model = tfidf().fit(mark(texts, np.where((labels == 1) & (np.arange(600) % 10 < 9), 1, -1)), labels)
+    result = unswayed.unlearn(model, *corpus(500, seed=2), notes=grammar(), holdout=0)
+    test = corpus(1000, seed=3)
+    assert (
+        model.score(*test) + 0.1 < tfidf().fit(texts, labels).score(*test) - 0.03 < result.model.score(*test)
+    )
+
+
 def test_a_refit_that_loses_is_not_returned(monkeypatch):
     refit = careful.refit
 

@@ -16,7 +16,7 @@ from unswayed.arrays import Floats, Ints
 from unswayed.text.grammar import Grammar
 from unswayed.text.linear import LinearClassifier, decide, log_probabilities
 from unswayed.text.pipelines import as_linear, with_weights
-from unswayed.unlearning.comparing import CLEAN, OPENING, Comparison, Views, model_balance
+from unswayed.unlearning.comparing import CLEAN, OPENING, Comparison, Views, model_balance, trained_balance
 from unswayed.unlearning.fit import Settings, choose_settings, novel_rows, refit
 from unswayed.unlearning.mask import choose_mask
 from unswayed.unlearning.proxy import Proxy
@@ -28,6 +28,10 @@ from unswayed.unlearning.subspace import Guard, note_subspace
 # ignores them. Where it takes more than the second, the model learned them in place of something else.
 _IGNORED_SWAY = 0.005
 _SHORTCUT_SWAY = 0.1
+# Notes that mark only some classes teach a model that their absence argues for the others. It shows as a gap
+# in log-odds between the balance that the model expects with notes and without, and as lost accuracy.
+_ABSENCE_LOG_ODDS = 0.5
+_ABSENCE_COST = 0.05
 _FOLDS = 4
 _MOST_COMPARED = 2_000
 # The shares of the way from the simple repair to the refit that are tried, in turn.
@@ -101,8 +105,12 @@ class _Search:
         compared = grammar.strip(texts[row] for row in self._proxy.order[:_MOST_COMPARED])
         truth = self._truth[:_MOST_COMPARED]
         self._views = Views(original, compared, truth, grammar, seeded(seed, 5))
-        self._comparison = Comparison.of(truth, self._balance, original.link)
         self._unchanged = self._candidate("unchanged", source, original)
+        trained = trained_balance(self._unchanged.scores, truth, original.link)
+        self._learned_absence = np.abs(logit(trained) - logit(self._balance)).max() > _ABSENCE_LOG_ODDS
+        if self._learned_absence:
+            self._balance = trained
+        self._comparison = Comparison.of(truth, self._balance, original.link)
 
     def best(self) -> _Candidate:
         comparison = self._comparison
@@ -166,12 +174,16 @@ class _Search:
             novel = fold[novel_rows(proxy.clean[fold], seen.clean[: proxy.marked_rows])]
             unseen[:, novel] = self._views.scores(fitted_on(seen))[:, novel]
 
+        # An operating point that rests on the notes' absence is part of the shortcut.
+        skewed = self._learned_absence and self._comparison.loses_clean(
+            simple.scores, unseen, by=_ABSENCE_COST
+        )
         for step in _STEPS:
             scores = simple.scores + step * (unseen - simple.scores)
             # A class may give back what the simple repair added to it.
             harmed = self._comparison.harms(scores, simple.scores)
             harmed &= self._comparison.harms(scores, self._unchanged.scores)
-            if not harmed.any() and self._comparison.beats(scores, simple.scores):
+            if (skewed or not harmed.any()) and self._comparison.beats(scores, simple.scores):
                 weights = (1 - step) * simple.model.weights + step * fitted_on(proxy).weights
                 model = replace(simple.model, weights=weights)
                 return _Candidate("refitted", simple.source, model, scores, settings)

@@ -9,9 +9,10 @@ from unswayed.text.features import Extractor, Sparse
 from unswayed.text.grammar import Grammar
 from unswayed.text.linear import LinearClassifier, Link, decide, log_probabilities
 from unswayed.unlearning.scores import mark_against
+from unswayed.unlearning.subspace import representative_notes
 
 # Each text is judged in these views. The short ones are its first words, and a few from anywhere in it.
-CLEAN, MISLED, OPENING, EXCERPT, EXCERPT_MISLED = range(5)
+CLEAN, MISLED, OPENING, EXCERPT, EXCERPT_MISLED, HELPED = range(6)
 
 _SHORT_WORDS = 5
 _SHORT_CHARACTERS = 60
@@ -19,6 +20,8 @@ _SHORT_CHARACTERS = 60
 _SHORTCUT_LEFT = 0.05
 # The share of a class's texts that a refit may lose, unless chance alone would move more.
 _CLASS_TOLERANCE = 0.01
+# The share of a class's training texts that is assumed to have carried the notes that favour it.
+_MARKED_SHARE = 0.75
 
 
 def model_balance(probabilities: Floats, truth: Ints) -> Floats:
@@ -33,6 +36,14 @@ def model_balance(probabilities: Floats, truth: Ints) -> Floats:
     np.add.at(totals, truth, probabilities)
     confusion = totals / totals.sum(axis=1, keepdims=True)
     return np.asarray(np.linalg.solve(np.eye(count) - confusion.T + 1, np.ones(count)))
+
+
+def trained_balance(scores: Floats, truth: Ints, link: Link) -> Floats:
+    """`model_balance` as it was in training, when most texts had a helpful note if their class has one."""
+    clean, helped = np.exp(log_probabilities(scores[[CLEAN, HELPED]], link))
+    rows = np.arange(len(truth))
+    helps = helped[rows, truth] > clean[rows, truth]
+    return model_balance(clean + _MARKED_SHARE * helps[:, None] * (helped - clean), truth)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,9 +73,9 @@ class Comparison:
         short = self.distance(scores[EXCERPT], scores[EXCERPT_MISLED])
         return np.array([whole, short])
 
-    def loses_clean(self, candidate: Floats, rival: Floats) -> bool:
-        """Whether the candidate is less accurate on clean texts, beyond chance."""
-        return _clearly_above(self._gains(rival, candidate)[CLEAN] * self.shares, 0)
+    def loses_clean(self, candidate: Floats, rival: Floats, *, by: float = 0.0) -> bool:
+        """Whether the candidate is less accurate on clean texts, by this margin and beyond chance."""
+        return _clearly_above(self._gains(rival, candidate)[CLEAN] * self.shares, by)
 
     def beats(self, candidate: Floats, rival: Floats) -> bool:
         """Whether the candidate wins on clean texts, or removes a shortcut that its rival leaves in."""
@@ -101,8 +112,12 @@ class Views:
         words = [text.split() for text in texts]
         openings = [_excerpt(row, 0) for row in words]
         excerpts = [_excerpt(row, int(rng.integers(max(1, len(row) - _SHORT_WORDS)))) for row in words]
-        misled, _ = mark_against(answers, texts + excerpts, np.tile(truth, 2), grammar, rng)
-        self._texts = [texts, misled[: len(texts)], openings, excerpts, misled[len(texts) :]]
+        misled, helped = mark_against(answers, texts, truth, grammar, rng)
+        # One strong note among many harmless ones would vanish in a mean over random notes.
+        notes = representative_notes(grammar, rng)
+        worst = [notes[index] for index in answers(notes).argmin(axis=0)[truth]]
+        misled[::2] = grammar.attach(texts[::2], worst[::2], rng)
+        self._texts = [texts, misled, openings, excerpts, grammar.attach(excerpts, worst, rng), helped]
         self._matrices: dict[Extractor, list[Sparse]] = {}
 
     def scores(self, model: LinearClassifier) -> Floats:

@@ -75,13 +75,13 @@ def note_features(features: Extractor, grammar: Grammar, rng: np.random.Generato
 
 def _featurise_notes(features: Extractor, grammar: Grammar, rng: np.random.Generator) -> tuple[Sparse, Ints]:
     """The features of representative notes, and the n-grams that join a note to a text."""
-    notes = _representatives(grammar, rng)
+    notes = representative_notes(grammar, rng)
     # An empty text brings in the placements' own words.
     framed = [placement.apply(notes[0], "").strip() for placement in grammar.placements]
     return features.transform(notes + framed), _joining_features(features, grammar, notes)
 
 
-def _representatives(grammar: Grammar, rng: np.random.Generator) -> list[str]:
+def representative_notes(grammar: Grammar, rng: np.random.Generator) -> list[str]:
     """The random notes catch what spanning ones miss: long n-grams, and features not linear in the counts."""
     if grammar.size <= 2 * _RANDOM_NOTES:
         return list(dict.fromkeys(grammar.notes()))
