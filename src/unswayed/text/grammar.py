@@ -233,7 +233,8 @@ def _splits_word(text: str, position: int) -> bool:
     """In unspaced writing a word may end anywhere, but never between a letter and its accent."""
     if not 0 < position < len(text):
         return False
-    before, after = text[position - 1 : position + 1]
+    before = text[position - 1]
+    after = text[position]
     if _is_mark(after):
         return before.isalnum() or _is_mark(before)
     within = (before.isalnum() or _is_mark(before)) and after.isalnum()

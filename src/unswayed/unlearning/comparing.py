@@ -92,7 +92,9 @@ class Comparison:
         return np.array([[_is_harm(view[rows]) for rows in members] for view in views])
 
     def _gains(self, candidate: Floats, rival: Floats) -> Floats:
-        return np.subtract(decide(candidate) == self.truth, decide(rival) == self.truth, dtype=np.float64)
+        return np.asarray(
+            np.subtract(decide(candidate) == self.truth, decide(rival) == self.truth, dtype=float)
+        )
 
 
 class Views:

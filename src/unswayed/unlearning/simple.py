@@ -9,9 +9,10 @@ import numpy as np
 from sklearn.decomposition import PCA, TruncatedSVD
 from sklearn.pipeline import FeatureUnion, Pipeline
 
-from unswayed.text.features import BlackBox, Sparse
+from unswayed.text.features import Sparse
 from unswayed.text.grammar import Grammar
 from unswayed.text.linear import LinearClassifier
+from unswayed.text.pipelines import as_extractor
 from unswayed.unlearning.subspace import Guard, note_features
 
 # Every feature counts as if this many more texts used it, so that no rare one takes the whole change.
@@ -50,8 +51,7 @@ def with_reducers_zeroed(pipeline: Any, grammar: Grammar, rng: np.random.Generat
         return None
     result = copy.deepcopy(pipeline)
     for reducer, earlier in _reducers(result, []):
-        steps = Pipeline([(str(place), step) for place, step in enumerate(earlier)])
-        features = BlackBox(steps.transform, reducer.components_.shape[1])
+        features = as_extractor(earlier, reducer.components_.shape[1])
         reducer.components_[:, note_features(features, grammar, rng)] = 0
     return result
 
