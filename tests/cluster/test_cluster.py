@@ -41,6 +41,7 @@ def client():
             threads_per_worker=1,
             host="127.0.0.1",
             dashboard_address=None,
+            worker_dashboard_address="127.0.0.1:0",  # with none, older workers listen on every interface
             scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
         ) as machines,
         distributed.Client(machines, set_as_default=False) as client,

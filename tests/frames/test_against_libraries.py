@@ -295,7 +295,7 @@ def test_a_file_is_read_as_its_library_reads_it(tmp_path):
             sep=separator,
             index=rng.random() < 0.5,
             quoting=pick(rng, [0, 1, 2]),
-            na_rep=pick(rng, ["", "NA", "nan", "NULL"]),
+            na_rep=pick(rng, ["", "NA", "nan", "<NA>", "NULL"]),
             lineterminator=pick(rng, ["\n", "\r\n"]),
             encoding=pick(rng, ["utf-8", "utf-8-sig"]),
             float_format=pick(rng, [None, "%.3f", "%e"]),

@@ -145,6 +145,11 @@ def test_a_masked_cell_among_floats_is_empty(row):
     assert REASONER.evaluate(row).empty_cells == 1
 
 
+def test_an_empty_category_beside_integers_is_empty():
+    table = pd.DataFrame({"a": pd.Categorical([1, None]), "b": [1, 1]})
+    assert REASONER.evaluate(table).empty_cells_by_column == {"a": 1}
+
+
 def test_intervals_in_another_order_are_refused():
     scores = pd.DataFrame(SWAPPED)
     with pytest.raises(DataError, match="in another order"):

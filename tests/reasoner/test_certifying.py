@@ -77,8 +77,10 @@ def test_each_kind_of_table_with_an_impossible_row(make):
         result, expected = verb(make(columns), LogitShift(1)), verb(pd.DataFrame(columns), LogitShift(1))
         assert type(result) is type(make(columns))
         result = result.to_pandas() if hasattr(result, "to_pandas") else pd.DataFrame(result)
-        assert result.astype(object).fillna(0).to_dict("list") == expected.astype(object).fillna(0).to_dict(
-            "list"
+        assert list(result) == list(expected)
+        assert (
+            result.astype(object).to_numpy(na_value=0).tolist()
+            == expected.astype(object).to_numpy(na_value=0).tolist()
         )
     first = PETS.certify(pd.DataFrame(columns), LogitShift(1)).iloc[0]
     assert first.drop(["id", "row:reason"]).isna().all()

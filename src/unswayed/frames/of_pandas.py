@@ -74,11 +74,17 @@ class PandasFrame(Frame):
         return self._native.iloc[:, positions[0] : positions[-1] + 1]
 
     def block(self, positions: tuple[int, ...]) -> NDArray[Any] | None:
+        columns = self._take(positions)
         try:
-            values: NDArray[Any] = self._take(positions).to_numpy()
+            with np.errstate(invalid="ignore"):
+                values: NDArray[Any] = columns.to_numpy()
         except NotImplementedError:  # an Arrow type that numpy lacks
             return None
-        return values.T if values.dtype.kind in "fiub" else None
+        if values.dtype.kind == "f":
+            return values.T
+        # Beside integers, pandas turns an empty cell of an integer categorical into a number.
+        whole = values.dtype.kind in "iub" and all(isinstance(dtype, np.dtype) for dtype in columns.dtypes)
+        return values.T if whole else None
 
     def floats(self, position: int) -> NDArray[Any] | None:
         column = self._native.iloc[:, position]
