@@ -32,7 +32,7 @@ def cases(data, rng):
     yield "40 x 10 grid", grid(40, 10, rng), rng.random((400, 8)), True
     for name in ("pipelines/rules_only/road_r.mln", "networks/bif/insurance.bif", "networks/bif/pigs.bif"):
         model = unswayed.read_model(data / name)
-        yield Path(name).stem, model, rng.uniform(0.1, 0.9, (len(model.columns), 4)), True
+        yield Path(name).stem, model, rng.uniform(0.1, 0.9, (len(model.columns), 32)), True
 
 
 def row(name, model, scores, narrow):

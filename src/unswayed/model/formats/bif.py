@@ -162,8 +162,8 @@ def _noisy_max(values: Floats, listed: Bools, scope: list[Variable]) -> Floats:
     """
     parents = scope[:-1]
     present = np.zeros(listed.shape, np.uint8)
-    for states in np.indices(listed.shape, sparse=True):
-        present += states > 0
+    for axis in range(listed.ndim):
+        np.moveaxis(present, axis, 0)[1:] += 1
     if (wrong := listed != (present <= 1)).any():
         row = row_name(parents, np.unravel_index(wrong.argmax(), wrong.shape))
         raise ModelError(
