@@ -81,8 +81,8 @@ def as_record(row: Any) -> Mapping[Any, Any] | None:
         names = row.dtype.names
     elif hasattr(row, "_asdict"):
         return dict(row._asdict())
-    elif hasattr(row, "__fields__") and isinstance(row, tuple):  # Spark's Row
-        names = row.__fields__
+    elif hasattr(row, "asDict"):  # Spark's Row
+        return dict(row.asDict())
     else:
         names = list(row.keys()) if hasattr(row, "keys") and hasattr(row, "__getitem__") else None
     return None if names is None else {name: row[name] for name in names}
