@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 _HOMES = {
     "Estimator": "unswayed.reasoner.estimating",
     "Grammar": "unswayed.text.grammar",
-    "Intervals": "unswayed.reasoner.exposure",
+    "Intervals": "unswayed.threats.exposure",
     "LinearClassifier": "unswayed.text.linear",
     "LogitShift": "unswayed.certify",
     "Model": "unswayed.model",
@@ -16,7 +16,7 @@ _HOMES = {
     "Reasoner": "unswayed.reasoner",
     "Sensor": "unswayed.sensors",
     "Shift": "unswayed.certify",
-    "Smoothed": "unswayed.sensors",
+    "Smoothed": "unswayed.smoothing",
     "Smoothing": "unswayed.certify",
     "Tuning": "unswayed.unlearning.transformer.settings",
     "UnswayedError": "unswayed.errors",
@@ -38,7 +38,7 @@ _HOMES = {
     "read_notes": "unswayed.text.spec",
     "save_classifier": "unswayed.unlearning.storage",
     "save_model": "unswayed.model",
-    "train_with_noise": "unswayed.sensors",
+    "train_with_noise": "unswayed.smoothing",
     "unlearn": "unswayed.unlearning.api",
 }
 
@@ -62,16 +62,16 @@ if TYPE_CHECKING:
     from unswayed.reasoner import Reasoner as Reasoner
     from unswayed.reasoner import load as load
     from unswayed.reasoner.estimating import Estimator as Estimator
-    from unswayed.reasoner.exposure import Intervals as Intervals
     from unswayed.sensors import Pipeline as Pipeline
     from unswayed.sensors import Sensor as Sensor
-    from unswayed.sensors import Smoothed as Smoothed
-    from unswayed.sensors import train_with_noise as train_with_noise
+    from unswayed.smoothing import Smoothed as Smoothed
+    from unswayed.smoothing import train_with_noise as train_with_noise
     from unswayed.text.certificate import certify_notes as certify_notes
     from unswayed.text.grammar import Grammar as Grammar
     from unswayed.text.induction import notes_from_pairs as notes_from_pairs
     from unswayed.text.linear import LinearClassifier as LinearClassifier
     from unswayed.text.spec import read_notes as read_notes
+    from unswayed.threats.exposure import Intervals as Intervals
     from unswayed.unlearning.api import unlearn as unlearn
     from unswayed.unlearning.auditing import audit as audit
     from unswayed.unlearning.storage import load_classifier as load_classifier

@@ -13,7 +13,7 @@ import pytest
 import unswayed
 from unswayed import Intervals, LogitShift, Shift, Smoothing, cli, report
 from unswayed.errors import DataError, OptionError
-from unswayed.reasoner.summaries import percent
+from unswayed.jobs.summaries import percent
 from unswayed.tables import read_table
 
 NETWORK = """network chest {}

@@ -15,8 +15,8 @@ import unswayed
 from tests.report.pages import RULES, scores
 from unswayed import cli, cluster
 from unswayed.errors import ClusterError, DataError, OptionError, OutputError
-from unswayed.reasoner.certifying import CertifyJob
-from unswayed.reasoner.streaming import stream
+from unswayed.jobs.certifying import CertifyJob
+from unswayed.jobs.streaming import stream
 from unswayed.tables import read_table
 
 distributed = pytest.importorskip("distributed")

@@ -11,7 +11,7 @@ import pytest
 import unswayed
 from unswayed import Intervals, LogitShift, Shift, Smoothing
 from unswayed.errors import DataError, OptionError
-from unswayed.reasoner.certifying import CertifyJob
+from unswayed.jobs.certifying import CertifyJob
 
 
 def reasoner_for(rules):

@@ -10,7 +10,7 @@ import unswayed
 from tests.report.pages import MARKUP, NAMES, Page, awkward_report, scores
 from unswayed import LogitShift, Shift, Smoothing, report
 from unswayed.errors import Place
-from unswayed.reasoner.certifying import CertifyJob
+from unswayed.jobs.certifying import CertifyJob
 from unswayed.report import review as reviewing
 from unswayed.report.page import Card, Grid
 from unswayed.report.wording import interval, percent

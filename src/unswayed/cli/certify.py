@@ -85,9 +85,9 @@ def certify(
       unswayed certify policy.mln posts.csv --notes notes.json --sensor rude=rude.skops -o bounds.csv
     """
     from unswayed.certify import Shift
+    from unswayed.jobs.certify_summary import CertifySummary
+    from unswayed.jobs.certifying import CertifyJob
     from unswayed.reasoner import load
-    from unswayed.reasoner.certify_summary import CertifySummary
-    from unswayed.reasoner.certifying import CertifyJob
 
     threat = threats.chosen_threat(
         shift=shift,

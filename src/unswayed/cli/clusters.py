@@ -11,7 +11,7 @@ from unswayed.cli import options
 from unswayed.errors import OptionError
 
 if TYPE_CHECKING:
-    from unswayed.reasoner.summaries import Summary
+    from unswayed.jobs.summaries import Summary
 
 Scheduler = Annotated[
     str | None,
@@ -28,7 +28,7 @@ def runner(
 ) -> Callable[..., "Summary"]:
     """Check the outputs, and give `stream` or its like on a cluster. The second input is the scores."""
     if scheduler is None:
-        from unswayed.reasoner.streaming import stream
+        from unswayed.jobs.streaming import stream
 
         options.check_outputs(outputs, inputs, as_json=as_json)
         return stream

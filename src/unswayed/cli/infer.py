@@ -48,8 +48,8 @@ def infer(
       unswayed infer smokers.mln --evidence friends.db --query Cancer
       unswayed infer ontology.mln scores.csv --estimate -o estimates.csv
     """
+    from unswayed.jobs.inferring import InferJob, Job
     from unswayed.reasoner import load
-    from unswayed.reasoner.jobs import InferJob, Job
 
     stream = clusters.runner(scheduler, [output], [model, scores, evidence], as_json=as_json)
     job: Job

@@ -11,7 +11,7 @@ from unswayed.cli import texts
 from unswayed.errors import OptionError
 
 if TYPE_CHECKING:
-    from unswayed.reasoner.certifying import CertifyJob
+    from unswayed.jobs.certifying import CertifyJob
 
 NotesPath = Annotated[
     Path | None,

@@ -13,9 +13,9 @@ from unswayed.files import refuse_overwriting
 
 if TYPE_CHECKING:
     from unswayed.arrays import Bools
-    from unswayed.reasoner.certifying import CertifyJob
-    from unswayed.reasoner.jobs import Job
-    from unswayed.reasoner.summaries import Summary
+    from unswayed.jobs.certifying import CertifyJob
+    from unswayed.jobs.inferring import Job
+    from unswayed.jobs.summaries import Summary
     from unswayed.report import Report
     from unswayed.text.grammar import Grammar
     from unswayed.unlearning.results import Audit

@@ -9,7 +9,7 @@ from unswayed.errors import OptionError
 
 if TYPE_CHECKING:
     from unswayed.certify import Threat
-    from unswayed.reasoner.exposure import Intervals
+    from unswayed.threats.exposure import Intervals
 
 Shift = Annotated[
     float | None, typer.Option("--shift", metavar="E", help="Threat: each score moves by up to E.")
@@ -57,7 +57,7 @@ def chosen_threat(
 ) -> "Threat | Intervals | None":
     """None if no option was given. `Intervals` holds the two paths."""
     from unswayed import certify
-    from unswayed.reasoner.exposure import Intervals
+    from unswayed.threats.exposure import Intervals
 
     kinds: dict[str, list[object]] = {
         "--shift": [shift],

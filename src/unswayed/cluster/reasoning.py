@@ -11,13 +11,13 @@ from unswayed.cluster.partitions import Partition
 from unswayed.cluster.scheduling import distribute
 from unswayed.errors import OptionError
 from unswayed.files import StrPath
+from unswayed.jobs.certify_summary import CertifySummary
+from unswayed.jobs.certifying import CertifyJob
+from unswayed.jobs.inferring import InferJob, Job
+from unswayed.jobs.summaries import Summary
 from unswayed.reasoner import Reasoner
-from unswayed.reasoner.certify_summary import CertifySummary
-from unswayed.reasoner.certifying import CertifyJob
 from unswayed.reasoner.core import CertifyOptions, Names, as_names
-from unswayed.reasoner.exposure import Intervals
-from unswayed.reasoner.jobs import InferJob, Job
-from unswayed.reasoner.summaries import Summary
+from unswayed.threats.exposure import Intervals
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def run(
     rows_per_task: int | None = None,
     advance: Callable[[float], None] = lambda share: None,
 ) -> Summary:
-    """As `unswayed.reasoner.streaming.stream`, for any job. `advance` is told each finished share."""
+    """As `unswayed.jobs.streaming.stream`, for any job. `advance` is told each finished share."""
     summary: Summary = distribute(
         _Reasoning(job),
         [scores, *(intervals or ())],

@@ -12,12 +12,12 @@ from unswayed.cluster.partitions import Partition
 from unswayed.cluster.scheduling import distribute, packed
 from unswayed.errors import DataError, OptionError
 from unswayed.files import StrPath
+from unswayed.jobs.summaries import counted
 from unswayed.names import suggestion
 from unswayed.reasoner.core import Names, as_names
-from unswayed.reasoner.summaries import counted
 
 if TYPE_CHECKING:
-    from unswayed.sensors import Smoothed
+    from unswayed.smoothing import Smoothed
 
 Give = Literal["decisions", "votes", "bounds"]
 _DRAWS_A_TASK = 5_000_000

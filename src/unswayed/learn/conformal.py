@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 
 from unswayed.arrays import Bools, Floats, Ints
+from unswayed.binding.batch import Batch
+from unswayed.binding.labels import LabelReader
+from unswayed.binding.vocabulary import Classes
 from unswayed.certify import Request, Shift, Smoothing, Threat
 from unswayed.checks import real_number
 from unswayed.errors import DataError, OptionError
 from unswayed.frames import Numbers
+from unswayed.jobs.certifying import CertifyJob
+from unswayed.jobs.result_columns import impossible_rows
 from unswayed.names import listing
 from unswayed.reasoner import Reasoner
-from unswayed.reasoner.batch import Batch
-from unswayed.reasoner.certifying import CertifyJob
 from unswayed.reasoner.core import Names, as_names
-from unswayed.reasoner.exposure import Intervals, check_votes
-from unswayed.reasoner.inference import impossible_rows
-from unswayed.reasoner.labels import LabelReader
-from unswayed.reasoner.vocabulary import Classes
+from unswayed.threats.exposure import Intervals, check_votes
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from unswayed.certify import Threat
 from unswayed.checks import real_number
 from unswayed.errors import OptionError, Place, TooLargeError
 from unswayed.files import StrPath
+from unswayed.jobs.certifying import CertifyJob
 from unswayed.learn import suggestions
 from unswayed.learn.additions import ADDED, Spelling
 from unswayed.learn.drafts import Draft, Scope, sensors_alone
@@ -31,10 +32,9 @@ from unswayed.learn.validation import (
 from unswayed.model import Model
 from unswayed.names import suggestion
 from unswayed.reasoner import Reasoner
-from unswayed.reasoner.certifying import CertifyJob
 from unswayed.reasoner.core import Names, as_names
-from unswayed.reasoner.exposure import Intervals
 from unswayed.reasoner.opening import open_model
+from unswayed.threats.exposure import Intervals
 
 MAX_ROWS = 20_000
 _ROUNDING_OF_LOSS = 1e-6

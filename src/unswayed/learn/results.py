@@ -9,10 +9,10 @@ from pathlib import Path
 from unswayed.display import Displayed
 from unswayed.errors import OutputError
 from unswayed.files import StrPath, atomic_path, refuse_overwriting
+from unswayed.jobs.summaries import aligned, counted
 from unswayed.model import Model, Trust, save_model
 from unswayed.names import listing
 from unswayed.reasoner import Reasoner
-from unswayed.reasoner.summaries import aligned, counted
 
 _MOST_SUBJECTS_SHOWN, _MOST_SUGGESTIONS_SHOWN = 6, 10
 

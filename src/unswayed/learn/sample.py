@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from unswayed.arrays import Bools, Floats, Ints
+from unswayed.binding.batch import Batch
+from unswayed.binding.labels import LabelReader, Labels
 from unswayed.certify import Smoothing, Threat
 from unswayed.certify.region import Adversary
 from unswayed.errors import DataError, Place
+from unswayed.jobs.summaries import subject_of
 from unswayed.names import folded, listing
 from unswayed.reasoner import Reasoner
-from unswayed.reasoner.batch import Batch
-from unswayed.reasoner.exposure import Intervals, attacked_lines, check_votes, on_arrays
-from unswayed.reasoner.labels import LabelReader, Labels
-from unswayed.reasoner.summaries import subject_of
+from unswayed.threats.exposure import Intervals, attacked_lines, check_votes, on_arrays
 
 _MOST_NARROW_LINES = 128
 

@@ -12,7 +12,7 @@ from unswayed.engine import Engine
 from unswayed.learn.results import Metrics
 from unswayed.learn.sample import Sample, Subject
 from unswayed.model import Model
-from unswayed.reasoner.exposure import SensorsAlone
+from unswayed.threats.exposure import SensorsAlone
 
 _ERRORS_OF_OPTIMISM = 3
 _ROUNDING_OF_LOSS = 1e-6

@@ -10,30 +10,30 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 import numpy as np
 
 from unswayed.arrays import Ints
+from unswayed.binding.batch import Batch
+from unswayed.binding.columns import NO_SCORES, Binding, bind
+from unswayed.binding.one_row import RowRunner, declining, row_runner
+from unswayed.binding.queries import Query, resolve
+from unswayed.binding.vocabulary import Vocabulary
 from unswayed.checks import real_number, without_rounding
 from unswayed.display import Displayed
 from unswayed.engine import Answer, Engine
 from unswayed.errors import DataError, OptionError, Place
 from unswayed.files import StrPath
 from unswayed.frames import ArrayFrame, Frame, Numbers, wrap
+from unswayed.jobs.result_columns import impossible_rows, marginal_columns, reason_column, world_columns
+from unswayed.jobs.witnesses import refuse_weight_changes
 from unswayed.model import Model, Role, read_model
 from unswayed.model.formats.objects import as_model
 from unswayed.names import suggestion
-from unswayed.reasoner.batch import Batch
-from unswayed.reasoner.binding import NO_SCORES, Binding, bind
-from unswayed.reasoner.inference import impossible_rows, marginal_columns, reason_column, world_columns
-from unswayed.reasoner.one_row import RowRunner, declining, row_runner
-from unswayed.reasoner.queries import Query, resolve
-from unswayed.reasoner.vocabulary import Vocabulary
-from unswayed.reasoner.witnesses import refuse_weight_changes
 
 if TYPE_CHECKING:
     from unswayed.certify import Certifier, Threat
-    from unswayed.reasoner.certifying import CertifyJob
-    from unswayed.reasoner.describing import Description
-    from unswayed.reasoner.explaining import Explanation
-    from unswayed.reasoner.exposure import Intervals
-    from unswayed.reasoner.summaries import Summary
+    from unswayed.diagnostics.describing import Description
+    from unswayed.diagnostics.explaining import Explanation
+    from unswayed.jobs.certifying import CertifyJob
+    from unswayed.jobs.summaries import Summary
+    from unswayed.threats.exposure import Intervals
 
 Names = str | Iterable[str] | None
 _IN_MEMORY = Place()
@@ -299,7 +299,7 @@ class Reasoner(Displayed):
 
         With labels it has the accuracy, beside the sensors' own. `label` is the column of true classes.
         """
-        from unswayed.reasoner.jobs import InferJob
+        from unswayed.jobs.inferring import InferJob
 
         if threat is not None:
             job = self._certify_job(threat, options, label=label)
@@ -312,7 +312,7 @@ class Reasoner(Displayed):
 
     def describe(self, *, threshold: float = 0.5) -> "Description":
         """The model's size, width, cost and certificate route, and its rules and atoms that look wrong."""
-        from unswayed.reasoner.describing import describe
+        from unswayed.diagnostics.describing import describe
 
         return describe(self, real_number(threshold, "threshold"))
 
@@ -326,7 +326,7 @@ class Reasoner(Displayed):
         place: Place = _IN_MEMORY,
     ) -> "Explanation":
         """The `top` sensors and rules that moved each queried atom; by default, the three that moved most."""
-        from unswayed.reasoner.explaining import explain
+        from unswayed.diagnostics.explaining import explain
 
         batch = self.read(row, carry=carry, place=place)
         return explain(
@@ -336,7 +336,7 @@ class Reasoner(Displayed):
     def _certify_job(
         self, threat: "Threat | Intervals", options: CertifyOptions, **more: Any
     ) -> "CertifyJob":
-        from unswayed.reasoner.certifying import CertifyJob
+        from unswayed.jobs.certifying import CertifyJob
 
         for name in sorted(options.keys() - CertifyOptions.__optional_keys__):
             raise OptionError(

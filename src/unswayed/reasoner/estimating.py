@@ -7,21 +7,21 @@ from typing import Any
 import numpy as np
 
 from unswayed.arrays import Ints
+from unswayed.binding.batch import Batch
+from unswayed.binding.empty_cells import components
 from unswayed.checks import real_number
 from unswayed.engine import Status
 from unswayed.engine.groups import exclusive_groups
 from unswayed.engine.sampling import CONVERGED_BELOW, UNSOLVED, Sampler, Sampling
 from unswayed.errors import OptionError, Place
 from unswayed.frames import Numbers, Result, Words
+from unswayed.jobs.inferring import Job, Outcome
+from unswayed.jobs.reasons import can_be_impossible, reasons
+from unswayed.jobs.result_columns import impossible_rows
+from unswayed.jobs.summaries import Lines, Summary, accuracies, counted, summarise
 from unswayed.model import Model, Rule
 from unswayed.model.formulas import Atom, OneOf
-from unswayed.reasoner.batch import Batch
 from unswayed.reasoner.core import Names, Reasoner, as_names
-from unswayed.reasoner.empty_cells import components
-from unswayed.reasoner.inference import impossible_rows
-from unswayed.reasoner.jobs import Job, Outcome
-from unswayed.reasoner.reasons import can_be_impossible, reasons
-from unswayed.reasoner.summaries import Lines, Summary, accuracies, counted, summarise
 
 R_HAT, ESTIMATE = "row:r_hat", "row:estimate"
 _VERDICTS = ("converged", "not converged")

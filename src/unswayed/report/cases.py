@@ -7,8 +7,8 @@ import numpy as np
 
 from unswayed.certify import Request, Verdict, Witnesses
 from unswayed.certify.results import Purpose
-from unswayed.reasoner.certifying import CertifyJob
-from unswayed.reasoner.summaries import counted
+from unswayed.jobs.certifying import CertifyJob
+from unswayed.jobs.summaries import counted
 from unswayed.report import plots
 from unswayed.report.page import Block, Card, Chart, Grid, Quote
 from unswayed.report.review import Review, WeakRow

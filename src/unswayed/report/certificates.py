@@ -8,12 +8,11 @@ from typing import Any, Unpack
 import numpy as np
 
 from unswayed.certify import LogitShift, Smoothing, Threat, Verdict
+from unswayed.jobs.certify_summary import CertifySummary, Curve
+from unswayed.jobs.certifying import CertifyJob
+from unswayed.jobs.summaries import counted, share
 from unswayed.reasoner import Reasoner
-from unswayed.reasoner.certify_summary import CertifySummary, Curve
-from unswayed.reasoner.certifying import CertifyJob
 from unswayed.reasoner.core import CertifyOptions
-from unswayed.reasoner.exposure import Intervals
-from unswayed.reasoner.summaries import counted, share
 from unswayed.report import plots
 from unswayed.report.canvas import BLUE, GREY
 from unswayed.report.cases import against_notes, cards
@@ -21,6 +20,7 @@ from unswayed.report.page import Block, Chart, Grid, Report, Section, Tile
 from unswayed.report.review import Review, review
 from unswayed.report.rules import rules_section
 from unswayed.report.wording import percent, shortened
+from unswayed.threats.exposure import Intervals
 
 _SUBJECTS_SHOWN, _DECISIONS_SHOWN, _ROWS_MARKED = 4, 12, 4
 _LONGEST_THREAT_IN_A_CLAIM = 90

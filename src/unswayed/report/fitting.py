@@ -3,10 +3,10 @@
 import math
 from collections.abc import Iterator
 
+from unswayed.jobs.summaries import counted
 from unswayed.learn.results import Choice, FitSummary, Metrics
 from unswayed.model import Model
 from unswayed.names import listing
-from unswayed.reasoner.summaries import counted
 from unswayed.report import plots
 from unswayed.report.canvas import BLUE, GREY
 from unswayed.report.page import Block, Chart, Grid, Report, Section, Tile

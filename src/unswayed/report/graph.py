@@ -11,10 +11,10 @@ from matplotlib.patches import Circle, FancyBboxPatch, PathPatch, Polygon
 from matplotlib.path import Path
 
 from unswayed.arrays import Floats
+from unswayed.binding.vocabulary import Vocabulary
 from unswayed.model import Model, Role
 from unswayed.reasoner import Reasoner
 from unswayed.reasoner.core import Names, as_names
-from unswayed.reasoner.vocabulary import Vocabulary
 from unswayed.report.canvas import BLUE, GREY, INK, MUTED, ORANGE, WIDTH, Plot, new_plot, one_line, write
 from unswayed.report.excerpt import Excerpt, excerpt
 from unswayed.report.layout import in_layers

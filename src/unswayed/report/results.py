@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from unswayed.errors import OptionError
+from unswayed.jobs.certify_summary import CertifySummary
 from unswayed.model import Model
 from unswayed.reasoner import Reasoner
-from unswayed.reasoner.certify_summary import CertifySummary
 from unswayed.report.certificates import summary_report
 from unswayed.report.page import Report
 from unswayed.report.rules import rules_section, size_in_words

@@ -9,11 +9,11 @@ import numpy as np
 from unswayed.arrays import Bools, Floats, Ints
 from unswayed.certify import Threat, Verdict
 from unswayed.errors import Place
+from unswayed.jobs.certify_summary import CertifySummary
+from unswayed.jobs.certifying import Certified, CertifyJob
+from unswayed.jobs.inferring import Job, Outcome
+from unswayed.jobs.summaries import Summary
 from unswayed.names import folded
-from unswayed.reasoner.certify_summary import CertifySummary
-from unswayed.reasoner.certifying import Certified, CertifyJob
-from unswayed.reasoner.jobs import Job, Outcome
-from unswayed.reasoner.summaries import Summary
 
 WEAKEST_ROWS = 8
 _COLUMNS_SHOWN, _CARRIED_SHOWN = 5, 3

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from unswayed.jobs.summaries import counted
 from unswayed.model import Model, Role, Rule
-from unswayed.reasoner.summaries import counted
 from unswayed.report.excerpt import excerpt
 from unswayed.report.graph import plot_of
 from unswayed.report.page import Block, Chart, Grid, Section

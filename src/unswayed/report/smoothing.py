@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from unswayed.reasoner.summaries import counted, share
+from unswayed.jobs.summaries import counted, share
 from unswayed.report import plots
 from unswayed.report.canvas import BLUE
 from unswayed.report.certificates import chance_in_words
 from unswayed.report.page import Chart, Report, Section, Tile
 from unswayed.report.wording import percent
-from unswayed.sensors.smoothing.results import SmoothedDecisions
+from unswayed.smoothing.results import SmoothedDecisions
 
 _STEPS = 200
 _MARGIN = 1.05  # the curve runs a little past the largest radius, so that it is seen to end

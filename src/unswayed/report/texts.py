@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from unswayed.arrays import Bools
-from unswayed.reasoner.summaries import counted
+from unswayed.jobs.summaries import counted
 from unswayed.report import plots
 from unswayed.report.canvas import BLUE, GREY, ORANGE
 from unswayed.report.page import Block, Chart, Grid, Quote, Report, Section, Tile

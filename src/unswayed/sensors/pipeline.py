@@ -12,8 +12,8 @@ from unswayed.files import StrPath
 from unswayed.model import Model
 from unswayed.reasoner import Reasoner, load
 from unswayed.reasoner.core import CertifyOptions, Names, as_names
-from unswayed.reasoner.exposure import Intervals
 from unswayed.sensors.sensor import Sensor
+from unswayed.threats.exposure import Intervals
 
 if TYPE_CHECKING:
     from unswayed.text.spec import Notes

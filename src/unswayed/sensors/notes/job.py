@@ -12,12 +12,12 @@ from unswayed.certify import Certificates, Shift, Threat, Verdict
 from unswayed.certify.decisions import Judge
 from unswayed.errors import DataError, OptionError, Place
 from unswayed.frames import Result, Words
+from unswayed.jobs.certifying import Certified, CertifyJob
 from unswayed.names import NameIndex, suggestion
-from unswayed.reasoner.certifying import Certified, CertifyJob
-from unswayed.reasoner.exposure import Intervals
 from unswayed.sensors.notes.intervals import TextSensors
 from unswayed.sensors.notes.search import Search, Variant, extreme_variants
 from unswayed.text.linear import as_texts
+from unswayed.threats.exposure import Intervals
 
 # Notes times placements, up to which all are tried: on every row, and on rows that are still undecided.
 _ENUMERATED_ALWAYS = 32

@@ -1,0 +1,44 @@
+"""What is asked for: atoms, whole variables, predicates and formulas."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from unswayed.arrays import Ints
+from unswayed.binding.empty_cells import components
+from unswayed.binding.vocabulary import Vocabulary
+from unswayed.engine import Engine
+from unswayed.model import parse_formula
+from unswayed.model.indicators import with_indicators
+
+_FORMULA_SIGNS = ("!", "^", " v ", "=>", '"', "_one(", "exist ", "forall ")
+
+
+@dataclass(frozen=True, eq=False)
+class Query:
+    """The engine is the model's own unless there are formulas, each of which adds one last column."""
+
+    names: tuple[str, ...]
+    columns: Ints
+    engine: Engine
+
+    @cached_property
+    def components(self) -> Ints:
+        return components(self.engine.model)
+
+
+def resolve(vocabulary: Vocabulary, engine: Engine, asked: tuple[str, ...]) -> Query:
+    """No names at all stands for every column."""
+    names: list[str] = []
+    for name in map(str, asked):
+        columns = vocabulary.expand(name)
+        if not columns and not any(sign in name.lower() for sign in _FORMULA_SIGNS):
+            raise vocabulary.unknown(name)
+        names += columns or [name]
+    distinct = tuple(dict.fromkeys(names)) or vocabulary.columns
+    if formulas := [name for name in distinct if name not in vocabulary.position]:
+        parsed = [parse_formula(text, vocabulary.model) for text in formulas]
+        engine = Engine(with_indicators(vocabulary.model, parsed, formulas))
+    position = {name: index for index, name in enumerate(engine.model.columns)}
+    return Query(distinct, np.array([position[name] for name in distinct], np.int64), engine)

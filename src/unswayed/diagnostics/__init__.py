@@ -1,0 +1,1 @@
+"""Describing a model, explaining a row, and checking rules."""

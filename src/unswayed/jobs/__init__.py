@@ -1,0 +1,1 @@
+"""Inferring and certifying over a source of rows, and the summaries of such runs."""

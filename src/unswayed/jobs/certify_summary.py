@@ -1,0 +1,147 @@
+"""What a run of `certify` found. Like every summary, it adds up over chunks."""
+
+import operator
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from decimal import ROUND_CEILING, Context
+
+from unswayed.jobs.summaries import Summary, aligned, counted, percent, share
+
+_MOST_SUBJECTS_SHOWN = 8
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """The decisions of one kind. Those of impossible rows, and abstentions, are undecided."""
+
+    subject: str
+    certified: int
+    refuted: int
+    undecided: int
+    sensors_certified: int | None  # None if these decisions have no sensors of their own
+
+    @property
+    def total(self) -> int:
+        return self.certified + self.refuted + self.undecided
+
+    def __add__(self, other: "Verdicts") -> "Verdicts":
+        alone = (
+            None
+            if self.sensors_certified is None
+            else self.sensors_certified + (other.sensors_certified or 0)
+        )
+        return Verdicts(
+            self.subject,
+            self.certified + other.certified,
+            self.refuted + other.refuted,
+            self.undecided + other.undecided,
+            alone,
+        )
+
+
+@dataclass(frozen=True)
+class Curve:
+    """For each shift or radius, the rows on which every queried decision is certified.
+
+    `right` counts those whose labels all agree as well, out of `labelled`. The sensors' figures are empty
+    unless every decision has sensors of its own.
+    """
+
+    sizes: tuple[float, ...]
+    certified: tuple[int, ...]
+    labelled: int
+    right: tuple[int, ...]
+    sensors_certified: tuple[int, ...] = ()
+    sensors_right: tuple[int, ...] = ()
+
+    def __add__(self, other: "Curve") -> "Curve":
+        def total(name: str) -> tuple[int, ...]:
+            return tuple(map(operator.add, getattr(self, name), getattr(other, name)))
+
+        sensors = total("sensors_certified"), total("sensors_right")
+        return Curve(self.sizes, total("certified"), self.labelled + other.labelled, total("right"), *sensors)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CertifySummary(Summary):
+    threat: str  # in words
+    route: str
+    verdicts: tuple[Verdicts, ...]
+    rows_certified: int  # on every queried decision
+    bounds: int  # intervals, and how many of them have no gap
+    exact_bounds: int
+    largest_gap: float
+    from_votes: bool = False  # then a bound is exact only for the intervals that the votes give
+    abstention: str | None = None  # why the votes are too few
+    votes_needed: int | None = None
+    curve: Curve | None = None
+    certified_share: float | None = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "certified_share", share(self.rows_certified, self.rows))
+
+    def __add__(self, other: Summary) -> "CertifySummary":
+        if not isinstance(other, CertifySummary):
+            return NotImplemented
+        return CertifySummary(
+            **vars(Summary.__add__(self, other)),
+            threat=self.threat,
+            route=self.route,
+            verdicts=tuple(map(operator.add, self.verdicts, other.verdicts)),
+            rows_certified=self.rows_certified + other.rows_certified,
+            bounds=self.bounds + other.bounds,
+            exact_bounds=self.exact_bounds + other.exact_bounds,
+            largest_gap=max(self.largest_gap, other.largest_gap),
+            from_votes=self.from_votes,
+            abstention=self.abstention,
+            votes_needed=self.votes_needed,
+            curve=self.curve + other.curve if self.curve and other.curve else None,
+        )
+
+    def _verdict_lines(self) -> Iterator[str]:
+        table = [["", "certified", "refuted", "undecided", "sensors alone"]]
+        for part in self.verdicts[:_MOST_SUBJECTS_SHOWN]:
+            counts = part.certified, part.refuted, part.undecided, part.sensors_certified
+            title = f"Decisions, {part.subject} ({part.total:,})"
+            table.append([title, *(percent(share(count, part.total)) for count in counts)])
+        yield from aligned(table)
+        rows = counted(self.rows_certified, "row")
+        yield f"Every decision is certified on {rows} ({percent(self.certified_share)})."
+
+    def _curve_lines(self, curve: Curve) -> Iterator[str]:
+        title, total = (
+            ("Certified accuracy", curve.labelled) if curve.labelled else ("Rows certified", self.rows)
+        )
+        ours = curve.right if curve.labelled else curve.certified
+        sensors = curve.sensors_right if curve.labelled else curve.sensors_certified
+        table = [[f"{title} at", *(f"{size:.3g}" for size in curve.sizes[::4])]]
+        for name, counts in (("  with rules", ours), ("  sensors alone", sensors)):
+            if counts:
+                table.append([name, *(percent(share(count, total)) for count in counts[::4])])
+        yield from aligned(table)
+
+    def tightness(self) -> str:
+        """How far the bounds may lie beyond the truth, in words; nothing if there are no bounds."""
+        if not self.bounds:
+            return ""
+        exact = "exact for the intervals that the votes give" if self.from_votes else "exact"
+        if self.exact_bounds == self.bounds:
+            return f"Every bound is {exact}."
+        gap = Context(prec=2, rounding=ROUND_CEILING).create_decimal(repr(self.largest_gap))
+        return (
+            f"{self.exact_bounds:,} of {self.bounds:,} intervals are {exact}. The others hold too, "
+            f"and the largest gap is {float(gap):g}."
+        )
+
+    def caution_lines(self) -> Iterator[str]:
+        yield from super().caution_lines()
+        if self.empty_cells:
+            yield "No attack moves an empty cell. A decision on empty cells alone is never certified."
+
+    def __str__(self) -> str:
+        route = f"Route: {self.route}. {self.tightness()}".rstrip()
+        if self.exact_bounds < self.bounds and self.route.endswith("branching"):  # no other takes more work
+            route += " More --work may narrow it."
+        lines = [*self.row_lines(), f"Threat: {self.threat}.", route]
+        lines += [*filter(None, [self.abstention]), *self._verdict_lines(), *self.accuracy_lines()]
+        return "\n".join([*lines, *(self._curve_lines(self.curve) if self.curve else ())])

@@ -1,0 +1,140 @@
+"""Counting a batch's verdicts, beside the labels and beside what the sensors would manage alone."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from unswayed.arrays import Bools, Ints
+from unswayed.binding.labels import Labels
+from unswayed.certify import Decision, Smoothing, Verdict
+from unswayed.jobs.certify_summary import CertifySummary, Curve, Verdicts
+from unswayed.jobs.certifying import Certified
+from unswayed.jobs.summaries import Accuracy, Lines, count, subject_of, summarise
+from unswayed.threats.exposure import SensorsAlone
+
+_CURVE_STEPS = np.arange(21) / 8  # in units of the threat's own size
+
+
+class _Tally:
+    def __init__(self, certified: Certified, labels: Labels) -> None:
+        self.certified, self.labels, self.decisions = certified, labels, certified.found.decisions
+        job, batch = certified.job, certified.batch
+        line_of = {c: line for line, c in enumerate(batch.given[: len(batch.binding.scored)].tolist())}
+        self.sensed = [all(column in line_of for column in d.columns) for d in self.decisions]
+        columns = [c for d, own in zip(self.decisions, self.sensed, strict=True) if own for c in d.columns]
+        lines = np.array([line_of[column] for column in columns], np.int64)
+        self.alone = SensorsAlone(certified.threat, batch.scores, lines, certified.attacked, job.budget)
+        self.sensors = Lines.of(self.alone.scores, np.array(columns, np.int64))
+        self.holds = certified.found.verdicts == Verdict.CERTIFIED
+        self.sensors_hold = self._sensors_hold(certified.threat.size)
+
+    def _sensors_hold(self, size: float) -> Bools:
+        ends, holds = self.alone.ends(size), np.zeros(self.holds.shape, bool)
+        for at, decision in enumerate(self.decisions):
+            if self.sensed[at]:
+                lines = [self.sensors.line_of[column] for column in decision.columns]
+                one_sensor = decision.variable is not None
+                holds[at] = self.alone.holds(lines, ends, self.certified.job.threshold, one_sensor=one_sensor)
+        return holds
+
+    def _subject(self, at: int) -> str:
+        classes = self.certified.job.reasoner.vocabulary.classes.get(self.decisions[at].columns)
+        return subject_of(classes, self.sensed[at])
+
+    def verdicts(self) -> tuple[Verdicts, ...]:
+        totals: dict[str, Verdicts] = {}
+        for at, verdicts in enumerate(self.certified.found.verdicts):
+            held = count(self.holds[at])
+            refuted = 0 if self.certified.votes_needed else count(verdicts == Verdict.REFUTED)
+            alone = count(self.sensors_hold[at]) if self.sensed[at] else None
+            part = Verdicts(self._subject(at), held, refuted, len(verdicts) - held - refuted, alone)
+            totals[part.subject] = totals[part.subject] + part if part.subject in totals else part
+        return tuple(totals.values())
+
+    def _truth(self, decision: Decision) -> Ints | None:
+        atoms = self.labels.atoms
+        first, alone = decision.columns[0], len(decision.columns) == 1
+        if alone and first in atoms:
+            return atoms[first]
+        for classes, truth in self.labels.classes.items():
+            if classes.columns == decision.columns:
+                return truth
+            if alone and first in classes.columns:  # where no class need hold, each is decided by itself
+                return np.where(truth < 0, truth, truth == classes.columns.index(first))
+        if all(column in atoms for column in decision.columns):
+            marked = np.array([atoms[column] == 1 for column in decision.columns])
+            return np.where(marked.sum(axis=0) == 1, marked.argmax(axis=0), -1)
+        return None
+
+    def labelled(self) -> Iterator[tuple[int, Bools, Bools, Bools]]:
+        """For each labelled decision: the rows with a label, where it is right, and where its sensors are."""
+        found, vocabulary = self.certified.found, self.certified.job.reasoner.vocabulary
+        for at, decision in enumerate(self.decisions):
+            if (truth := self._truth(decision)) is None:
+                continue
+            right = (found.choices[at] == truth) & (found.status == 0)
+            if not self.sensed[at]:
+                own = np.zeros_like(right)
+            elif len(decision.columns) == 1:
+                own = self.sensors.atom_is_right(decision.columns[0], truth, self.certified.job.threshold)
+            else:
+                own = self.sensors.class_is_right(vocabulary.classes[decision.columns], truth)
+            yield at, truth >= 0, right, own
+
+    def accuracies(self) -> Iterator[Accuracy]:
+        for at, known, right, own in self.labelled():
+            part = Accuracy(
+                self._subject(at), count(known), count(right), certified=count(right & self.holds[at])
+            )
+            if self.sensed[at]:
+                part = replace(
+                    part, sensors_right=count(own), sensors_certified=count(own & self.sensors_hold[at])
+                )
+            yield part
+
+    def curve(self) -> Curve | None:
+        threat, largest = self.certified.threat, self.certified.largest
+        if largest is None:
+            return None
+        unit = threat.size or (threat.sigma if isinstance(threat, Smoothing) else 0.1)
+        sizes = (_CURVE_STEPS * min(unit, threat.limit / _CURVE_STEPS[-1])).tolist()
+        labelled, wrong, sensors_wrong = np.zeros((3, len(largest)), bool)
+        for _, known, right, own in self.labelled():
+            labelled, wrong, sensors_wrong = (
+                labelled | known,
+                wrong | (known & ~right),
+                sensors_wrong | (known & ~own),
+            )
+        ours = [largest >= size for size in sizes]
+        theirs: list[Bools] = (
+            [np.asarray(self._sensors_hold(size).all(axis=0)) for size in sizes] if all(self.sensed) else []
+        )
+        return Curve(
+            tuple(sizes),
+            tuple(map(count, ours)),
+            count(labelled),
+            tuple(count(rows & labelled & ~wrong) for rows in ours),
+            tuple(map(count, theirs)),
+            tuple(count(rows & labelled & ~sensors_wrong) for rows in theirs),
+        )
+
+
+def tally(certified: Certified, labels: Labels) -> CertifySummary:
+    counts, found = _Tally(certified, labels), certified.found
+    model = certified.job.reasoner.model
+    accuracies = list(counts.accuracies())
+    return CertifySummary(
+        **vars(summarise(model, certified.batch, certified.reasons, labels, accuracies, certified.reliance)),
+        threat=certified.job.threat_in_words,
+        route=str(found.route),
+        verdicts=counts.verdicts(),
+        rows_certified=count(counts.holds.all(axis=0)),
+        bounds=len(found.gap) * count(found.status == 0),
+        exact_bounds=count((found.gap == 0) & (found.status == 0)),
+        largest_gap=float(np.nanmax(found.gap, initial=0.0)),
+        from_votes=isinstance(certified.threat, Smoothing),
+        abstention=certified.abstention,
+        votes_needed=certified.votes_needed,
+        curve=counts.curve(),
+    )
