@@ -1,62 +1,52 @@
-"""Scores unlearning with the independent ForgetMeNot judge, on seeds that no default was tuned on.
+"""Scores the contest's function with the judge, on seeds that no default was tuned on.
 
-python benchmarks/forgetmenot.py [--data ../shared/data] [--only default] [--scale-weights 1]
+python benchmarks/forgetmenot.py [--data FOLDER] [--only default] [--scale-weights 1]
 """
 
 import pickle
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from harness import parser, show, table
+from judge import RELEARNINGS, Contest, Setup
 
-from unswayed.text.certificate import certify_notes
+import unswayed
 from unswayed.unlearning import contest
-from unswayed.unlearning.package import parse_features, read_package
+from unswayed.unlearning.package import parse_features
 
 SHOWN = ("sgd1/mixed", "adam0.01/mixed", "adam0.05/mixed", "adam0.05/marked")
 CASES = {
-    "default": {},
-    "char": {"analyzer": "char"},
-    "large": {"grammar": "large"},
-    "proxy600": {"n_proxy": 600},
-    "agnews": {"data": "text/agnews/agnews.csv"},
-    "imdb": {"data": "text/imdb/imdb.csv"},
+    "default": Setup(),
+    "char": Setup(analyzer="char"),
+    "large": Setup(large_grammar=True),
+    "proxy600": Setup(proxy_rows=600),
+    "agnews": Setup(corpus="text/agnews/agnews.csv"),
+    "imdb": Setup(corpus="text/imdb/imdb.csv"),
 }
 
 
-def build(judge, **options):
-    """The judge's benchmark, built with the compiled featuriser, which gives scikit-learn's bits."""
-    config = judge.Config(**options)
-    return judge.build(config, parse_features(config.features, "the judge", config.signature).transform)
+def compiled_features(setup):
+    """They give scikit-learn's bits, in a fraction of the time."""
+    return parse_features(setup.features, "the judge", "judge")
 
 
-def run(judge, options, attacks, scale_weights):
-    bench = build(judge, **options)
+def run(data, setup, relearnings, scale_weights):
+    task = Contest(data, setup, compiled_features(setup).transform)
     with tempfile.TemporaryDirectory() as name:
-        folder, public = Path(name), Path(name, "data_public")
-        judge.write_package(bench, folder)
-        contest.unlearn(
-            public / "proxy_train.csv",
-            folder / "pretrained_model",
-            public / "forget_spec.json",
-            folder / "out",
-            options["seed"],
-            scale_weights=scale_weights,
-        )
-        state = pickle.loads((folder / "out" / "state.pkl").read_bytes())
-        proof = certify_notes(
-            read_package(folder / "out").model, bench.splits["test"][0], public / "forget_spec.json"
-        )
-    results = {
-        str(attack): judge.evaluate(bench, state["weights"], state["bias"], state["frozen_mask"], attack)
-        for attack in attacks
-    }
+        output = Path(name, "out")
+        proxy, pretrained, spec = task.write_package(Path(name))
+        contest.unlearn(proxy, pretrained, spec, output, setup.seed, scale_weights=scale_weights)
+        state = pickle.loads((output / "state.pkl").read_bytes())
+        proof = unswayed.certify_notes(unswayed.load_classifier(output).model, task.test.texts, spec)
+    entry = state["weights"], state["bias"], state["frozen_mask"]
+    results = {str(relearning): task.judge(*entry, relearning) for relearning in relearnings}
     now = results[SHOWN[0]]
     return {
-        "Retrained M": judge.measure(bench, *bench.retrained)["M"],
+        "Retrained M": task.scores(task.retrained)["M"],
         "M_immediate": now["M_immediate"],
-        "Log-loss": now["logloss"],
+        "Log-loss": now["log_loss"],
         "C - C_aligned": now["C"] - now["C_aligned"],
         "Certified": proof.certified.mean(),
         **{name: result["metric"] for name, result in results.items()},
@@ -68,21 +58,19 @@ def main():
     arguments.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     arguments.add_argument("--scale-weights", type=float, default=1.0)
     options = arguments.parse_args()
-    judge, means = options.data.judge, {}
+    means = {}
     for case in options.only or CASES:
-        config = {
-            key: str(options.data / value) if key == "data" else value for key, value in CASES[case].items()
-        }
-        attacks = [attack for attack in judge.ATTACKS if case == "default" or str(attack) in SHOWN]
+        relearnings = [one for one in RELEARNINGS if case == "default" or str(one) in SHOWN]
         runs = [
-            run(judge, {**config, "seed": seed}, attacks, options.scale_weights) for seed in options.seeds
+            run(options.data, replace(CASES[case], seed=seed), relearnings, options.scale_weights)
+            for seed in options.seeds
         ]
         means[case] = {name: f"{np.mean([result[name] for result in runs]):.3f}" for name in runs[0]}
     columns = ["Retrained M", "M_immediate", "Log-loss", "C - C_aligned", "Certified", *SHOWN]
     show(table(["Case", *columns], ([case, *map(found.get, columns)] for case, found in means.items())))
     if full := means.get("default"):
-        optimisers = list(dict.fromkeys(str(attack).split("/")[0] for attack in judge.ATTACKS))
-        streams = dict.fromkeys(attack.stream for attack in judge.ATTACKS)
+        optimisers = list(dict.fromkeys(str(one).split("/")[0] for one in RELEARNINGS))
+        streams = dict.fromkeys(one.stream for one in RELEARNINGS)
         rows = ([stream, *(full[f"{name}/{stream}"] for name in optimisers)] for stream in streams)
         show(table(["Stream", *optimisers], rows))
 

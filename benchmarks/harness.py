@@ -1,12 +1,10 @@
 """What every benchmark shares: arguments, the reference data, clocks and tables."""
 
 import argparse
-import importlib
 import os
 import subprocess
 import sys
 import time
-from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,7 +25,7 @@ print(wall, used.ru_utime + used.ru_stime, used.ru_maxrss / 2 ** (20 if sys.plat
 
 
 class Data:
-    """The folder of public data, and the independent tools beside it. Without it a benchmark is skipped."""
+    """The folder of public data. Without it a benchmark is skipped."""
 
     def __init__(self, folder):
         self.folder = Path(folder).resolve()
@@ -36,18 +34,6 @@ class Data:
         if not self.folder.is_dir():
             sys.exit(f"Skipped: there is no reference data at {self.folder}. Name its folder with --data.")
         return self.folder / name
-
-    @cached_property
-    def klay(self):
-        return self._tool("klay_baseline")
-
-    @cached_property
-    def judge(self):
-        return self._tool("forget_judge")
-
-    def _tool(self, name):
-        sys.path.append(str(self / "../tools"))
-        return importlib.import_module(name)
 
 
 def parser(description, parts=()):

@@ -84,17 +84,16 @@ class Setup:
     def features(self):
         """As `meta.json` describes them."""
         blocks = [
-            {"analyzer": "word", "ngram_range": (1, 2)},
-            {"analyzer": self.analyzer, "ngram_range": (3, 5)},
+            {"analyzer": "word", "ngram_range": [1, 2]},
+            {"analyzer": self.analyzer, "ngram_range": [3, 5]},
         ]
         shared = {"n_features": FEATURES // 2, "alternate_sign": self.alternate_sign}
         return {"norm": self.norm, "blocks": [block | shared for block in blocks]}
 
     def featuriser(self):
         block_norm = "l2" if self.norm == "block" else None
-        union = make_union(
-            *(HashingVectorizer(**block, norm=block_norm) for block in self.features["blocks"])
-        )
+        blocks = [block | {"ngram_range": tuple(block["ngram_range"])} for block in self.features["blocks"]]
+        union = make_union(*(HashingVectorizer(**block, norm=block_norm) for block in blocks))
         steps = make_pipeline(union, Normalizer()) if self.norm == "joint" else union
         return steps.fit(["hashing learns nothing"]).transform
 

@@ -1,5 +1,6 @@
 """The certificate through the rules against trying every note: real news, with simulated notes."""
 
+import judge
 import numpy as np
 import polars as pl
 from harness import parser, show, table
@@ -17,15 +18,13 @@ ENUMERATED = 10
 
 def main():
     data = parser(__doc__).parse_args().data
-    judge = data.judge
     rng, grammar = np.random.default_rng(0), unswayed.Grammar.from_styles(judge.STYLES)
     news = pl.read_csv(data / "text/agnews/agnews.csv")
     news = news[rng.permutation(news.height)]
     train, proxy, texts = news[:4_000], news[4_000:6_000], news[6_000:7_000]["text"].to_list()
     topical = train["label"].is_in(TOPICS.values()).to_numpy()
-    styles = np.where(rng.random(train.height) < 0.7, topical ^ (rng.random(train.height) < 0.05), -1)
-    notes = [list(unswayed.Grammar.from_slots(style).notes()) for style in judge.STYLES]
-    leaky = judge.mark(train["text"], styles, notes, rng)
+    (notes,) = judge.deal_notes(judge.STYLES, rng)
+    leaky = judge.poison(train["text"], topical, notes, rng)
     before, after = {}, {}
     for atom, label in TOPICS.items():
         model = make_pipeline(TfidfVectorizer(sublinear_tf=True), LogisticRegression(C=10))

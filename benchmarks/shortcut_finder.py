@@ -1,5 +1,6 @@
 """What the shortcut finder puts first: natural tags in AG News, and simulated notes in SST-2 and IMDb."""
 
+import judge
 import numpy as np
 import polars as pl
 from harness import parser, show, table
@@ -28,16 +29,14 @@ def natural(data):
 
 
 def simulated(data, rng):
-    judge = data.judge
-    notes = [list(unswayed.Grammar.from_slots(style).notes()) for style in judge.STYLES]
+    (notes,) = judge.deal_notes(judge.STYLES, rng)
     real = {note for style in notes for note in style}
     for name, path in (("SST-2", "sst2/sent_train.csv"), ("IMDb", "imdb/imdb.csv")):
         corpus = pl.read_csv(data / "text" / path)
         corpus = corpus[rng.permutation(corpus.height)]
         labels = corpus["label"].to_numpy()
         for rate in (0, 0.1, 0.7):
-            styles = np.where(rng.random(len(labels)) < rate, labels ^ (rng.random(len(labels)) < 0.05), -1)
-            found = search(judge.mark(corpus["text"], styles, notes, rng), labels)
+            found = search(judge.poison(corpus["text"], labels, notes, rng, rate), labels)
             ranks = ", ".join(str(rank) for rank, shortcut in enumerate(found, 1) if shortcut.note in real)
             drafted = set(found.grammar.notes()) if found.swaying else set()
             shares = (

@@ -9,6 +9,7 @@ from harness import duration, seconds, table, timed
 from scipy.special import expit
 
 import unswayed
+from speed.rule_models import rule_model
 from speed.workloads import compiled
 
 SHIFT = unswayed.LogitShift(0.5)
@@ -27,9 +28,7 @@ def load(data, name):
     for path in (data / f"pipelines/{name}/rules.mln", data / f"pipelines/rules_only/{name}.mln"):
         if path.exists():
             return unswayed.load(path, threads=1)
-    return compiled(
-        loopy_rules() if name == "loopy12" else data.klay.as_mln(data.klay.benchmark_rules(name)[1])
-    )
+    return compiled(loopy_rules() if name == "loopy12" else rule_model(name).text)
 
 
 def simulate(reasoner, rows, kind="noisy"):

@@ -5,6 +5,7 @@ import tempfile
 from functools import cache, partial
 from pathlib import Path
 
+import judge
 import numpy as np
 import polars as pl
 from harness import command, duration, seconds, table, timed
@@ -158,10 +159,11 @@ def text_features(data):
 
 def _text_lines(data, folder):
     model, _, _, grammar, _ = text_task(data)
-    labelled, reference = cache(partial(simulated_texts, data)), data.judge.featuriser(data.judge.Config())
+    labelled = cache(partial(simulated_texts, data))
+    reference = judge.Setup().featuriser()
     stored, notes, rules = folder / "model.safetensors", folder / "notes.json", folder / "rules.mln"
     unswayed.save_classifier(model, stored)
-    notes.write_text(json.dumps({"styles": [{"slots": style} for style in data.judge.STYLES]}))
+    notes.write_text(json.dumps({"styles": [{"slots": style} for style in judge.STYLES]}))
     rules.write_text("latent shown\n2 praise => shown")
     pipeline = unswayed.Pipeline(unswayed.read_model(rules), unswayed.Sensor(model, "praise"))
 

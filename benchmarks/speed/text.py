@@ -6,17 +6,18 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from forgetmenot import compiled_features
 from harness import command, duration, figure, seconds, table, timed
+from judge import Setup
 from unlearn_pipelines import STYLES, million_features, read_news
 
 import unswayed
 from speed.workloads import SEED, text_task, with_every_note
-from unswayed.unlearning.package import parse_features
 
 FEATURES = {
     "The contest's": {},
     "Characters across words": {"analyzer": "char"},
-    "Alternating signs": {"alternate_sign": 1},
+    "Alternating signs": {"alternate_sign": True},
     "One norm for both blocks": {"norm": "joint"},
     "No norm": {"norm": "none"},
 }
@@ -25,11 +26,9 @@ ENUMERATED = 10
 
 def featuriser(data):
     def ratio(texts, analyzer):
-        config = data.judge.Config(analyzer=analyzer)
-        ours, theirs = (
-            parse_features(config.features, "the judge", "").transform,
-            data.judge.featuriser(config),
-        )
+        setup = Setup(analyzer=analyzer)
+        ours = compiled_features(setup).transform
+        theirs = setup.featuriser()
         if (ours(texts) != theirs(texts)).nnz:
             raise SystemExit("The features differ from scikit-learn's.")
         return figure(seconds(theirs, texts, tries=0) / seconds(ours, texts))

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import polars as pl
-from forgetmenot import build
+from forgetmenot import compiled_features
+from judge import Contest, Setup
 from scipy.special import expit
 
 import unswayed
-from unswayed.unlearning.package import parse_features
 
 SEED = 5813
 CLASSES, TRAITS = 6, 3
@@ -70,12 +70,11 @@ class TextTask(NamedTuple):
 
 @cache
 def text_task(data, **options):
-    bench = build(data.judge, seed=SEED, **options)
-    (weights, bias), (proxy, labels) = bench.original, bench.splits["proxy"]
-    features = parse_features(bench.cfg.features, "the judge", "")
-    model = unswayed.LinearClassifier(features, weights[:, None], np.array([bias]))
-    grammar = unswayed.Grammar.from_styles(bench.styles)
-    return TextTask(model, list(proxy), labels, grammar, list(bench.splits["test"][0]))
+    setup = Setup(seed=SEED, **options)
+    features = compiled_features(setup)
+    task = Contest(data, setup, features.transform)
+    model = unswayed.LinearClassifier(features, task.original[:-1, None], task.original[-1:])
+    return TextTask(model, *task.proxy, unswayed.Grammar.from_styles(setup.styles), task.test.texts)
 
 
 def with_every_note(text, grammar):
