@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, singledispatch
 from importlib.metadata import version
 
 import jinja2
@@ -146,3 +146,9 @@ class Report:
 
     def _repr_html_(self) -> str:
         return _template().render(page=self, whole=False)
+
+
+@singledispatch
+def page_of(result: object) -> Report | None:
+    """The page for a result, or None. A module of pages adds its own with `@page_of.register`."""
+    return None

@@ -1,1 +1,5 @@
 """What may happen to the scores."""
+
+from unswayed.certify import Shift
+
+__all__ = ["Shift"]
