@@ -50,8 +50,31 @@ class OneOf:
     operands: tuple["Formula", ...]
     allow_none: bool = False
 
+    @property
+    def least(self) -> int:
+        """The fewest operands that may hold, as in a `Cardinality`."""
+        return 0 if self.allow_none else 1
 
-Formula: TypeAlias = Atom | Not | And | Or | Iff | OneOf
+    @property
+    def most(self) -> int:
+        """The most operands that may hold, as in a `Cardinality`."""
+        return 1
+
+
+@dataclass(frozen=True, slots=True)
+class Cardinality:
+    """True when the number of operands that hold is from `least` to `most`, both included.
+
+    An operand that stands twice counts twice. With `most` at the number of operands or above, as in
+    `at_least`, the formula never falls when an operand rises. With `least` at 0, it never rises.
+    """
+
+    operands: tuple["Formula", ...]
+    least: int
+    most: int
+
+
+Formula: TypeAlias = Atom | Not | And | Or | Iff | OneOf | Cardinality
 
 TRUE = And(())
 FALSE = Or(())
@@ -91,6 +114,6 @@ def truth(formula: Formula, truth_of_atom: Callable[[Atom], Bools]) -> Bools:
             return reduce(np.logical_and, parts, np.array(True))
         case Or():
             return reduce(np.logical_or, parts, np.array(False))
-        case OneOf():
+        case OneOf() | Cardinality():
             count = reduce(np.add, parts, np.array(0))
-            return np.asarray(count <= 1 if formula.allow_none else count == 1)
+            return np.asarray((formula.least <= count) & (count <= formula.most))
