@@ -121,11 +121,88 @@ def test_with_no_steps_only_the_head_changes(taught):
     assert result.settings.enough == ("above the tolerance" not in str(result.settings))
 
 
-def test_fine_tuning_is_skipped_where_the_head_is_enough(taught):
+def test_nothing_is_done_where_the_model_is_steady_enough(taught):
     result = unswayed.unlearn(
-        taught, PROXY.texts, notes=["unseen"], tuning=unswayed.Tuning(tolerance=0.1), holdout=0
+        taught, PROXY.texts, notes=["unseen"], tuning=unswayed.Tuning(tolerance=0.5), holdout=0
     )
-    assert (result.settings.method, result.settings.enough, result.after) == ("head", True, None)
+    assert (result.settings.method, result.settings.enough, result.after) == ("none", True, None)
+    assert not changed(taught.model, result.model.model)
+
+
+def angry(model, texts):
+    return unswayed.Sensor(model, "angry").scores(texts)[0]
+
+
+def test_a_note_that_matters_little_changes_little_whatever_the_labels(taught):
+    tuning = unswayed.Tuning(steps=25, learning_rate=1e-3, tolerance=0.001)
+    result = unswayed.unlearn(
+        taught, PROXY.texts, [1] * 599 + [0], notes=["unseen"], tuning=tuning, holdout=0
+    )
+    before, after = angry(taught, TEST.texts), angry(result.model, TEST.texts)
+    assert np.abs(after - before).mean() < 0.03
+    assert after.mean() == pytest.approx(before.mean(), abs=0.01)
+
+
+def test_a_repair_keeps_the_operating_point_under_skewed_labels(taught):
+    tuning = unswayed.Tuning(steps=50, learning_rate=1e-3)
+    labels = np.where(np.arange(600) % 2, PROXY.angry, 1)
+    result = unswayed.unlearn(taught, PROXY.texts, labels, notes=GRAMMAR, tuning=tuning, holdout=0)
+    assert result.settings.method != "none"
+    assert angry(result.model, PROXY.texts).mean() == pytest.approx(
+        angry(taught, PROXY.texts).mean(), abs=0.02
+    )
+
+
+def test_a_suffix_is_judged_where_the_model_reads_it(taught):
+    long = [" ".join(PROXY.texts[row : row + 10]) for row in range(100)]
+    suffixes = unswayed.Grammar.from_styles(STYLES, placements=["{text} {note}"])
+    result = unswayed.unlearn(taught, long, notes=suffixes, tuning=unswayed.Tuning(steps=0), attacks=())
+    assert result.settings.before.usual_sway > 0.1
+    assert result.before.scores.marked_accuracy < 0.9
+    assert not result.settings.enough
+
+
+def test_one_harmful_note_among_many_is_not_averaged_away(taught):
+    # To the tokenizer, all but the last are the same unknown word.
+    notes = [f"unseen{number}" for number in range(300)] + ["wire synced."]
+    tuning = unswayed.Tuning(steps=0, tolerance=0.1)
+    result = unswayed.unlearn(taught, PROXY.texts, notes=notes, tuning=tuning, holdout=0)
+    assert result.settings.before.sway > 0.3
+    assert result.settings.every_note
+
+
+def test_a_pipeline_is_repaired_as_it_runs_or_refused(taught):
+    class Reversing(transformers.TextClassificationPipeline):
+        def preprocess(self, inputs, **options):
+            return super().preprocess(inputs[::-1], **options)
+
+    parts = {"model": taught.model, "tokenizer": taught.tokenizer, "device": "cpu"}
+    short = transformers.TextClassificationPipeline(**parts, truncation=True, max_length=6)
+    ours = np.exp(Network(short).log_probabilities(TEST.texts))[:, 1]
+    assert ours == pytest.approx(angry(short, TEST.texts), abs=1e-5)
+    for other in (Reversing(**parts), type(short)(**parts, function_to_apply="sigmoid")):
+        with pytest.raises(ModelError, match="differ"):
+            unswayed.unlearn(other, PROXY.texts, notes=GRAMMAR)
+
+
+@pytest.mark.parametrize(("family", "pad"), [("gpt2", 0), ("gpt2", None), ("xlnet", 0), ("fnet", 0)])
+def test_padding_never_changes_an_answer(tokenizer, family, pad):
+    tokenizer = copy.deepcopy(tokenizer)
+    tokenizer.padding_side = "left"
+    if family == "xlnet":
+        config = transformers.XLNetConfig(
+            vocab_size=len(tokenizer), d_model=8, n_layer=1, n_head=1, d_inner=8
+        )
+        model = transformers.XLNetForSequenceClassification(config)
+    else:
+        model = untrained(family, tokenizer, initializer_range=0.3)
+    model.config.pad_token_id = pad
+    network = Network((model, tokenizer))
+    alone = np.vstack([network.log_probabilities([text]) for text in TEST.texts[:20]])
+    assert network.log_probabilities(TEST.texts[:20]) == pytest.approx(alone, abs=1e-5)
+    tuning = unswayed.Tuning(steps=1, tolerance=0)
+    result = unswayed.unlearn((model, tokenizer), TEST.texts[:12], notes=["memo"], tuning=tuning, holdout=0)
+    assert not result.settings.enough
 
 
 def test_the_closed_form_solves_its_least_squares():

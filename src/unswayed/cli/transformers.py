@@ -7,7 +7,7 @@ from unswayed.cli import reports, texts
 from unswayed.cli.console import print_json, say
 from unswayed.errors import DataError, OutputError
 from unswayed.files import refuse_overwriting
-from unswayed.pretrained import load_pretrained
+from unswayed.pretrained import class_names, load_pretrained
 from unswayed.text.grammar import Grammar
 from unswayed.unlearning import api
 from unswayed.unlearning.transformer.settings import Tuning
@@ -27,7 +27,7 @@ def unlearn_transformer(
     source = load_pretrained(model.as_posix())
 
     def read(path: Path) -> tuple[list[str], list[str] | None]:
-        from unswayed.unlearning.transformer.network import class_names, label_positions
+        from unswayed.unlearning.transformer.network import label_positions
 
         table = texts.TextTable.read(path, text)
         if no_labels:

@@ -36,21 +36,27 @@ def take_rows(inputs: Any, rows: slice) -> Any:
 class Sensor:
     """One model, run once for all the atoms that it scores.
 
-    `model` is a function of a batch, a fitted scikit-learn classifier, a torch module (run on its own device,
-    in eval mode), an `.onnx` file, or a Hugging Face classifier: a name, a folder, a pipeline, or a pair of
-    model and tokenizer.
+    Args:
+        model: A function of a batch, a fitted scikit-learn classifier, a torch module or exported program
+            (run on its own device, in eval mode), an `.onnx` file, or a Hugging Face classifier: a name, a
+            folder, a pipeline, or a pair of model and tokenizer.
+        atoms: What the outputs mean. Left out, the model's own labels are the atoms. One name is the only
+            output, or the second of the classes 0 and 1. A list picks outputs by label if the model has those
+            labels, and otherwise names them all in order, with None to skip one. A dict gives each atom a
+            label, a position, or a list of exclusive classes to add up.
+        activation: What turns logits into probabilities. It is read from the model where that tells.
+        exclusive: Whether the outputs are the classes of one choice, so that a vote goes to the top class and
+            not to each output above one half. It too is read from the model.
+        prepare: A function applied to each batch first, and under smoothing after the noise.
+        batch_size: The most rows in one call of the model.
 
-    `atoms` says what the outputs mean. Left out, the model's own labels are the atoms. One name is the only
-    output, or the second of the classes 0 and 1. A list picks outputs by label if the model has those labels,
-    and otherwise names them all in order, with None to skip one. A dict gives each atom a label, a position,
-    or a list of exclusive classes to add up.
+    Raises:
+        ModelError: The model cannot be loaded, or gives no probabilities.
+        OptionError: The atoms do not match the model's outputs.
 
-    `activation` turns logits into probabilities. `exclusive` says that the outputs are the classes of one
-    choice, so that a vote goes to the top class and not to each output above one half. Both are read from
-    the model where it tells. `prepare` is applied to each batch first, and under smoothing after the noise.
-
-    >>> Sensor(lambda x: x[:, :2], ["dog", "cat"]).scores(np.array([[0.9, 0.2, 7.0]])).tolist()
-    [[0.9], [0.2]]
+    Examples:
+        >>> Sensor(lambda x: x[:, :2], ["dog", "cat"]).scores(np.array([[0.9, 0.2, 7.0]])).tolist()
+        [[0.9], [0.2]]
     """
 
     def __init__(
@@ -67,8 +73,10 @@ class Sensor:
             raise OptionError(f'The activation is {activation!r}. Use "sigmoid", "softmax" or "none".')
         if batch_size is not None and batch_size < 1:
             raise OptionError(f"The batch size is {batch_size}. It must be at least 1.")
-        self._adapter = adapter = adapt(model)
-        self.model, self.prepare, self.batch_size = adapter.model, prepare, batch_size or adapter.batch_size
+        self._adapter = adapter = adapt(model, logits=activation in ("sigmoid", "softmax"))
+        self.model = adapter.model
+        self.prepare = prepare
+        self.batch_size = batch_size or adapter.batch_size
         self.activation = activation or adapter.activation
         inferred = self.activation == "softmax" or (self.activation == "none" and adapter.exclusive)
         self.exclusive = inferred if exclusive is None else exclusive
@@ -170,7 +178,9 @@ class Sensor:
         if self.activation != "none":
             lines = expit(lines) if self.activation == "sigmoid" else softmax(lines, axis=0)
         one_each = np.count_nonzero(chosen) == len(chosen)
-        return np.asarray((lines[chosen.argmax(axis=1)] if one_each else chosen @ lines).clip(0.0, 1.0))
+        # A product with `chosen` would spread one output's NaN to every atom.
+        scores = lines[chosen.argmax(axis=1)] if one_each else np.stack([lines[c].sum(0) for c in chosen])
+        return np.asarray(scores.clip(0.0, 1.0))
 
     def _decisions(self, values: NDArray[Any], chosen: Bools) -> Bools:
         if np.isnan(values).any():

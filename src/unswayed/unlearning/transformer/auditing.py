@@ -13,6 +13,7 @@ from unswayed.unlearning.relearning import STREAMS, Attack
 from unswayed.unlearning.repair import seeded
 from unswayed.unlearning.results import Audit, Curve, Standing, worst_examples
 from unswayed.unlearning.scores import Scores, mark_against, measure
+from unswayed.unlearning.transformer.judging import marks_to_try
 from unswayed.unlearning.transformer.network import Network, descend
 
 CHECKPOINTS = (10, 25, 50, 100)
@@ -36,7 +37,9 @@ class Trial:
         train_texts: list[str], seed: int,
     ) -> None:  # fmt: skip
         self._teacher, self._grammar, self._train_texts, self._seed = teacher, grammar, train_texts, seed
-        self._texts, rng = grammar.strip(texts), seeded(seed, 1)
+        rng = seeded(seed, 1)
+        self._room = teacher.room_beside([mark.on("") for mark in marks_to_try(grammar, seeded(seed, 3))])
+        self._texts = teacher.cut(grammar.strip(texts), self._room)
         clean = teacher.log_probabilities(self._texts)
         self._labelled, self._truth = truth is not None, clean.argmax(axis=1) if truth is None else truth
         self._variants = mark_against(
@@ -92,6 +95,7 @@ class Trial:
         for step in range(1, CHECKPOINTS[-1] + 1):
             rows = rng.integers(len(self._train_texts), size=BATCH)
             texts = self._grammar.strip(self._train_texts[row] for row in rows)
+            texts = self._teacher.cut(texts, self._room)
             texts[:cut] = self._grammar.mark(texts[:cut], rng)
             targets = torch.from_numpy(np.exp(self._teacher.log_probabilities(texts)))
             with torch.enable_grad():

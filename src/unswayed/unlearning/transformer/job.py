@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from unswayed.arrays import Ints
-from unswayed.pretrained import Pretrained, as_pretrained
+from unswayed.pretrained import Pretrained, as_pretrained, is_pipeline
 from unswayed.text.grammar import Grammar
 from unswayed.unlearning.relearning import Attack, as_attacks
 from unswayed.unlearning.repair import seeded
@@ -24,14 +24,17 @@ class TransformerJob:
     def __init__(self, model: Any, tuning: Tuning, attacks: Iterable[Attack | str] | None) -> None:
         self._attacks = as_attacks(_ATTACKS if attacks is None else attacks)
         check_attacks(self._attacks)
-        self._given, self._source, self._tuning = model, as_pretrained(model), tuning
-        self.original = Network(self._source)
+        self._given = model
+        self._source = as_pretrained(model)
+        self._tuning = tuning
+        self.original = Network(model if is_pipeline(model) else self._source)
 
     def run(
         self, texts: list[str], truth: Ints | None, grammar: Grammar, test_texts: list[str],
         test_truth: Ints | None, seed: int,
     ) -> tuple[Any, None, None, Audit | None, Audit | None, Tuned]:  # fmt: skip
         """The fields of the result."""
+        self.original.check_against_library(texts)
         network, tuned = repair(self.original, texts, truth, grammar, self._tuning, seeded(seed, 0))
         before = after = None
         if test_texts:
@@ -45,7 +48,7 @@ class TransformerJob:
         model.load_state_dict(network.model.state_dict())
         if self._given is self._source.model:
             return model
-        if hasattr(self._given, "task"):
+        if is_pipeline(self._given):
             pipeline = copy.copy(self._given)
             pipeline.model = model
             return pipeline

@@ -6,66 +6,144 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.special import log_softmax
+from scipy.special import log_softmax, softmax
 
 from unswayed.arrays import Floats, Ints
-from unswayed.errors import ModelError
-from unswayed.pretrained import Pretrained
+from unswayed.errors import DataError, ModelError
+from unswayed.pretrained import TextPipeline, chooses_one_class, pipeline_options
 from unswayed.text.linear import class_indices
 
 _TOKENS_AT_ONCE = 2_048
+_PROBES = ("1 a", "the 2 of a and to in is it 3 that for")  # of unlike lengths, so that one is padded
+_COMPARED = 16
+_MOST_MISMATCH = 1e-3
+_ROUNDING_STEPS = 16  # how far a model in half precision may stray from its copy in single precision
 
 
 class Network:
     """It runs in single precision with no dropout, so a clean text and its marked twin differ only by the
     note, and a seed fixes the result."""
 
-    def __init__(self, source: Pretrained) -> None:
-        config = source.model.config
-        if config.num_labels < 2 or config.problem_type in ("regression", "multi_label_classification"):
+    def __init__(self, source: Any) -> None:
+        """`source` is a model with its tokenizer, or a pipeline, whose way of tokenising is kept."""
+        self._library = TextPipeline(source)
+        model, self.tokenizer = self._library.source
+        if not chooses_one_class(model):
             raise ModelError(
                 "The model does not choose one class for a text. Pass a single-label classifier."
             )
-        if source.tokenizer.pad_token_id is None:
-            raise ModelError("The tokenizer has no pad token. Set the one that the model was trained with.")
-        self.model, self.tokenizer = copy.deepcopy(source.model).float().eval(), source.tokenizer
-        self.classes = class_names(source.model)
-        # Some families spend two of their positions on an offset.
-        positions = (getattr(config, "max_position_embeddings", None) or 1 << 20) - 2
-        stated = self.tokenizer.model_max_length
-        self._longest = stated if stated <= positions + 2 else positions
+        self.model = copy.deepcopy(model).float().eval()
+        self.classes = self._library.labels
+        self._pad = getattr(model.config, "pad_token_id", None)
+        self._padding_side = self._harmless_padding()
 
     def copy(self) -> "Network":
-        return Network(Pretrained(self.model, self.tokenizer))
+        twin = copy.copy(self)
+        twin.model = copy.deepcopy(self.model)
+        return twin
+
+    def _harmless_padding(self) -> str | None:
+        """The side on which padding leaves this model's answers as they are, if there is one."""
+        if self._pad is None or self._pad < 0:
+            return None
+        encoded = self._encode(_PROBES)
+        rows = list(range(len(_PROBES)))
+        with torch.no_grad():
+            alone = torch.cat([self._run(self._tensors(encoded, [row], None)) for row in rows])
+            for side in ("right", "left"):
+                if torch.allclose(self._run(self._tensors(encoded, rows, side)), alone, 1e-4, 1e-5):
+                    return side
+        return None
+
+    def check_against_library(self, texts: list[str]) -> None:
+        """Refuse unless this copy answers as the user's own model or pipeline does."""
+        by_length = sorted((text for text in texts if text.strip()), key=len)
+        if not by_length:
+            raise DataError("Every text is blank. Give texts like those that the model will see.")
+        sample = [by_length[row] for row in np.linspace(0, len(by_length) - 1, _COMPARED, dtype=int)]
+        function = pipeline_options(self._library.pipeline).get("function_to_apply")
+        theirs = self._library.scores(sample)
+        if getattr(function, "value", function) == "none":
+            theirs = softmax(theirs, axis=1)
+        gap = np.abs(np.exp(self.log_probabilities(sample)) - theirs).max()
+        rounding = _ROUNDING_STEPS * torch.finfo(self._library.source.model.dtype).eps
+        if not gap <= max(_MOST_MISMATCH, rounding):
+            raise ModelError(
+                f"The repair would work on a copy whose scores differ from this model's by {gap:.3g}. It follows "
+                "the tokenizer, the network and a softmax. Pass a model or a pipeline that does only that."
+            )
+
+    def round_as_given(self) -> None:
+        """Round the weights to the precision in which they are returned, so that those are what is judged."""
+        given = self._library.source.model.state_dict()
+        weights = self.model.state_dict()
+        self.model.load_state_dict({name: weights[name].to(like.dtype) for name, like in given.items()})
+
+    def room_beside(self, notes: Sequence[str]) -> int:
+        """How many tokens a text may have, if the model is still to read the whole of any of these notes."""
+        limit: int = self._library.tokenizing["max_length"]
+        return max(limit - max(self._lengths(notes)), limit // 4)
+
+    def cut(self, texts: Sequence[str], room: int) -> list[str]:
+        """The texts, shortened to at most `room` tokens at the end that the tokenizer would drop."""
+        keeps_end = self.tokenizer.truncation_side == "left"
+        cut = list(texts)
+        for row, length in enumerate(self._lengths(texts)):
+            while length > room and len(cut[row]) > 1:
+                kept = max(1, len(cut[row]) * room // length)
+                cut[row] = cut[row][-kept:] if keeps_end else cut[row][:kept]
+                length = self._lengths([cut[row]])[0]
+        return cut
+
+    def _lengths(self, texts: Sequence[str]) -> list[int]:
+        return [len(tokens) for tokens in self.tokenizer(list(texts), verbose=False)["input_ids"]]
 
     def class_indices(self, labels: Sequence[object]) -> Ints:
         return label_positions(self.classes, labels)
 
+    def _encode(self, texts: Sequence[str]) -> Any:
+        # Padding to the longest does nothing to a text alone, which is the answer that counts.
+        options = self._library.tokenizing
+        return self.tokenizer(
+            list(texts), **options | ({} if options.get("padding") == "max_length" else {"padding": False})
+        )
+
+    def _tensors(self, encoded: Any, rows: list[int], side: str | None) -> dict[str, torch.Tensor]:
+        # A text of no tokens becomes one of padding.
+        width = max(1, *(len(encoded["input_ids"][row]) for row in rows))
+        inputs = {}
+        for name, values in encoded.items():
+            filler = (self._pad or 0) if name == "input_ids" else 0
+            parts = [(values[row], [filler] * (width - len(values[row]))) for row in rows]
+            padded = [pad + own if side == "left" else own + pad for own, pad in parts]
+            inputs[name] = torch.tensor(padded, device=self.model.device)
+        return inputs
+
     def _batches(self, texts: Sequence[str]) -> Iterator[tuple[list[int], Any]]:
         """Texts of like length run together, which spares the padding."""
-        encoded = self.tokenizer(list(texts), truncation=True, max_length=self._longest)
+        encoded = self._encode(texts)
         lengths = [len(tokens) for tokens in encoded["input_ids"]]
         batches: list[list[int]] = []
         for row in sorted(range(len(texts)), key=lengths.__getitem__, reverse=True):
-            width = lengths[batches[-1][0]] if batches else _TOKENS_AT_ONCE
-            if not batches or width * len(batches[-1]) >= _TOKENS_AT_ONCE or 4 * lengths[row] + 8 < 3 * width:
-                batches.append([])
-            batches[-1].append(row)
+            if batches and self._joins(lengths[row], lengths[batches[-1][0]], len(batches[-1])):
+                batches[-1].append(row)
+            else:
+                batches.append([row])
         for rows in batches:
-            width, inputs = max(lengths[rows[0]], 1), {}
-            for name, values in encoded.items():
-                filler = self.tokenizer.pad_token_id if name == "input_ids" else 0
-                parts = [(values[row], [filler] * (width - lengths[row])) for row in rows]
-                left = self.tokenizer.padding_side == "left"
-                padded = [pad + own if left else own + pad for own, pad in parts]
-                inputs[name] = torch.tensor(padded, device=self.model.device)
-            yield rows, inputs
+            yield rows, self._tensors(encoded, rows, self._padding_side)
+
+    def _joins(self, length: int, width: int, rows: int) -> bool:
+        # A decoder with no pad token takes one text at a time.
+        if self._pad is None or width * rows >= _TOKENS_AT_ONCE:
+            return False
+        return 4 * length + 8 >= 3 * width if self._padding_side and length else length == width
+
+    def _run(self, inputs: dict[str, torch.Tensor]) -> torch.Tensor:
+        logits: torch.Tensor = self.model(**inputs, return_dict=True).logits
+        return logits
 
     def logits(self, texts: Sequence[str]) -> torch.Tensor:
-        parts = [
-            (rows, self.model(**inputs, return_dict=True).logits) for rows, inputs in self._batches(texts)
-        ]
-        return _in_order(parts)
+        return _in_order([(rows, self._run(inputs)) for rows, inputs in self._batches(texts)])
 
     def log_probabilities(self, texts: Sequence[str]) -> Floats:
         with torch.no_grad():
@@ -87,7 +165,7 @@ class Network:
         hook = self.head.register_forward_hook(lambda _, given, result: seen.append((given[0], result)))
         with hook, torch.no_grad():
             for rows, inputs in self._batches(texts):
-                logits = self.model(**inputs, return_dict=True).logits
+                logits = self._run(inputs)
                 if not seen:
                     raise _no_head()
                 # A decoder scores every position, and then answers with one of them.
@@ -97,10 +175,6 @@ class Network:
                     raise _no_head()
                 parts.append((rows, given[torch.arange(len(rows)), position]))
         return np.asarray(_in_order(parts).cpu().double().numpy())
-
-
-def class_names(model: Any) -> tuple[str, ...]:
-    return tuple(model.config.id2label[index] for index in range(model.config.num_labels))
 
 
 def label_positions(classes: Sequence[str], labels: Sequence[object]) -> Ints:

@@ -7,72 +7,179 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.linalg
 import torch
-from scipy.special import log_softmax, softmax
+from scipy.special import log_softmax, logsumexp, softmax
 
 from unswayed.arrays import Floats, Ints
 from unswayed.errors import DataError
 from unswayed.text.grammar import Grammar
 from unswayed.unlearning.repair import MIN_TEXTS
+from unswayed.unlearning.transformer.judging import (
+    MOST_NOTES,
+    Answers,
+    Judge,
+    Mark,
+    fragments,
+    least_decided,
+    marks_to_try,
+)
 from unswayed.unlearning.transformer.network import Network, descend
 from unswayed.unlearning.transformer.settings import Progress, Tuned, Tuning
 
 _CHECK_TEXTS = 200
+_CHECK_FRAGMENTS = 400
 _HEAD_PAIRS = 1_000
+_FRAGMENTS = 1_000  # from which the less decided half is taught
 _CHECK_EVERY = 25
-_LABEL_SHARE = 0.25  # of a target. The rest is the model's own answer, which holds what it knew.
-_PENALTIES = (0.0, *np.logspace(-2, 4, 13))
+_LABEL_SHARE = 0.25  # of a target, at most. The rest is the model's own answer, which holds what it knew.
+_WORST_SHARE = 0.25  # of the notes on whole texts. A rare harmful note would seldom be drawn otherwise.
+_HARM_FOR_GAIN = 0.25  # the log-loss that a repair may cost, for each unit of sway that it removes
+_BALANCING_ROUNDS = 200
+_PENALTIES = np.logspace(-2, 4, 13)
 
 _log = logging.getLogger("unswayed")
 
 
+class _Features:
+    """What the original's head reads, computed once for each text, so that many heads are cheap to judge."""
+
+    def __init__(self, network: Network) -> None:
+        self._network = network
+        self._known: dict[str, Floats] = {}
+        self.weights = _head_weights(network.head)
+        self.has_bias = len(self.weights) > network.head.in_features
+
+    def __call__(self, texts: list[str]) -> Floats:
+        if new := [text for text in dict.fromkeys(texts) if text not in self._known]:
+            features = _with_constant(self._network.features(new), self.weights)
+            self._known.update(zip(new, features, strict=True))
+        return np.array([self._known[text] for text in texts])
+
+    def answers(self, head: Floats) -> Answers:
+        return lambda texts: np.asarray(log_softmax(self(texts) @ head, axis=1))
+
+
 @dataclass(frozen=True, eq=False)
-class _Check:
-    """Texts kept out of the fit, by which repairs are compared."""
+class _Lessons:
+    """Whole texts and undecided fragments, each with the answer that it should get under any note."""
 
-    clean: list[str]
-    marked: list[str]
+    texts: list[str]
     targets: Floats
-    original: Floats
+    pieces: list[str]
+    piece_targets: Floats
+    grammar: Grammar
+    worst: list[Mark]
 
-    def progress(self, clean: Floats, marked: Floats) -> Progress:
-        sway = np.abs(np.exp(clean) - np.exp(marked)).sum(axis=1).mean() / 2
-        return Progress(float(sway), float((self.targets * (self.original - clean)).sum(axis=1).mean()))
+    def marked(self, texts: list[str], worst_share: float, rng: np.random.Generator) -> list[str]:
+        marked = self.grammar.mark(texts, rng)
+        for row in np.flatnonzero(rng.random(len(texts)) < worst_share):
+            marked[row] = self.worst[rng.integers(len(self.worst))].on(texts[row])
+        return marked
 
 
 def repair(
-    original: Network, texts: list[str], truth: Ints | None, grammar: Grammar, tuning: Tuning,
+    original: Network,
+    texts: list[str],
+    truth: Ints | None,
+    grammar: Grammar,
+    tuning: Tuning,
     rng: np.random.Generator,
-) -> tuple[Network, Tuned]:  # fmt: skip
+) -> tuple[Network, Tuned]:
     """`truth` holds indices into the classes. Without it the model's own answers are the targets."""
     if len(texts) < MIN_TEXTS:
         raise DataError(f"There are {len(texts)} texts. Give at least {MIN_TEXTS}, and hundreds if you can.")
     rows = rng.permutation(len(texts))[: _CHECK_TEXTS + max(_HEAD_PAIRS, tuning.steps * tuning.pairs)]
-    texts, kept = grammar.strip(texts[row] for row in rows), min(_CHECK_TEXTS, len(rows) // 4)
-    network = original.copy()
-    weights = _head_weights(network.head)
-    clean = _with_constant(network.features(texts), weights)
-    marked_texts = grammar.mark(texts[: kept + _HEAD_PAIRS], rng)
-    marked = _with_constant(network.features(marked_texts), weights)
-    targets = softmax(clean @ weights, axis=1)
-    if truth is not None:
-        targets += _LABEL_SHARE * (np.eye(len(network.classes))[truth[rows]] - targets)
-    check = _Check(
-        texts[:kept], marked_texts[:kept], targets[:kept], log_softmax(clean[:kept] @ weights, axis=1)
+    kept = min(_CHECK_TEXTS, len(rows) // 4)
+    marks = marks_to_try(grammar, rng)
+    room = original.room_beside([mark.on("") for mark in marks])
+    texts = original.cut(grammar.strip(texts[row] for row in rows), room)
+    features = _Features(original)
+    unrepaired = features.answers(features.weights)
+    check_pieces = original.cut(fragments(texts[:kept], _CHECK_FRAGMENTS, rng), room)
+    judge = Judge(unrepaired, texts[:kept], check_pieces, marks)
+    before = judge.progress(unrepaired)
+    every_note = grammar.size <= MOST_NOTES
+    if before.sway <= tuning.tolerance:
+        return original, Tuned("none", 0, before, before, before, True, every_note)
+
+    # The less that a note matters, the less the labels may change the model.
+    label_share = min(_LABEL_SHARE, before.usual_sway / 2)
+    targets = _targets(np.exp(unrepaired(texts)), None if truth is None else truth[rows], label_share)
+    judge.targets = targets[:kept]
+    pieces = original.cut(fragments(texts[kept:], _FRAGMENTS, rng), room)
+    pieces = [pieces[row] for row in least_decided(unrepaired(pieces), -(-len(pieces) // 2))]
+    lessons = _Lessons(
+        texts[kept:],
+        targets[kept:],
+        pieces,
+        np.exp(unrepaired(pieces)),
+        grammar,
+        judge.worst_marks(unrepaired),
     )
 
-    def judged(head: Floats) -> tuple[Progress, Floats]:
-        return check.progress(*(log_softmax(part[:kept] @ head, axis=1) for part in (clean, marked))), head
+    def improves(new: Progress, best: Progress) -> bool:
+        gains = new.sway + new.usual_sway < best.sway + best.usual_sway
+        return gains and _is_harmless(new, before, tuning.tolerance)
 
-    heads = _steadied_heads(weights, clean[kept:], marked[kept:] - clean[kept : len(marked)])
-    reached, head = min(map(judged, heads), key=lambda pair: pair[0].fault)
-    if reached.fault > tuning.tolerance and tuning.steps:
-        _log.info("With the head repaired, a note still moves scores by %.3f. Fine-tuning.", reached.sway)
-        steps, tuned = _fine_tune(network, texts[kept:], targets[kept:], grammar, check, tuning, rng)
-        if tuned.fault < reached.fault:
-            return network, Tuned("fine-tuning", steps, reached, tuned, tuned.fault <= tuning.tolerance)
+    best, by_head = original, before
+    for head in _heads(features, lessons, rng):
+        if improves(progress := judge.progress(features.answers(head)), by_head):
+            best = original.copy() if best is original else best
+            _set_head(best.head, head)
+            by_head = progress
+            if by_head.fault <= tuning.tolerance:
+                break
+    if best is not original:
+        best.round_as_given()
+        by_head = judge.progress(features.answers(_head_weights(best.head)))
+    if by_head.fault > tuning.tolerance and tuning.steps:
+        _log.info("With the head repaired, a note still moves scores by %.3f. Fine-tuning.", by_head.sway)
         network = original.copy()
-    _set_head(network.head, head)
-    return network, Tuned("head", 0, reached, reached, reached.fault <= tuning.tolerance)
+        steps, tuned = _fine_tune(network, lessons, judge, tuning, rng)
+        if improves(tuned, by_head):
+            enough = tuned.fault <= tuning.tolerance
+            return network, Tuned("fine-tuning", steps, before, by_head, tuned, enough, every_note)
+    enough = by_head.fault <= tuning.tolerance
+    return best, Tuned(
+        "none" if best is original else "head", 0, before, by_head, by_head, enough, every_note
+    )
+
+
+def _is_harmless(new: Progress, before: Progress, tolerance: float) -> bool:
+    """A repair may change clean answers by no more than the notes did, and must pay for any loss."""
+    return (
+        new.harm <= max(tolerance, _HARM_FOR_GAIN * (before.usual_sway - new.usual_sway))
+        and new.drift <= max(tolerance, before.usual_sway)
+        and new.short_drift <= max(tolerance, before.sway)
+    )
+
+
+def _targets(answers: Floats, truth: Ints | None, label_share: float) -> Floats:
+    """The model's answers, drawn toward the labels but not toward the labels' rates."""
+    if truth is None:
+        return answers
+    mixed = answers + label_share * (np.eye(answers.shape[1])[truth] - answers)
+    logits = np.log(np.maximum(mixed, np.finfo(float).tiny))
+    return np.asarray(softmax(logits + _offsets(logits, answers.mean(axis=0)), axis=1))
+
+
+def _offsets(logits: Floats, rates: Floats) -> Floats:
+    """What to add to each class's logit so that its mean probability is its rate, by iterative scaling."""
+    wanted = np.log(np.maximum(rates, np.finfo(float).tiny))
+    offsets = np.zeros(len(rates))
+    for _ in range(_BALANCING_ROUNDS):
+        offsets += wanted - logsumexp(log_softmax(logits + offsets, axis=1), axis=0, b=1 / len(logits))
+    return offsets
+
+
+def _heads(features: _Features, lessons: _Lessons, rng: np.random.Generator) -> Iterator[Floats]:
+    """Ever steadier heads. Each keeps the original's mean probabilities, if it has a bias to do that with."""
+    texts = [*lessons.texts[:_HEAD_PAIRS], *lessons.pieces]
+    moves = features(lessons.marked(texts, _WORST_SHARE, rng)) - features(texts)
+    whole = features(lessons.texts)
+    for head in _steadied_heads(features.weights, np.vstack([whole, features(lessons.pieces)]), moves):
+        if features.has_bias:
+            head[-1] += _offsets(whole @ head, softmax(whole @ features.weights, axis=1).mean(axis=0))
+        yield head
 
 
 def _head_weights(head: torch.nn.Linear) -> Floats:
@@ -105,29 +212,59 @@ def _steadied_heads(weights: Floats, clean: Floats, moves: Floats) -> Iterator[F
 
 
 def _fine_tune(
-    network: Network, texts: list[str], targets: Floats, grammar: Grammar, check: _Check, tuning: Tuning,
-    rng: np.random.Generator,
-) -> tuple[int, Progress]:  # fmt: skip
+    network: Network, lessons: _Lessons, judge: Judge, tuning: Tuning, rng: np.random.Generator
+) -> tuple[int, Progress]:
     """Teach a text and its marked twin the same answer. Each update draws new notes."""
     weights = list(network.model.requires_grad_(True).parameters())
     optimiser = torch.optim.Adam(weights, fused=True)
-    epochs = -(-tuning.steps * tuning.pairs // len(texts))
-    order = np.concatenate([rng.permutation(len(texts)) for _ in range(epochs)])
-    step = 0
-    while True:
-        rows = order[step * tuning.pairs : (step + 1) * tuning.pairs]
-        pace = min((step + 1) / min(10, tuning.steps), 1 - step / tuning.steps)
+    epochs = -(-tuning.steps * tuning.pairs // len(lessons.texts))
+    order = np.concatenate([rng.permutation(len(lessons.texts)) for _ in range(epochs)])
+    sways = []
+    for step, rows in enumerate(order[: tuning.steps * tuning.pairs].reshape(tuning.steps, -1), 1):
+        pace = min(step / min(10, tuning.steps), 1 - (step - 1) / tuning.steps)
         optimiser.param_groups[0]["lr"] = tuning.learning_rate * pace
-        batch = [texts[row] for row in rows]
-        with torch.enable_grad():
-            both = network.logits(batch + grammar.mark(batch, rng)).log_softmax(dim=1)
-            clean, marked = both.chunk(2)
-            fit = -(torch.from_numpy(targets[rows]).to(both) * (clean + marked)).sum(dim=1).mean() / 2
-            divergence = ((clean.exp() - marked.exp()) * (clean - marked)).sum(dim=1).mean() / 2
-            descend(fit + divergence, optimiser, weights)
-        step += 1
-        if step % _CHECK_EVERY == 0 or step == tuning.steps:
-            reached = check.progress(*map(network.log_probabilities, (check.clean, check.marked)))
-            _log.info("Step %d of %d: a note moves scores by %.3f.", step, tuning.steps, reached.sway)
-            if reached.fault <= tuning.tolerance or step == tuning.steps:
-                return step, reached
+        sways.append(_teach(network, lessons, rows, optimiser, rng))
+        if step % _CHECK_EVERY == 0 and step < tuning.steps:
+            sway = np.mean(sways[-_CHECK_EVERY:])
+            _log.info("Step %d of %d: the notes drawn move scores by %.3f.", step, tuning.steps, sway)
+            # The worst notes do more than those drawn, so the search for them can wait until these pass.
+            if sway <= tuning.tolerance:
+                trial = network.copy()
+                reached = _finish(trial, lessons, judge)
+                if reached.fault <= tuning.tolerance:
+                    network.model = trial.model
+                    return step, reached
+    return tuning.steps, _finish(network, lessons, judge)
+
+
+def _teach(
+    network: Network,
+    lessons: _Lessons,
+    rows: Ints,
+    optimiser: torch.optim.Optimizer,
+    rng: np.random.Generator,
+) -> float:
+    """One update, on these texts and half as many fragments. Returns how far their notes moved them."""
+    drawn = rng.integers(len(lessons.pieces), size=-(-len(rows) // 2))
+    texts = [lessons.texts[row] for row in rows]
+    pieces = [lessons.pieces[row] for row in drawn]
+    twins = lessons.marked(texts, _WORST_SHARE, rng) + lessons.marked(pieces, 2 * _WORST_SHARE, rng)
+    targets = torch.from_numpy(np.vstack([lessons.targets[rows], lessons.piece_targets[drawn]]))
+    with torch.enable_grad():
+        clean, marked = network.logits(texts + pieces + twins).log_softmax(dim=1).chunk(2)
+        fit = -(targets.to(clean) * (clean + marked)).sum(dim=1).mean() / 2
+        moves = clean.exp() - marked.exp()
+        divergence = (moves * (clean - marked)).sum(dim=1).mean() / 2
+        descend(fit + divergence, optimiser, optimiser.param_groups[0]["params"])
+    return float(moves.detach().abs().sum(dim=1).mean() / 2)
+
+
+def _finish(network: Network, lessons: _Lessons, judge: Judge) -> Progress:
+    """Restore the operating point, and judge the weights as they will be returned."""
+    head = _head_weights(network.head)
+    if len(head) > network.head.in_features:
+        logits = network.log_probabilities(lessons.texts[:_HEAD_PAIRS])
+        head[-1] += _offsets(logits, lessons.targets[:_HEAD_PAIRS].mean(axis=0))
+        _set_head(network.head, head)
+    network.round_as_given()
+    return judge.progress(network.log_probabilities)

@@ -9,11 +9,21 @@ from unswayed.errors import OptionError
 
 @dataclass(frozen=True, kw_only=True)
 class Tuning:
-    """A repair is enough when a note moves the probabilities by at most `tolerance` on average, and the
-    log-loss on clean texts has risen by no more than that. With no `steps`, only the head is repaired."""
+    """The bounds on a transformer's repair.
 
-    steps: int = 200  # the most updates
-    pairs: int = 16  # of a clean and a marked text, in each update
+    Args:
+        steps: The most updates. With none, only the head is repaired.
+        pairs: How many texts each update shows both clean and marked.
+        learning_rate: The peak rate of Adam.
+        tolerance: A repair is enough when the worst notes move the probabilities of undecided texts by at
+            most this on average, and the log-loss on clean texts has risen by no more than this.
+
+    Raises:
+        OptionError: An option is out of range.
+    """
+
+    steps: int = 200
+    pairs: int = 16
     learning_rate: float = 5e-5
     tolerance: float = 0.02
 
@@ -30,11 +40,21 @@ class Tuning:
 
 @dataclass(frozen=True)
 class Progress:
-    """On texts kept out of the fit: the mean change in probability under a sampled note, and the rise in
-    log-loss on clean texts. Both are estimates."""
+    """Estimates, from texts kept out of the fit. A move is the probability that changes class.
+
+    Attributes:
+        sway: The mean move under each text's worst note, on undecided texts, or on ordinary ones if more.
+        harm: The rise in log-loss on clean texts.
+        usual_sway: The mean move under each text's worst note, on ordinary texts.
+        drift: The mean move from the original model's answer, on clean texts.
+        short_drift: The same, on fragments of a few words.
+    """
 
     sway: float
     harm: float
+    usual_sway: float
+    drift: float
+    short_drift: float
 
     @property
     def fault(self) -> float:
@@ -43,18 +63,38 @@ class Progress:
 
 @dataclass(frozen=True)
 class Tuned:
-    """`head` is what the closed form reached, and `reached` is the result's, after `steps` updates."""
+    """What a transformer's repair did.
 
-    method: Literal["head", "fine-tuning"]
+    Attributes:
+        method: What was changed: nothing, the head, or every weight.
+        steps: The updates that the returned model had.
+        before: The original model's figures.
+        head: The figures with only the head repaired.
+        reached: The returned model's figures.
+        enough: Whether those are within the tolerance.
+        every_note: Whether every note was tried, and not a sample.
+    """
+
+    method: Literal["none", "head", "fine-tuning"]
     steps: int
+    before: Progress
     head: Progress
     reached: Progress
     enough: bool
+    every_note: bool
 
     def __str__(self) -> str:
-        how = f"Fine-tuned for {self.steps} steps" if self.steps else "Repaired the head in closed form"
+        how = {
+            "none": "Left the model as it was" + ("" if self.enough else ", since no harmless repair helped"),
+            "head": "Repaired the head in closed form",
+            "fine-tuning": f"Fine-tuned for {self.steps} steps",
+        }[self.method]
         outcome = (
-            f"{how}: a sampled note now moves the probabilities by {self.reached.sway:.3f} on average, and "
-            f"the log-loss on clean texts changed by {self.reached.harm:+.3f}."
+            f"{how}. The worst {'' if self.every_note else 'sampled '}notes move the probabilities of "
+            f"undecided texts by {self.reached.sway:.3f} (before: {self.before.sway:.3f}), and of ordinary "
+            f"texts by {self.reached.usual_sway:.3f} (before: {self.before.usual_sway:.3f}). "
+            f"The log-loss on clean texts changed by {self.reached.harm:+.3f}."
         )
-        return outcome if self.enough else f"{outcome} That is above the tolerance: more steps may help."
+        if self.enough:
+            return outcome
+        return f"{outcome} That is above the tolerance, so a note can still flip a close decision."
