@@ -182,7 +182,8 @@ class TextPipeline:
             self.tokenizing = _tokenizer_options(self.source, {"truncation": True})
         # A subclass may tokenise in its own way, and the library batches nothing that it could not pad.
         pads = (tokenizer.pad_token_id, getattr(model.config, "pad_token_id", None))
-        self._batches = type(self.pipeline) is plain and None not in pads
+        remembers = hasattr(model.config, "mem_len")  # it cannot split XLNet's memories by row
+        self._batches = type(self.pipeline) is plain and None not in pads and not remembers
 
     def scores(self, texts: Sequence[Text], *, logits: bool = False) -> Floats:
         """What the pipeline returns for each text alone, with a column for each of `labels`."""

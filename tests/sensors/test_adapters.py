@@ -146,7 +146,7 @@ class TestHuggingFace:
             words = tokenizers.Tokenizer(tokenizers.models.WordLevel(vocabulary, unk_token="[UNK]"))
             words.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
             tokenizer = transformers.PreTrainedTokenizerFast(
-                tokenizer_object=words, pad_token=pad, padding_side=side
+                tokenizer_object=words, pad_token=pad, padding_side=side, clean_up_tokenization_spaces=False
             )
             sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
             if family == "xlnet":

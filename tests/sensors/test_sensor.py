@@ -122,7 +122,7 @@ def test_an_onnx_file(tmp_path, rows):
 def test_a_hugging_face_folder(tmp_path, problem):
     transformers = pytest.importorskip("transformers")
     (tmp_path / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\ngood\nbad")
-    tokenizer = transformers.BertTokenizer(str(tmp_path / "vocab.txt"))
+    tokenizer = transformers.BertTokenizer(str(tmp_path / "vocab.txt"), clean_up_tokenization_spaces=False)
     sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
     config = transformers.BertConfig(
         vocab_size=7, id2label={0: "calm", 1: "rude"}, problem_type=problem, initializer_range=1.0, **sizes

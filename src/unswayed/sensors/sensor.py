@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unswayed.arrays import Bools, Floats
+from unswayed.checks import SCORE_ROUNDING
 from unswayed.errors import DataError, OptionError
 from unswayed.names import NameIndex, folded, listing, suggestion
 from unswayed.sensors.adapters import Activation, Outputs, adapt
@@ -14,7 +15,6 @@ from unswayed.sensors.adapters import Activation, Outputs, adapt
 Output = str | int
 Atoms = str | Sequence[str | None] | Mapping[str, Output | Sequence[Output]] | None
 _YES = ("1", "1.0", "true", "yes", "label 1")  # with other labels, either class may be the one meant
-_ROUNDING = 1e-6  # how far outside 0 to 1 a probability in single precision may stray
 
 
 def row_count(inputs: Any) -> int:
@@ -165,7 +165,10 @@ class Sensor:
             raise OptionError(
                 f'{self!r} has one output, whose softmax is always 1. Use activation="sigmoid".'
             )
-        if self.activation == "none" and (outside := (values < -_ROUNDING) | (values > 1 + _ROUNDING)).any():
+        if (
+            self.activation == "none"
+            and (outside := (values < -SCORE_ROUNDING) | (values > 1 + SCORE_ROUNDING)).any()
+        ):
             raise DataError(
                 f"{self!r} gave {values[outside][0]}, which is not a probability. If it gives logits, pass "
                 'activation="softmax" for exclusive classes, or "sigmoid".'

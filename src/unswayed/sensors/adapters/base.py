@@ -51,7 +51,7 @@ def as_array(values: Any) -> NDArray[Any]:
         values = values.detach().cpu()
         values = values.float() if values.dtype is torch.bfloat16 else values
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
-        return np.asarray(values.astype(np.result_type(values, np.float32)).filled(np.nan))
+        return np.asarray(np.ma.filled(values.astype(np.result_type(values, np.float32)), np.nan))
     return np.asarray(values)
 
 

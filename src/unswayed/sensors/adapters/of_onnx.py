@@ -16,6 +16,7 @@ from unswayed.sensors.adapters.base import (
     fixed_batches,
     require_columns,
 )
+from unswayed.sensors.onnx_files import onnx_digest
 
 _NUMPY_NAMES = {"float": "float32", "double": "float64", "string": "object"}  # the others are spelt alike
 
@@ -37,10 +38,11 @@ class OnnxAdapter(Adapter):
         tensors = [given for given in session.get_inputs() if given.type.startswith("tensor(")]
         if len(scores) != 1 or not tensors or len(tensors) < len(session.get_inputs()):
             raise ModelError(
-                f"{path} has {len(tensors)} tensor inputs and {len(scores)} outputs of floats. A sensor needs "
-                "tensors in, and one such output. Pass a function that runs the session and returns the scores."
+                f"{path} has {len(tensors)} tensor inputs and {len(scores)} outputs of floats, and a sensor "
+                "needs one such output. Pass a function that runs the session and returns the scores."
             )
         self._path = path.resolve()
+        self.digest = onnx_digest(path)
         self._output = scores[0].name
         # A classifier's graph gives a map from class to probability, or the chosen class beside the scores.
         chosen = [output.shape for output in outputs if "label" in output.name and output is not scores[0]]

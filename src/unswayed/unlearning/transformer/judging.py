@@ -1,4 +1,4 @@
-"""Judging a repair where a note can do the most: the worst notes, on the texts that the model is unsure of."""
+"""Judging a repair where a note can do the most: the worst notes, on undecided texts."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple

@@ -69,8 +69,8 @@ class Network:
         rounding = _ROUNDING_STEPS * torch.finfo(self._library.source.model.dtype).eps
         if not gap <= max(_MOST_MISMATCH, rounding):
             raise ModelError(
-                f"The repair would work on a copy whose scores differ from this model's by {gap:.3g}. It follows "
-                "the tokenizer, the network and a softmax. Pass a model or a pipeline that does only that."
+                f"The repair would work on a copy whose scores differ from this model's by {gap:.3g}. "
+                "Pass a model or a pipeline that only tokenises, runs the network and takes a softmax."
             )
 
     def round_as_given(self) -> None:

@@ -31,6 +31,7 @@ _HEAD_PAIRS = 1_000
 _FRAGMENTS = 1_000  # from which the less decided half is taught
 _CHECK_EVERY = 25
 _LABEL_SHARE = 0.25  # of a target, at most. The rest is the model's own answer, which holds what it knew.
+_SHORTCUT_SWAY = 0.1  # below this the model has learned no shortcut, and the labels are not used
 _WORST_SHARE = 0.25  # of the notes on whole texts. A rare harmful note would seldom be drawn otherwise.
 _HARM_FOR_GAIN = 0.25  # the log-loss that a repair may cost, for each unit of sway that it removes
 _BALANCING_ROUNDS = 200
@@ -102,7 +103,7 @@ def repair(
         return original, Tuned("none", 0, before, before, before, True, every_note)
 
     # The less that a note matters, the less the labels may change the model.
-    label_share = min(_LABEL_SHARE, before.usual_sway / 2)
+    label_share = float(np.clip(before.usual_sway - _SHORTCUT_SWAY, 0, _LABEL_SHARE))
     targets = _targets(np.exp(unrepaired(texts)), None if truth is None else truth[rows], label_share)
     judge.targets = targets[:kept]
     pieces = original.cut(fragments(texts[kept:], _FRAGMENTS, rng), room)
@@ -145,11 +146,12 @@ def repair(
 
 
 def _is_harmless(new: Progress, before: Progress, tolerance: float) -> bool:
-    """A repair may change clean answers by no more than the notes did, and must pay for any loss."""
+    """A repair may change clean answers by no more than it steadies them. Flattening every score fails."""
+    gain = before.usual_sway - new.usual_sway
     return (
-        new.harm <= max(tolerance, _HARM_FOR_GAIN * (before.usual_sway - new.usual_sway))
-        and new.drift <= max(tolerance, before.usual_sway)
-        and new.short_drift <= max(tolerance, before.sway)
+        new.harm <= max(tolerance, _HARM_FOR_GAIN * gain)
+        and new.drift <= max(tolerance, gain)
+        and new.short_drift <= max(tolerance, before.sway - new.sway)
     )
 
 
