@@ -28,7 +28,7 @@ lint: $(VENV)/.test
 
 manual: $(VENV)/.core
 	$(BIN)/pip install -q -e ".[manual]"
-	$(BIN)/mkdocs build -q --strict
+	$(BIN)/mkdocs build --strict
 
 benchmark: $(VENV)/.test
 	$(BIN)/pip install -q -e ".[benchmarks]"
