@@ -223,8 +223,9 @@ def _tokenizer_options(source: Pretrained, chosen: Mapping[str, Any]) -> dict[st
         options["max_length"] = int(limit)
     inner = source.model.get_base_model() if hasattr(source.model, "get_base_model") else source.model
     accepted = inspect.signature(inner.forward).parameters
-    if "token_type_ids" not in accepted and all(p.kind is not p.VAR_KEYWORD for p in accepted.values()):
-        options["return_token_type_ids"] = False
+    if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in accepted.values()):
+        for name in {"token_type_ids", "attention_mask"} - accepted.keys():
+            options[f"return_{name}"] = False
     return options
 
 
