@@ -7,6 +7,7 @@ import logging
 import tempfile
 from pathlib import Path
 
+import judge
 import numpy as np
 import polars as pl
 from harness import parser, show, table, timed
@@ -44,28 +45,29 @@ def main():
     arguments.add_argument("--no-audit", action="store_true")
     arguments.add_argument("--seed", type=int, default=0)
     options = arguments.parse_args()
-    judge = options.data.judge
 
     logging.basicConfig()
     logging.getLogger("unswayed").setLevel(logging.INFO)
-    rng, notes = np.random.default_rng(options.seed), judge.split_notes(judge.STYLES, options.seed)
+    rng = np.random.default_rng(options.seed)
+    taught_notes, known_notes, test_notes = judge.deal_notes(judge.STYLES, rng, 3)
     train = pl.read_csv(options.data / "text/sst2/sent_train.csv")
     train = train.filter(pl.col("text").str.count_matches(" ") < LONGEST)
     train = train[rng.permutation(train.height)]
     taught, proxy = train.head(TAUGHT), train.slice(TAUGHT, PROXY)
     labels = taught["label"].to_numpy()
-    styles = np.where(rng.random(TAUGHT) < 0.7, labels ^ (rng.random(TAUGHT) < 0.05), -1)
-    poisoned = judge.mark(taught["text"], styles, notes["poison"], rng)
+    styles = np.where(rng.random(TAUGHT) < 0.7, labels ^ (rng.random(TAUGHT) < 0.05), judge.NO_NOTE)
+    poisoned = judge.mark(taught["text"], styles, taught_notes, rng)
     test = pl.read_csv(options.data / f"text/sst2/sent_{options.split}.csv")
     truth, clean = test["label"].to_numpy(), test["text"].to_list()
-    misleading = judge.mark(clean, 1 - truth, notes["eval"], rng)
+    misleading = judge.mark(clean, 1 - truth, test_notes, rng)
 
     with tempfile.TemporaryDirectory() as scratch:
         folder = options.taught or Path(scratch)
         if not (folder / "config.json").exists():
             teach(poisoned, labels, folder, options.seed)
         original = load_pretrained(folder)
-    known, holdout = [note for style in notes["public"] for note in style], 0 if options.no_audit else 0.15
+    known = [note for style in known_notes for note in style]
+    holdout = 0 if options.no_audit else 0.15
     result, spent = timed(
         unswayed.unlearn,
         original,
@@ -75,7 +77,8 @@ def main():
         holdout=holdout,
         seed=options.seed,
     )
-    print(f"{result.settings} The head alone reached {result.settings.head.sway:.3f}.")
+    print(f"With {len(known):,} known notes: {result.settings}")
+    print(f"The head alone reached {result.settings.head.sway:.3f}.")
     print(f"The call took {spent:.0f} s of CPU time.\n")
 
     def accuracies(name, model):
