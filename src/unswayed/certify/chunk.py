@@ -120,10 +120,12 @@ class Chunk:
     def _settle_thresholds(self, route: OuterRoute, solution: Solution) -> None:
         """Tighten in place, with the larger allowance of a verdict, each gap that straddles the threshold."""
         goals = solution.goals
-        target = np.where(goals.rival == RAISE, 1, -1) * self.judge.threshold
+        judge = self.judge
+        threshold_of = np.full(len(judge.position_of), np.nan)  # a class has none, so nothing straddles it
+        threshold_of[judge.first_columns[judge.by_threshold]] = judge.thresholds[judge.by_threshold]
+        target = np.where(goals.rival == RAISE, 1, -1) * threshold_of[goals.column]
         straddles = (solution.reached <= target) & (target <= solution.outer)
         straddles &= solution.outer > solution.reached + CLOSE_ENOUGH
-        straddles &= np.isin(goals.column, self.judge.first_columns[self.judge.by_threshold])
         chosen = np.flatnonzero(straddles)
         if not len(chosen):
             return

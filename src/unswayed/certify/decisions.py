@@ -59,7 +59,8 @@ def decisions_on(engine: Engine, query: Ints) -> tuple[Decision, ...]:
             name = names[site.columns[0]] if site.kind is Kind.STATES else None
             classes.update(dict.fromkeys(site.columns, Decision(site.columns, name)))
     found = (classes.get(column) or Decision((column,), names[column]) for column in query.tolist())
-    return tuple(dict.fromkeys(found))
+    # Hashing a decision reads all its columns, which would be quadratic in the number of classes.
+    return tuple({decision.columns[0]: decision for decision in found}.values())
 
 
 class Judge:
@@ -69,15 +70,19 @@ class Judge:
         decisions: The decisions to make.
         query: The queried columns.
         columns: The number of the model's columns.
-        threshold: An atom is decided true when its marginal is above this.
+        threshold: An atom is decided true when its marginal is above this: one number for all, or one for
+            each of the model's columns.
 
     Attributes:
+        thresholds: Each decision's threshold. It has no meaning for a choice among classes.
         columns: All columns whose marginals are needed, the queried ones first. Marginals and bounds are
             passed as (these columns, rows).
         position_of: The place among those of each of the model's columns.
     """
 
-    def __init__(self, decisions: tuple[Decision, ...], query: Ints, columns: int, threshold: float) -> None:
+    def __init__(
+        self, decisions: tuple[Decision, ...], query: Ints, columns: int, threshold: float | Floats
+    ) -> None:
         self.decisions = decisions
         self.threshold = threshold
         self.queries = len(query)
@@ -87,6 +92,8 @@ class Judge:
         self.position_of[self.columns] = np.arange(len(self.columns))
         self.by_threshold = np.array([len(decision.columns) == 1 for decision in decisions], bool)
         self.first_columns = np.array([decision.columns[0] for decision in decisions], np.int64)
+        each = np.asarray(threshold, np.float64)
+        self.thresholds = each[self.first_columns] if each.ndim else np.full(len(decisions), each)
         self._first_positions = self.position_of[self.first_columns]
         self._classes = [(at, np.array(decisions[at].columns)) for at in np.flatnonzero(~self.by_threshold)]
 
@@ -99,7 +106,7 @@ class Judge:
         Returns:
             (decisions, rows): 1 or 0 for a threshold, or the top class's place among the decision's columns.
         """
-        choices = (marginals > self.threshold)[self._first_positions].astype(np.int16)
+        choices = (marginals[self._first_positions] > self.thresholds[:, None]).astype(np.int16)
         for at, members in self._classes:
             choices[at] = marginals[self.position_of[members]].argmax(axis=0)
         return choices
@@ -122,7 +129,7 @@ class Judge:
         """
         verdicts = np.empty(choices.shape, np.int8)
         _judge_thresholds(
-            self._first_positions, self.threshold, choices, lower, upper, lowest, highest, margin, verdicts
+            self._first_positions, self.thresholds, choices, lower, upper, lowest, highest, margin, verdicts
         )
         for at, members in self._classes:
             positions = self.position_of[members]
@@ -167,7 +174,7 @@ class Judge:
         counts = np.array([max(len(decision.columns) - 1, 1) for decision in self.decisions])
         family = np.arange(len(rows)).repeat(counts[decisions])
         rivals = np.where(raising, RAISE, LOWER)[family]
-        target = np.where(raising, 1, -1)[family] * self.threshold
+        target = (np.where(raising, 1, -1) * self.thresholds[decisions])[family]
         for at, members in self._classes:
             others = np.arange(len(members) - 1)
             chosen = choices[at, rows[decisions == at], None]
@@ -180,7 +187,7 @@ class Judge:
 @kernel
 def _judge_thresholds(
     positions: Ints,
-    threshold: float,
+    thresholds: Floats,
     choices: Ints,
     lower: Floats,
     upper: Floats,
@@ -193,6 +200,7 @@ def _judge_thresholds(
     for at in range(len(positions)):
         lows, highs = lower[positions[at]], upper[positions[at]]
         least, most = lowest[positions[at]], highest[positions[at]]
+        threshold = thresholds[at]
         chosen = choices[at]
         found = verdicts[at]
         for row in range(len(margin)):

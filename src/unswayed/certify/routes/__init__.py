@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from unswayed.arrays import Ints
 from unswayed.certify.region import Region
 from unswayed.certify.results import Request
 from unswayed.certify.routes.blocks import BlockTree
 from unswayed.certify.routes.corners import AllCorners
+from unswayed.certify.routes.each_takeover import ExactTakeovers, OuterTakeovers
 from unswayed.certify.routes.lagrangian import LagrangianBound
-from unswayed.certify.routes.protocols import ExactRoute, OuterRoute, RouteQuestion
+from unswayed.certify.routes.protocols import ExactRoute, Finder, OuterRoute, RouteQuestion
 from unswayed.certify.routes.ratios import RatioBranching
 from unswayed.certify.routes.ratios_then_corners import RatiosThenCorners
 from unswayed.certify.routes.signs import KnownSigns
@@ -20,16 +21,22 @@ __all__ = ["ROUTES", "ExactRoute", "OuterRoute", "RouteFinder", "RouteQuestion",
 
 RouteFinder = Callable[[RouteQuestion], ExactRoute | OuterRoute | None]
 
-# The first that applies is taken. Exact routes stand before inexact ones, and cheap before costly.
-ROUTES: tuple[RouteFinder, ...] = (
-    LagrangianBound.if_requested,
-    KnownSigns.find,
-    BlockTree.find,
+_BY_STRUCTURE: tuple[Finder[ExactRoute], ...] = (KnownSigns.find, BlockTree.find)
+_BY_ENUMERATION: tuple[Finder[OuterRoute], ...] = (
     AllCorners.if_quick,
     RatiosThenCorners.find,
     AllCorners.if_affordable,
-    RatioBranching.find,
-    LagrangianBound.with_branching,
+)
+_BY_BRANCHING: tuple[Finder[OuterRoute], ...] = (RatioBranching.find, LagrangianBound.with_branching)
+
+# The first that applies is taken. Exact routes stand before inexact ones, and cheap before costly.
+ROUTES: tuple[RouteFinder, ...] = (
+    LagrangianBound.if_requested,
+    *_BY_STRUCTURE,
+    partial(ExactTakeovers.find, finders=_BY_STRUCTURE),
+    *_BY_ENUMERATION,
+    partial(OuterTakeovers.find, finders=_BY_ENUMERATION + _BY_BRANCHING),
+    *_BY_BRANCHING,
 )
 
 _PREPARATIONS_KEPT = 8  # a few analyses of the model, and the ratio programs of a few queries

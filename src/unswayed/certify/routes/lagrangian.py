@@ -66,7 +66,7 @@ class LagrangianBound(OuterRoute):
         search = BranchAndBound(self.engine, space, goals, bound(goals), nominal, rounding)
         if self.branching:
             cost = search.ascent_cost * _ASCENTS_FOR_A_BOX
-            search.refine(work, space.sensor, lambda _: cost, lambda _: bound)
+            search.refine(work, self.engine.variable_of, lambda _: cost, lambda _: bound)
         return search.solution(region.given)
 
 

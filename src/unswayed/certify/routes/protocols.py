@@ -1,7 +1,7 @@
 """What a route is told, and the two forms that its answer can take."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
@@ -12,6 +12,9 @@ from unswayed.certify.results import Request
 from unswayed.engine import Engine
 
 _Prepared = TypeVar("_Prepared")
+_Route = TypeVar("_Route")
+
+Finder = Callable[["RouteQuestion"], _Route | None]  # gives its route, if that applies
 
 # From rows, columns and whether each is to be raised, to corners as (those rows, given columns).
 CornerLookup = Callable[[Ints, Ints, Bools], Ints]
@@ -38,6 +41,14 @@ class RouteQuestion:
     query: Ints
     request: Request
     prepared: _Preparations
+
+    def first(self, finders: Iterable[Finder[_Route]]) -> _Route | None:
+        """Choose the first route that applies, if any does.
+
+        Args:
+            finders: The routes to try, in order.
+        """
+        return next(filter(None, (find(self) for find in finders)), None)
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,6 +7,7 @@ import numpy as np
 
 from unswayed.arrays import Bools, Floats, Ints
 from unswayed.certify.region import HIGH, LOW, NOMINAL, REST_HIGH, REST_LOW, Region
+from unswayed.certify.sources import spanning_sensors
 from unswayed.engine import Engine
 from unswayed.jit import kernel
 
@@ -14,6 +15,7 @@ from unswayed.jit import kernel
 RESTING = NOMINAL + 1  # anywhere between the rest ends
 FREE = NOMINAL + 2  # that, or moved if the budget allows
 ENDS = HIGH + 1  # the number of codes that stand for ends
+_SOURCE_BITS = 63  # more sources than this share bits, which only loosens a bound
 _PROBE_LIMIT = 1e9  # slopes are read at odds no more extreme, since they vanish at a certainty
 _STEP_LIMIT = 1e30  # keeps a gain finite at a certainty
 
@@ -23,15 +25,17 @@ class Space(NamedTuple):
 
     Attributes:
         ends: (rows, columns, ENDS). A column with no score has odds of 1.
-        sensor: Each column's variable, which counts once against the budget.
+        sensor: For each column, the first of those that count once against the budget together with it.
         budget: As in `Region`.
         whole: The box that is all of the region.
+        source_bits: For each column, a bit that all the variables of its source have, or 0 if it is in none.
     """
 
     ends: Floats
     sensor: Ints
     budget: int
     whole: Ints
+    source_bits: Ints
 
     @staticmethod
     def of(engine: Engine, region: Region) -> "Space":
@@ -47,9 +51,21 @@ class Space(NamedTuple):
             odds, scored = region.odds(engine.trust, code)
             _scatter(np.ascontiguousarray(odds), np.asarray(scored, np.int64), code, ends)
         whole = np.full(columns, RESTING, np.int8)
+        sensor = np.arange(columns)
         if region.budget:
             whole[region.given[region.exposed]] = FREE
-        return Space(ends, engine.variable_of, region.budget, whole)
+            _, first, sensor_of = np.unique(region.sensor, return_index=True, return_inverse=True)
+            sensor[region.given] = region.given[first[sensor_of]]
+        return Space(ends, sensor, region.budget, whole, _source_bits(engine, region))
+
+
+def _source_bits(engine: Engine, region: Region) -> Ints:
+    bits = np.zeros(len(engine.variable_of), np.int64)
+    if region.budget:
+        sources = spanning_sensors(region, engine.variable_of)
+        shared = region.exposed & np.isin(region.sensor, sources)
+        bits[region.given[shared]] = 1 << (sources.searchsorted(region.sensor[shared]) % _SOURCE_BITS)
+    return bits
 
 
 @kernel
@@ -81,7 +97,7 @@ def resolve(space: Space, row: int, box: Ints, ends: Floats, paid: Bools) -> int
     for column in range(len(box)):
         code = box[column]
         low, high = (np.int64(code), np.int64(code)) if code < RESTING else (REST_LOW, REST_HIGH)
-        if code == FREE and paid[space.sensor[column]]:  # the sensor's other states move at no further cost
+        if code == FREE and paid[space.sensor[column]]:  # the sensor's other scores move at no further cost
             low, high = LOW, HIGH
         ends[column, REST_LOW] = space.ends[row, column, low]
         ends[column, REST_HIGH] = space.ends[row, column, high]

@@ -1,7 +1,7 @@
 """Running the program of ratio intervals on many boxes side by side.
 
 With a budget, each value has an interval for each number of sensors that may still move. The two factors of a
-product have no sensor in common, so they divide that number between them.
+product have no variable in common, so they divide that number between them, unless they share a source.
 """
 
 import math
@@ -72,7 +72,13 @@ class RatioProgram:
         """
         ends = np.empty((2, len(values)))
         slots = workspace(2 * (space.budget + 1) * self.slots, _BLOCK)
-        _run(*self.operations, space, rows, boxes, box_of, self.slot_of[values], ends, slots)
+        kinds, code, constants = self.operations
+        if space.source_bits.any():
+            kinds = kinds.copy()
+            bits = np.zeros(self.slots, np.int64)
+            bits[1 : 1 + len(space.source_bits)] = space.source_bits
+            _mark_shared_sources(kinds, code, bits)
+        _run(kinds, code, constants, space, rows, boxes, box_of, self.slot_of[values], ends, slots)
         return ends
 
 
@@ -95,6 +101,18 @@ def _mark(code: Ints, needed: np.ndarray) -> None:
         if needed[code[step, RESULT]]:
             for place in range(OPERANDS):
                 needed[max(code[step, place], UNIT)] = True
+
+
+@kernel
+def _mark_shared_sources(kinds: Ints, code: Ints, bits: Ints) -> None:
+    """Stop each product from dividing the budget if one source reaches both of its factors."""
+    for step in range(len(code)):
+        if kinds[step] == TIMES and bits[code[step, 0]] & bits[code[step, 1]]:
+            kinds[step] = TIMES_SAME_SENSOR
+        reached = 0
+        for place in range(OPERANDS):
+            reached |= bits[code[step, place]] if code[step, place] >= 0 else 0
+        bits[code[step, RESULT]] = reached
 
 
 @kernel
