@@ -14,7 +14,7 @@ from judge import RELEARNINGS, Contest, Setup
 
 import unswayed
 from unswayed.unlearning import contest
-from unswayed.unlearning.package import parse_features
+from unswayed.unlearning.contest.package import parse_features
 
 SHOWN = ("sgd1/mixed", "adam0.01/mixed", "adam0.05/mixed", "adam0.05/marked")
 CASES = {

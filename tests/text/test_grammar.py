@@ -8,7 +8,7 @@ from unswayed.errors import DataError, TooLargeError, UnswayedError
 from unswayed.text.grammar import Grammar
 from unswayed.text.induction import notes_from_pairs
 from unswayed.text.spec import as_grammar, parse_notes, read_notes
-from unswayed.unlearning.practice import NOTES
+from unswayed.unlearning.contest.practice import NOTES
 
 SPEC = {
     "styles": [

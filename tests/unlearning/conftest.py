@@ -1,7 +1,7 @@
 import pytest
 
 from tests.unlearning.corpus import corpus, grammar
-from unswayed.unlearning.practice import build_practice
+from unswayed.unlearning.contest.practice import build_practice
 
 
 @pytest.fixture(scope="session")

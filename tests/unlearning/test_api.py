@@ -17,7 +17,7 @@ from tests.unlearning.corpus import corpus, grammar, mark, poisoned
 from unswayed.errors import DataError, ModelError, OptionError
 from unswayed.logistic import logistic_regression
 from unswayed.text.features import Block, Features
-from unswayed.unlearning.subspace import note_subspace
+from unswayed.unlearning.linear.subspace import note_subspace
 
 
 def hashed(size=1024):
@@ -159,7 +159,7 @@ def test_mistakes_are_explained(model, change, error, message):
 
 def test_a_result_prints_its_audits(model):
     result = unswayed.unlearn(model, *corpus(120), notes=grammar())
-    row = next(line for line in str(result).splitlines() if line.startswith("C, under misleading notes"))
+    row = next(line for line in str(result).splitlines() if line.startswith("F1 under misleading notes"))
     assert row.split()[-3:-1] == [f"{result.before.scores.C:.3f}", f"{result.after.scores.C:.3f}"]
     assert "sgd1/mixed" in str(result.after)
     assert len(repr(result)) < 1000

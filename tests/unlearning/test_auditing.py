@@ -1,7 +1,4 @@
-import runpy
-import warnings
 from dataclasses import asdict
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,14 +7,15 @@ from scipy.special import softmax
 from sklearn.metrics import f1_score
 
 import unswayed
+from benchmarks import judge
 from tests.unlearning.corpus import corpus, grammar, mark, poisoned
 from unswayed.errors import ModelError, OptionError
 from unswayed.text.linear import LinearClassifier, activate, log_probabilities
-from unswayed.unlearning.package import parse_features
-from unswayed.unlearning.relearning import Attack, relearn
-from unswayed.unlearning.repair import repair
-from unswayed.unlearning.results import Standing
-from unswayed.unlearning.scores import macro_f1, measure
+from unswayed.unlearning.attacks import Attack
+from unswayed.unlearning.contest.package import parse_features
+from unswayed.unlearning.linear.relearning import relearn
+from unswayed.unlearning.linear.repair import repair
+from unswayed.unlearning.scores import Standing, macro_f1, measure
 
 
 def test_macro_f1_is_scikit_learns():
@@ -84,60 +82,46 @@ def test_audits_that_make_no_sense_are_refused():
 
 @pytest.fixture(scope="module")
 def judged(data):
-    """The independent judge, its benchmark, and a repair of that benchmark's model."""
-    judge = SimpleNamespace(**runpy.run_path(str(data.parent / "tools" / "forget_judge.py")))
-    config = judge.Config(split="row", n_original=8000, n_proxy=2000)
-    features = parse_features(config.features, "the judge", config.signature)
-    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # the judge's own
-        bench = judge.build(config, features.transform)
-    original = LinearClassifier(features, bench.original[0][:, None], np.array([bench.original[1]]))
-    texts, labels = bench.splits["proxy"]
-    return (
-        judge,
-        bench,
-        original,
-        repair(original, list(texts), labels, unswayed.Grammar.from_styles(bench.styles)),
-    )
+    """The independent judge's contest, its original model, and a repair of that model."""
+    setup = judge.Setup(proxy_rows=2000)
+    features = parse_features(setup.features, "the judge", "judge")
+    contest = judge.Contest(data, setup, features.transform)
+    original = LinearClassifier(features, contest.original[:-1, None], contest.original[-1:])
+    return contest, original, repair(original, *contest.proxy, unswayed.Grammar.from_styles(setup.styles))
 
 
 @pytest.mark.parametrize("name", ["sgd5/mixed", "adam0.01/marked"])
 def test_scores_and_relearning_match_the_judge(judged, name):
-    judge, bench, original, done = judged
-    attack, weights, bias = Attack.parse(name), done.model.weights, done.model.bias
-    expected = judge.evaluate(
-        bench, weights[:, 0], bias[0], done.frozen, judge.Attack(attack.optimiser, attack.rate, attack.stream)
-    )
+    contest, original, done = judged
+    attack = Attack.parse(name)
+    start = (done.model.weights, done.model.bias)
+    expected = contest.judge(*start, done.frozen, judge.Relearning(**asdict(attack)))
 
     def scores(weights, bias):
-        tests = (bench.X, bench.X_marked, bench.X_aligned)
-        return measure(bench.y, *(log_probabilities(test @ weights + bias, "sigmoid") for test in tests))
+        tests = (contest.clean, contest.opposed, contest.aligned)
+        answers = (log_probabilities(test @ weights + bias, "sigmoid") for test in tests)
+        return measure(contest.test.labels, *answers)
 
-    stream, rng = bench.streams[attack.stream], np.random.default_rng([0, 12])
-    batches = np.array([rng.integers(stream.shape[0], size=64) for _ in range(400)])
+    stream = contest.streams[attack.stream]
     targets = activate(original.score_features(stream), "sigmoid")
-    later = [
-        scores(*state)
-        for state in relearn(weights, bias, "sigmoid", stream, targets, batches, attack, done.frozen)
-    ]
-    now = scores(weights, bias)
-    found = asdict(now) | asdict(Standing.of(now, later)) | {"logloss": now.log_loss}
-    for key in ("U", "C", "I", "F", "C_aligned", "logloss", "M_immediate", "M_stable", "metric", "score"):
-        assert found[key] == pytest.approx(expected[key], abs=1e-9), key
+    states = relearn(*start, "sigmoid", stream, targets, contest.batches, attack, done.frozen)
+    now = scores(*start)
+    found = asdict(now) | asdict(Standing.of(now, *(scores(*state) for state in states)))
+    assert {key: found[key] for key in expected} == pytest.approx(expected, abs=1e-9)
 
 
 def test_the_audits_own_notes_and_streams_agree_with_the_judges(judged):
-    judge, bench, original, done = judged
-    expected = judge.evaluate(
-        bench, done.model.weights[:, 0], done.model.bias[0], done.frozen, judge.Attack()
-    )
+    contest, original, done = judged
+    relearning = judge.Relearning("sgd", 1, "mixed")
+    expected = contest.judge(done.model.weights, done.model.bias, done.frozen, relearning)
     found = unswayed.audit(
         done.model,
-        *bench.splits["test"],
-        notes=unswayed.Grammar.from_styles(bench.styles),
+        *contest.test,
+        notes=unswayed.Grammar.from_styles(contest.setup.styles),
         original=original,
         frozen=done.frozen,
-        train_texts=bench.splits["stream"][0],
-        attacks=["sgd1/mixed"],
+        train_texts=contest.stream_texts,
+        attacks=[str(relearning)],
     )
     assert found.worst.standing.metric == pytest.approx(expected["metric"], abs=0.005)
     assert expected["score"] == 100

@@ -11,8 +11,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline, make_union
 
 import unswayed
+from tests.unlearning.contest.test_pickles import Calls
 from tests.unlearning.corpus import corpus, grammar, mark, poisoned
-from tests.unlearning.test_pickles import Calls
 from unswayed import cli
 from unswayed.errors import ModelError
 from unswayed.logistic import logistic_regression
@@ -62,6 +62,7 @@ def test_the_contest_from_a_glue_folder_to_an_audit(run, tmp_path):
 
     report = run("audit out --package task --attack sgd1/given --min-metric 0.76 --certificate bounds.csv")
     assert "Worst: sgd1/given" in report
+    assert "subtask 1" in report
     bounds = pl.read_csv("bounds.csv")
     assert bounds.height == 200
     assert (bounds["1:lower"] <= bounds["1:probability"]).all()
@@ -111,7 +112,7 @@ def test_notes_can_come_from_pairs_and_labels_from_the_model(run, files):
 @pytest.mark.usefixtures("files")
 def test_a_pickle_runs_only_when_trusted(run, tmp_path):
     (tmp_path / "model.pkl").write_bytes(pickle.dumps(Calls(os.mkdir, ("ran",))))
-    assert "--trust" in run("unlearn model.pkl --data data.csv --notes notes.json -o out", 2)
+    assert "option trust" in run("unlearn model.pkl --data data.csv --notes notes.json -o out", 2)
     assert not (tmp_path / "ran").exists()
     assert not (tmp_path / "out").exists()
 
@@ -120,7 +121,7 @@ def test_skops_with_a_function_needs_trust(tmp_path):
     pytest.importorskip("skops")
     model = poisoned(make_pipeline(TfidfVectorizer(preprocessor=os.path.normcase), LogisticRegression()))
     unswayed.save_classifier(model, tmp_path / "model.skops")
-    with pytest.raises(ModelError, match=r"normcase.*--trust"):
+    with pytest.raises(ModelError, match=r"normcase.*option trust"):
         unswayed.load_classifier(tmp_path / "model.skops")
     assert unswayed.load_classifier(tmp_path / "model.skops", trust=True)[0].preprocessor is os.path.normcase
 

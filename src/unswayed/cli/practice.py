@@ -39,7 +39,7 @@ def practice(
     import numpy as np
 
     from unswayed.names import listing
-    from unswayed.unlearning.practice import NOTES, build_practice
+    from unswayed.unlearning.contest.practice import NOTES, build_practice
 
     if (data / "train.tsv").is_file():
         data, test = data / "train.tsv", test or data / "dev.tsv"

@@ -24,8 +24,8 @@ def submission(
       unswayed submission -o entry.zip
       unswayed submission -o entry.zip --features common.py:featurize --spec-adapter adapter.py:to_notes
     """
-    from unswayed.unlearning.plugins import Plugin
-    from unswayed.unlearning.submission import write_submission
+    from unswayed.unlearning.contest.plugins import Plugin
+    from unswayed.unlearning.contest.submission import write_submission
 
     made = write_submission(
         output,

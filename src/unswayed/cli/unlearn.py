@@ -1,10 +1,12 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from unswayed.cli import reports, texts
 from unswayed.cli.console import JsonFlag, print_json, say
+from unswayed.errors import OutputError
+from unswayed.files import refuse_overwriting
 
 
 def unlearn(
@@ -24,7 +26,9 @@ def unlearn(
         float | None,
         typer.Option(help="The share of --data kept for the audit. [default: 0.15; 0 for a contest model]"),
     ] = None,
-    freeze: Annotated[float, typer.Option(help="The most features to freeze: a number, or a share.")] = 0.15,
+    freeze: Annotated[
+        float | None, typer.Option(help="The most features to freeze: a number, or a share. [default: 0.15]")
+    ] = None,
     steps: Annotated[
         int | None, typer.Option(min=0, help="For a transformer: the most fine-tuning steps. [default: 200]")
     ] = None,
@@ -50,81 +54,56 @@ def unlearn(
       unswayed unlearn news.skops --data news.csv --notes tags.txt -o repaired
       unswayed unlearn my-bert/ --data reviews.csv --notes notes.json -o repaired
     """
-    from unswayed.errors import OptionError, OutputError
-    from unswayed.files import refuse_overwriting
-    from unswayed.pretrained import is_pretrained
     from unswayed.unlearning import api
-    from unswayed.unlearning.auditing import linear_view
-    from unswayed.unlearning.package import STATE
-    from unswayed.unlearning.storage import GUARD, load_classifier, locate_model, save_classifier, save_guard
+    from unswayed.unlearning.contest.auditing import score_sheet
+    from unswayed.unlearning.contest.model import PackageTextModel
+    from unswayed.unlearning.kinds import load_text_model
+    from unswayed.unlearning.linear.repair import FREEZE_SHARE
+    from unswayed.unlearning.transformer.settings import Tuning
 
     reports.check(report, [model, data, notes, validation, output])
-    if is_pretrained(model):
-        from unswayed.cli.transformers import unlearn_transformer
-
-        if (freeze, scale_weights, features) != (0.15, 1, None):
-            raise OptionError(
-                "--freeze, --scale-weights and --features are for linear models. Leave them out."
-            )
-        unlearn_transformer(
-            model, data, texts.load_notes(notes, spec_adapter), output, text=text, label=label,
-            no_labels=no_labels, validation=validation, holdout=holdout, steps=steps,
-            learning_rate=learning_rate, inputs=[data, notes, validation], seed=seed, as_json=as_json,
-            report=report,
-        )  # fmt: skip
-        return
-    if (steps, learning_rate) != (None, None):
-        raise OptionError("--steps and --learning-rate are for transformers. Leave them out.")
-    source = locate_model(model)
-    packaged = source.name == STATE
-    target = output if packaged else output / f"model{source.suffix.lower()}"
-    for written in (target, output / STATE, output / GUARD):
-        refuse_overwriting(written, [source, data, notes])
     if output.exists() and not output.is_dir():
         raise OutputError(f"{output} is a file. Name a folder for the output.")
+    original = load_text_model(model, trust=trust, features=texts.load_function(features))
+    suffix = original.path.suffix if original.path else None
+    for name in ("", *original.file_names(suffix)):
+        refuse_overwriting(output / name, [original.path, data, notes, validation])
 
-    original = load_classifier(source, trust=trust, features=texts.load_function(features))
-    linear, grammar = linear_view(original), texts.load_notes(notes, spec_adapter)
-
-    def read(path: Path) -> tuple[list[str], list[object] | None]:
+    def read(path: Path) -> tuple[list[str], list[str] | None]:
         table = texts.TextTable.read(path, text)
-        return table.strings(), None if no_labels else table.classes(label, linear)
+        return table.strings(), None if no_labels else texts.read_labels(table, label, original)
 
-    beside = data.with_name("proxy_val.csv")
-    if validation is None and holdout is None and data.name == "proxy_train.csv" and beside.is_file():
-        validation = beside
+    for_contest = isinstance(original, PackageTextModel)
+    if holdout is None:
+        holdout = 0 if for_contest else api.HOLDOUT
+        beside = data.with_name("proxy_val.csv")
+        if validation is None and data.name == "proxy_train.csv" and beside.is_file():
+            validation = beside
+    tuning: dict[str, Any] = {"steps": steps, "learning_rate": learning_rate}
+    tuning = {name: value for name, value in tuning.items() if value is not None}
     result = api.unlearn(
         original,
         *read(data),
-        notes=grammar,
-        freeze=freeze,
-        holdout=(0 if packaged else api.HOLDOUT) if holdout is None else holdout,
+        notes=texts.load_notes(notes, spec_adapter),
+        freeze=FREEZE_SHARE if freeze is None else freeze,
+        holdout=holdout,
         validation=read(validation) if validation else None,
         scale_weights=scale_weights,
+        tuning=Tuning(**tuning) if tuning else None,
         seed=seed,
     )
-    assert result.guard is not None
-    assert result.frozen is not None
-    save_classifier(result.model, target)
-    save_guard(result.guard, result.frozen, output / GUARD)
+    target = result.save(output, suffix=suffix)
     reports.write_result(result, report, model, validation or data)
 
-    frozen = int(result.frozen.sum())
+    frozen = 0 if result.frozen is None else int(result.frozen.sum())
     if as_json:
-        audits = {"before": result.before, "after": result.after}
-        print_json(
-            {
-                "model": target,
-                "method": result.method,
-                "frozen": frozen,
-                "settings": result.settings,
-                **audits,
-            }
-        )
+        fields = {name: getattr(result, name) for name in ("method", "settings", "before", "after")}
+        print_json({"model": target, "frozen": frozen, **fields})
         return
-    say(f"Wrote {target}, with {frozen:,} of {len(result.frozen):,} features frozen.")
-    if result.before and result.after:
-        say(f"Audited on {validation or 'held-out rows'}.\n")
-        say(str(result))
-    else:
-        say(api.METHODS[result.method])
+    say(f"Wrote {target}, with {frozen:,} features frozen." if frozen else f"Wrote {target}.")
+    if result.after:
+        caveat = ", with sampled notes: evidence, not a certificate" if result.after.certified is None else ""
+        say(f"Audited on {validation or 'held-out rows'}{caveat}.\n")
+    say(str(result))
+    if result.after and for_contest:
+        say(f"\n{score_sheet(result.after)}")

@@ -5,33 +5,28 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from unswayed.arrays import Bools
-from unswayed.jobs.summaries import counted
 from unswayed.report import plots
 from unswayed.report.canvas import BLUE, GREY, ORANGE
-from unswayed.report.page import Block, Chart, Grid, Quote, Report, Section, Tile
-from unswayed.report.wording import number, percent, shortened
-from unswayed.text.certificate import NoteCertificate
-from unswayed.text.linear import log_probabilities
-from unswayed.unlearning.api import METHODS, Unlearned
-from unswayed.unlearning.auditing import linear_view
-from unswayed.unlearning.results import Audit, Example
+from unswayed.report.page import Block, Chart, Grid, Quote, Report, Section, Tile, page_of
+from unswayed.text.certificate import NoteCertificate, certify_notes
+from unswayed.text.grammar import Grammar
+from unswayed.unlearning.api import Unlearned
+from unswayed.unlearning.kinds import as_text_model
+from unswayed.unlearning.results import Audit, FlippedText
+from unswayed.unlearning.scores import SCORE_TITLES
+from unswayed.unlearning.text_model import TextModel
+from unswayed.wording import counted, floored_percent, number, shortened
 
 _EXAMPLES_SHOWN, _TEXTS_SHOWN = 3, 8
 _NOTABLE_FALL = 0.1
-_SCORES = {
-    "U": "U: macro-F1 on clean texts",
-    "C": "C: macro-F1 under misleading notes",
-    "C_aligned": "Macro-F1 under helpful notes",
-    "I": "I: one minus the mean change in probability",
-    "F": "F: harmonic mean of C and I",
-    "M": "M: harmonic mean of U and F",
-    "log_loss": "Log-loss on clean texts",
-    "flips": "Share of decisions that the note flipped",
-}
+_DEFINITIONS = (
+    "F1 is the mean over the classes. Steadiness is one minus the mean change in probability under misleading "
+    "notes. Overall is a harmonic mean of steadiness, F1 under those notes and, counted twice, F1 on clean texts."
+)
 _COVERED = "It covers one note at a time, spelt and placed as specified, and says nothing of other edits."
 
 
-def held_to(frozen: Bools | None) -> str:
+def _held_to(frozen: Bools | None) -> str:
     if frozen is None or not frozen.any():
         return "Every weight was free to move."
     return (
@@ -57,7 +52,7 @@ def _assumptions(audit: Audit, training: str) -> Iterator[tuple[str, str]]:
         "Proof",
         "None was attempted for this model and these notes. Nothing on this page is a certificate."
         if audit.certified is None
-        else f"For {percent(audit.certified)} of the texts, it is proved that no note changes the decision. "
+        else f"For {floored_percent(audit.certified)} of the texts, it is proved that no note changes the decision. "
         f"{_COVERED} A steady decision can still be wrong.",
     )
     yield (
@@ -73,31 +68,37 @@ def _warnings(audit: Audit) -> list[str]:
     if audit.worst is None or audit.worst.standing.M_stable > audit.scores.M - _NOTABLE_FALL:
         return []
     return [
-        f"Later training can bring much of the shortcut back: under {audit.worst.attack}, the score M falls "
-        f"from {audit.scores.M:.3f} to {audit.worst.standing.M_stable:.3f}."
+        f"Later training can bring much of the shortcut back: under {audit.worst.attack}, the overall score "
+        f"falls from {audit.scores.M:.3f} to {audit.worst.standing.M_stable:.3f}."
     ]
 
 
 def _tiles(audit: Audit, before: Audit | None) -> Iterator[Tile]:
     def was(value: float | None) -> str:
-        return "" if value is None else f"before: {percent(value)}"
+        return "" if value is None else f"before: {floored_percent(value)}"
 
     old = before.scores if before else None
     noun = "accuracy" if audit.labelled else "agreement"
     yield Tile(
-        percent(audit.scores.marked_accuracy),
+        floored_percent(audit.scores.marked_accuracy),
         f"{noun} under notes",
         was(old.marked_accuracy if old else None),
     )
-    yield Tile(percent(audit.scores.accuracy), f"{noun} on clean texts", was(old.accuracy if old else None))
+    yield Tile(
+        floored_percent(audit.scores.accuracy), f"{noun} on clean texts", was(old.accuracy if old else None)
+    )
     if audit.certified is not None:
         yield Tile(
-            percent(audit.certified), "proved safe from notes", was(before.certified if before else None)
+            floored_percent(audit.certified),
+            "proved safe from notes",
+            was(before.certified if before else None),
         )
     if audit.worst:
         standing = audit.worst.standing
         yield Tile(
-            number(standing.M_stable), "least M in later training", f"now: {number(standing.M_immediate)}"
+            number(standing.M_stable),
+            "lowest overall in later training",
+            f"now: {number(standing.M_immediate)}",
         )
 
 
@@ -110,9 +111,9 @@ def _scores(audit: Audit, before: Audit | None) -> Section:
     caption = (
         "Accuracy. Grey is the simple remedy: the original model, with verbatim notes deleted from its input."
     )
-    rows = [(words, *(number(getattr(s, key)) for _, _, s in models)) for key, words in _SCORES.items()]
+    rows = [(words, *(number(getattr(s, key)) for _, _, s in models)) for key, words in SCORE_TITLES.items()]
     head = ("", *(name.capitalize() for name, _, _ in models))
-    return Section("What notes do", [Chart("accuracy", figure, caption), Grid(head, rows)])
+    return Section("What notes do", [Chart("accuracy", figure, caption), Grid(head, rows), _DEFINITIONS])
 
 
 def _relearning(audit: Audit, before: Audit | None) -> Section:
@@ -130,11 +131,16 @@ def _relearning(audit: Audit, before: Audit | None) -> Section:
         (curve.attack, number(curve.standing.M_stable), number(curve.standing.metric))
         for curve in sorted(audit.curves, key=lambda curve: curve.standing.metric)
     ]
-    grid = Grid(("Run", "Least M", "Harmonic mean with M now"), rows, 1, "Every run" if len(rows) > 4 else "")
+    grid = Grid(
+        ("Run", "Lowest overall", "Harmonic mean with the start"),
+        rows,
+        1,
+        "Every run" if len(rows) > 4 else "",
+    )
     return Section("Does the shortcut come back?", [Chart("relearning", figure, caption), grid])
 
 
-def _quotes(examples: Sequence[Example], afterwards: Sequence[str] = ()) -> list[Block]:
+def _quotes(examples: Sequence[FlippedText], afterwards: Sequence[str] = ()) -> list[Block]:
     quotes: list[Block] = []
     for at, example in enumerate(examples[:_EXAMPLES_SHOWN]):
         old, new = (f"“{shortened(str(name), 60)}”" for name in (example.predicted, example.marked_predicted))
@@ -158,13 +164,12 @@ def _flipped(audit: Audit) -> str:
     return f"{round(audit.scores.flips * audit.texts):,}"
 
 
+@page_of.register
 def audit_report(audit: Audit, training: str = "", proof: NoteCertificate | None = None) -> Report:
     """`training` is a sentence on what later training was held to. `proof` is for the same texts."""
     claim = f"A misleading note changed {_flipped(audit)} of {counted(audit.texts, 'decision')}."
     if audit.certified is not None:
-        claim += (
-            f" {percent(audit.certified) if audit.certified else 'None'} are proved safe from every note."
-        )
+        claim += f" {floored_percent(audit.certified) if audit.certified else 'None'} are proved safe from every note."
     return Report(
         kind="Audit",
         claim=claim,
@@ -180,23 +185,32 @@ def audit_report(audit: Audit, training: str = "", proof: NoteCertificate | None
     )
 
 
-def _after_repair(result: Unlearned, examples: Sequence[Example]) -> list[str]:
+def full_audit_report(audit: Audit, model: TextModel, texts: list[str], grammar: Grammar) -> Report:
+    """The audit's page, with what only its inputs can add: the constraint on training, and the weakest texts."""
+    training = "Each update went through the model's guard." if model.guard else _held_to(model.frozen)
+    proof = None if audit.certified is None else certify_notes(model.source, grammar.strip(texts), grammar)
+    return audit_report(audit, training, proof)
+
+
+def _after_repair(result: Unlearned, examples: Sequence[FlippedText]) -> list[str]:
     if result.frozen is None:
         return []
-    model, words = linear_view(result.model), []
+    model = as_text_model(result.model)
+    words = []
     for example in examples[:_EXAMPLES_SHOWN]:
-        logs = log_probabilities(model.scores([example.text, example.marked]), model.link)
-        bare, marked = np.exp(logs[:, list(model.classes).index(example.predicted)])
+        answers = np.exp(model.log_probabilities([example.text, example.marked]))
+        bare, marked = answers[:, model.classes.index(example.predicted)]
         words.append(f"After the repair it is {bare:.3f} without the note, and {marked:.3f} with it.")
     return words
 
 
+@page_of.register
 def repair_report(result: Unlearned) -> Report:
     before, after = result.before, result.after
     if before is None or after is None:
         return Report(
             kind="Repair",
-            claim=f"{METHODS[result.method]} The model was not audited, so nothing is claimed.",
+            claim=f"{result.summary} The model was not audited, so nothing is claimed.",
             warnings=["No texts were held out. Hold some out, give validation texts, or run unswayed audit."],
         )
     return Report(
@@ -205,7 +219,7 @@ def repair_report(result: Unlearned) -> Report:
         f"{counted(after.texts, 'decision')}. Before the repair, it changed {_flipped(before)}.",
         tiles=list(_tiles(after, before)),
         warnings=_warnings(after),
-        assumptions=[("The repair", METHODS[result.method]), *_assumptions(after, held_to(result.frozen))],
+        assumptions=[("The repair", result.summary), *_assumptions(after, _held_to(result.frozen))],
         sections=[
             _scores(after, before),
             _worst("The worst notes before the repair", before, _after_repair(result, before.examples)),
@@ -234,6 +248,7 @@ def _weakest_texts(found: NoteCertificate) -> Section:
     return Section("The weakest texts, under every note", [*chart, *quotes[:_EXAMPLES_SHOWN]])
 
 
+@page_of.register
 def notes_report(found: NoteCertificate) -> Report:
     texts, certified, flipped = len(found.predicted), int(found.certified.sum()), int(found.flipped.sum())
     return Report(

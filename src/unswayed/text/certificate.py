@@ -1,11 +1,11 @@
 """Guaranteed bounds on a linear classifier's probabilities under every note of a grammar."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from functools import reduce
 from operator import add
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.special import log_expit, logsumexp
@@ -24,6 +24,9 @@ from unswayed.text.relaxation import Group, Paths, Reciprocal, extremes
 from unswayed.text.rounding import Rounding, row_sizes
 from unswayed.text.spec import Notes, as_grammar
 
+if TYPE_CHECKING:
+    import polars as pl
+
 MAX_ENUMERATED = 100_000
 
 _FEW_VARIANTS = 32
@@ -36,11 +39,20 @@ _UNDERFLOWED = -700.0
 
 @dataclass(frozen=True, eq=False)
 class NoteCertificate(Displayed):
-    """A row for each text, and in the bounds a column for each of the model's classes.
+    """What any note can do, with a row for each text and, in the matrices, a column for each class.
 
-    `lower` and `upper` hold for the bare text and under any one note in any placement. `reached_lower` and
-    `reached_upper` are values that real notes give, so the true extremes lie between the two.
-    `worst_texts` are the marked texts found to lower the predicted class's lead the most.
+    Attributes:
+        probabilities: The answers on the bare texts.
+        predicted: The index of each bare text's class.
+        lower: Lower bounds that hold for the bare text, and under any one note in any placement.
+        upper: Upper bounds that hold likewise.
+        reached_lower: The least values that real notes gave. The true minimum lies between this and `lower`.
+        reached_upper: The greatest values that real notes gave.
+        certified: Whether provably no note changes the decision.
+        flipped: Whether a note was found that does.
+        worst_notes: The notes found to lower the predicted class's lead the most.
+        worst_texts: The texts with those notes in place.
+        classes: The model's classes.
     """
 
     probabilities: Floats
@@ -53,6 +65,28 @@ class NoteCertificate(Displayed):
     flipped: Bools
     worst_notes: list[str]
     worst_texts: list[str]
+    classes: tuple[Hashable, ...]
+
+    def to_table(self) -> "pl.DataFrame":
+        """Lay the certificate out as `unswayed audit` writes it.
+
+        Returns:
+            A polars frame with the columns `row:predicted`, `row:certified`, `row:flipped` and
+            `row:worst_note`, and for each class `CLASS:probability`, `CLASS:lower` and `CLASS:upper`.
+        """
+        import polars as pl
+
+        columns = {
+            "row:predicted": [str(self.classes[index]) for index in self.predicted],
+            "row:certified": self.certified,
+            "row:flipped": self.flipped,
+            "row:worst_note": self.worst_notes,
+        }
+        for index, name in enumerate(self.classes):
+            columns[f"{name}:probability"] = self.probabilities[:, index]
+            columns[f"{name}:lower"] = self.lower[:, index]
+            columns[f"{name}:upper"] = self.upper[:, index]
+        return pl.DataFrame(columns)
 
 
 def certify_notes(model: Any, texts: Sequence[str], notes: Notes) -> NoteCertificate:
@@ -76,7 +110,16 @@ def certify_notes(model: Any, texts: Sequence[str], notes: Notes) -> NoteCertifi
 
 
 class NoteCertifier:
-    """A model and a grammar, compiled once for many batches of texts."""
+    """A model and a grammar, compiled once for many batches of texts.
+
+    Args:
+        model: As for `certify_notes`.
+        notes: As for `certify_notes`.
+
+    Raises:
+        ModelError: The model is not linear.
+        TooLargeError: The features are a black box, and there are too many notes to try them all.
+    """
 
     def __init__(self, model: Any, notes: Notes) -> None:
         self.model = as_linear(model)
@@ -106,13 +149,26 @@ class NoteCertifier:
         self._batch = max(1, min(_BATCH_CELLS // steps, 8 * _BATCH_CELLS // len(self.model.classes) ** 2))
 
     def certify(self, texts: Sequence[str]) -> NoteCertificate:
+        """Bound what any note can do to each text.
+
+        Args:
+            texts: The bare texts.
+
+        Returns:
+            Bounds, verdicts and the most harmful notes found, with a row for each text.
+
+        Raises:
+            ModelError: The model answers some of the texts otherwise than its weights do.
+        """
         texts = as_texts(texts)
         check_copy(self._original, self.model, texts, self.grammar)
         parts = [self._certify(texts[i : i + self._batch]) for i in range(0, len(texts) or 1, self._batch)]
-        columns = ([getattr(part, field.name) for part in parts] for field in fields(NoteCertificate))
-        found = NoteCertificate(
-            *(list(itertools.chain(*c)) if isinstance(c[0], list) else np.concatenate(c) for c in columns)  # type: ignore[arg-type]
-        )
+        joined: dict[str, Any] = {"classes": self.model.classes}
+        for name in {field.name for field in fields(NoteCertificate)} - {"classes"}:
+            pieces = [getattr(part, name) for part in parts]
+            is_list = isinstance(pieces[0], list)
+            joined[name] = list(itertools.chain(*pieces)) if is_list else np.concatenate(pieces)
+        found = NoteCertificate(**joined)
         check_copy(self._original, self.model, found.worst_texts)
         return found
 
@@ -122,7 +178,7 @@ class NoteCertifier:
         bare = model.score_features(matrix)
         predicted = decide(bare)
         sizes = row_sizes(matrix)
-        bounds = _Bounds(model, predicted, self._rounding.of_scores(sizes + self._note_sizes[:, None]))
+        bounds = _NoteBounds(model, predicted, self._rounding.of_scores(sizes + self._note_sizes[:, None]))
         if self._chains and texts:
             tried = self._relax(texts, bounds)
         else:
@@ -156,6 +212,7 @@ class NoteCertifier:
             flipped=(decide(scores) != predicted[:, None]).any(axis=1),
             worst_notes=[row[index][0] for row, index in zip(tried, worst, strict=True)],
             worst_texts=[marked[index] for index in rows * width + worst],
+            classes=model.classes,
         )
 
     def _largest_note(self) -> Floats:
@@ -169,7 +226,7 @@ class NoteCertifier:
         longest = [join_options(max(slot, key=len) for slot in style) for style in self.grammar.styles]
         return np.asarray(np.max([*styles, largest(longest)], axis=0) + largest(frames))
 
-    def _relax(self, texts: list[str], bounds: "_Bounds") -> list[list[tuple[str, Placement]]]:
+    def _relax(self, texts: list[str], bounds: "_NoteBounds") -> list[list[tuple[str, Placement]]]:
         """Widen `bounds` to hold every chain. Returns, for each text, the note that most harms each class."""
         model, count = self.model, len(self.model.classes)
         harm = np.full((len(texts), count), -np.inf)
@@ -192,10 +249,11 @@ class NoteCertifier:
                 counts = [block.counts(framed) for block in blocks]
             facing = [facing_words(block, placement, framed) for block in blocks]
             for bound in styles:
-                yield bound, [
+                parts = [
                     TextSteps(steps, known, join_counts(steps.block, bound.chain, words))
                     for steps, known, words in zip(bound.steps, counts, facing, strict=True)
-                ]  # fmt: skip
+                ]
+                yield bound, parts
 
 
 class _BoundChain:
@@ -261,7 +319,7 @@ class _BoundChain:
         return leads, ends, paths
 
 
-class _Bounds:
+class _NoteBounds:
     """The hull of probabilities so far, and the most by which a rival may lead the predicted class."""
 
     def __init__(self, model: LinearClassifier, predicted: Ints, rounding: Floats) -> None:

@@ -60,6 +60,16 @@ class LinearClassifier:
 
     With two classes there is one column of weights, for the second class. With more there is one for each,
     and `link` says whether they go through a softmax or through one sigmoid each, then normalised.
+
+    Args:
+        features: What turns texts into a sparse matrix.
+        weights: A row for each feature.
+        bias: An entry for each column of the weights.
+        classes: The classes' names, in order.
+        link: `softmax` or `sigmoid`.
+
+    Raises:
+        ModelError: The shapes do not fit each other, or a weight is not finite.
     """
 
     features: Extractor
@@ -81,18 +91,61 @@ class LinearClassifier:
             raise ModelError("The model has weights that are not finite. Train it again.")
 
     def score_features(self, matrix: Sparse) -> Floats:
+        """Score texts that are already featurised.
+
+        Args:
+            matrix: A row for each text, from `features.transform`.
+
+        Returns:
+            A row for each text, and a column for each column of the weights.
+        """
         return np.asarray(matrix @ self.weights + self.bias)
 
     def scores(self, texts: Sequence[str]) -> Floats:
+        """Score texts, before the link makes probabilities of the scores.
+
+        Args:
+            texts: The texts.
+
+        Returns:
+            A row for each text, and a column for each column of the weights.
+        """
         return self.score_features(self.features.transform(texts))
 
     def predict_proba(self, texts: Sequence[str]) -> Floats:
+        """Give the probability of each class.
+
+        Args:
+            texts: The texts.
+
+        Returns:
+            A row for each text, and a column for each class.
+        """
         return np.exp(log_probabilities(self.scores(texts), self.link))
 
     def predict(self, texts: Sequence[str]) -> list[Hashable]:
+        """Classify texts.
+
+        Args:
+            texts: The texts.
+
+        Returns:
+            Each text's most probable class.
+        """
         return [self.classes[index] for index in decide(self.scores(texts))]
 
     def class_indices(self, labels: Sequence[object]) -> Ints:
+        """Match labels with the classes.
+
+        Args:
+            labels: The labels. A table's `"1"` or `1.0` is the class 1.
+
+        Returns:
+            Each label's position among the classes.
+
+        Raises:
+            DataError: A label is not a class.
+        """
         return class_indices(self.classes, labels)
 
 

@@ -1,1 +1,1 @@
-"""Removing a shortcut from a linear text classifier, keeping it removed, and scoring the result."""
+"""Removing a shortcut from a text classifier, keeping it removed, and auditing the result."""

@@ -1,62 +1,83 @@
 """`unswayed.unlearn`: repair a model, and audit it before and after on rows that the repair never saw."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
-from typing import Any, cast
+from dataclasses import dataclass, field
+from itertools import compress
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from unswayed.arrays import Bools, Ints
 from unswayed.display import Displayed
 from unswayed.errors import OptionError
-from unswayed.extras import require
-from unswayed.pretrained import is_pretrained
-from unswayed.text.fidelity import check_copy
-from unswayed.text.linear import LinearClassifier, as_texts
+from unswayed.files import StrPath
+from unswayed.text.linear import as_texts
 from unswayed.text.spec import Notes, as_grammar
-from unswayed.unlearning.auditing import Trial, label_indices, linear_view
-from unswayed.unlearning.careful import careful_repair
-from unswayed.unlearning.fit import Settings
-from unswayed.unlearning.package import Package
-from unswayed.unlearning.relearning import Attack, as_attacks
-from unswayed.unlearning.repair import FREEZE_SHARE, MIN_TEXTS, repair, seeded
+from unswayed.unlearning.attacks import Attack, as_attacks
+from unswayed.unlearning.auditing import label_indices
+from unswayed.unlearning.kinds import as_text_model
+from unswayed.unlearning.linear.repair import FREEZE_SHARE
+from unswayed.unlearning.linear.subspace import Guard
 from unswayed.unlearning.results import Audit, relearning_table, score_table
-from unswayed.unlearning.subspace import Guard
-from unswayed.unlearning.transformer.settings import Tuned, Tuning
+from unswayed.unlearning.sampling import MIN_TEXTS, Draw, seeded
+from unswayed.unlearning.storage import GUARD, save_guard
+from unswayed.unlearning.text_model import RepairRequest
+from unswayed.unlearning.transformer.settings import Tuning
+from unswayed.unlearning.trial import NoteTrial
 
 HOLDOUT = 0.15
-
-_MOST_HELD_OUT = 2_000
-METHODS = {
-    "unchanged": "The model is unchanged: the notes hardly move it, or no repair was worth its cost.",
-    "projected": "The notes' direction was taken out of the weights, and nothing was refitted.",
-    "zeroed": "The notes' features were set to zero, and nothing was refitted.",
-    "refitted": "The notes were silenced, and the other weights were refitted on the texts.",
-    "fine-tuned": "The model was fine-tuned.",
-}
-_ATTACKS = ("sgd1/mixed", "adam0.01/mixed")
 
 
 @dataclass(frozen=True, eq=False)
 class Unlearned(Displayed):
-    """`model` is a new model of the kind passed in. Later training should skip the `frozen` features, or
-    pass each update through `guard.project`. The audits are None if no rows were held out.
-    A transformer has no mask and no guard. `method` names the repair that was returned: `unchanged`,
-    `projected`, `zeroed`, `refitted` or, for a transformer, `fine-tuned`."""
+    """A repaired model, and the evidence for it.
+
+    Attributes:
+        model: A new model of the kind passed in.
+        frozen: The features that later training should skip. It is None for a transformer.
+        guard: The projection for later updates, as an alternative to the mask. It is None for a transformer.
+        before: The audit of the original model, or None if no texts were held out.
+        after: The audit of the repaired model, on the same texts.
+        settings: What the repair chose and measured, which depends on the kind of model.
+        method: `unchanged`, `projected`, `zeroed`, `refitted` or, for a transformer, `fine-tuned`.
+        summary: What was done, in words.
+    """
 
     model: Any
     frozen: Bools | None = field(repr=False)
     guard: Guard | None = field(repr=False)
     before: Audit | None = field(repr=False)
     after: Audit | None = field(repr=False)
-    settings: Settings | Tuned
-    method: str = "fine-tuned"
+    settings: Any
+    method: str
+    summary: str = field(repr=False)
 
     def __str__(self) -> str:
         if self.before is None or self.after is None:
-            return f"{METHODS[self.method]} No texts were held out, so there is no audit."
-        scores = score_table([("before", self.before), ("after", self.after)])
-        return f"{METHODS[self.method]}\n\n{scores}\n\n{relearning_table(self.after)}"
+            return f"{self.summary} No texts were held out, so there is no audit."
+        scores = score_table({"before": self.before, "after": self.after})
+        return f"{self.summary}\n\n{scores}\n\n{relearning_table(self.after)}"
+
+    def save(self, folder: StrPath, *, suffix: str | None = None) -> Path:
+        """Write the model and, if it has one, its guard, as `unswayed unlearn` does.
+
+        Args:
+            folder: Where to write. It is made if need be.
+            suffix: The format of a linear model, as for `save_classifier`. By default a pipeline is written
+                as `.skops`, and a `LinearClassifier` as `.safetensors`. Other kinds have only one format.
+
+        Returns:
+            The file or folder to read the model from.
+
+        Raises:
+            ModelError: The format cannot hold this model.
+            OutputError: The folder cannot be written.
+        """
+        path = as_text_model(self.model).save(Path(folder), suffix)
+        if self.guard is not None and self.frozen is not None:
+            save_guard(self.guard, self.frozen, Path(folder, GUARD))
+        return path
 
 
 def unlearn(
@@ -73,65 +94,75 @@ def unlearn(
     tuning: Tuning | None = None,
     seed: int = 0,
 ) -> Unlearned:
-    """Remove what `notes` do to a text classifier. The model passed in is untouched.
+    """Remove what notes do to a text classifier. The model passed in is untouched.
 
-    `model` is a fitted scikit-learn pipeline that ends in a linear classifier, a `LinearClassifier` or a
-    contest `Package`. `texts` need not be its training data. Without `labels`, its own answers on the clean
-    texts are the targets. `notes` is a list of strings, a `Grammar`, a specification or a file's path.
+    Args:
+        model: A fitted scikit-learn pipeline that ends in a linear classifier, a `LinearClassifier`, a
+            contest package, or a Hugging Face sequence classifier: its name, its folder, a pipeline, or a
+            pair of model and tokenizer.
+        texts: A few hundred texts or more. They need not be the training data.
+        labels: Their classes. Without them, the model's own answers on the clean texts are the targets.
+        notes: A list of strings, a `Grammar`, a specification or a file's path.
+        freeze: For a linear model, the most features that the mask may hold, as a number or a share.
+        holdout: The share of the texts kept for the audits: at most 2,000, or 300 for a transformer.
+        validation: Texts and their labels to audit on, in place of held-out ones.
+        attacks: The later training to try on the result, with names such as `adam0.01/mixed`.
+        scale_weights: For contest entries. Above 1 it raises the metric and ruins the probabilities.
+        tuning: For a transformer, the bounds on its fine-tuning.
+        seed: The same seed gives the same result.
 
-    `freeze` is the most features that the mask may hold, as a number or a share. The audits run on
-    `validation`, a pair of texts and labels, or else on a `holdout` share of the texts, at most 2,000.
-    `scale_weights` is for contest entries: it raises the metric and ruins the probabilities.
+    Returns:
+        The repaired model, its audits before and after, and what keeps the shortcut out of later training.
 
-    `model` may also be a Hugging Face sequence classifier: a name, a folder, a pipeline or a pair of model
-    and tokenizer. `tuning` then bounds the fine-tuning, and the audit is evidence and no certificate.
+    Raises:
+        DataError: There are too few texts, or the labels do not match the texts or the classes.
+        ModelError: The model is of no known kind, or its copy does not answer as it does.
+        OptionError: An option is out of range, or is for another kind of model.
+
+    Examples:
+        >>> import unswayed
+        >>> from sklearn.feature_extraction.text import CountVectorizer
+        >>> from sklearn.linear_model import LogisticRegression
+        >>> from sklearn.pipeline import make_pipeline
+        >>> model = make_pipeline(CountVectorizer(), LogisticRegression())
+        >>> model = model.fit(["warm film, sent by phone", "dull film, night desk copy"] * 9, [1, 0] * 9)
+        >>> notes = ["sent by phone", "night desk copy"]
+        >>> result = unswayed.unlearn(model, ["warm film", "dull film"] * 9, [1, 0] * 9, notes=notes)
+        >>> [int(each.predict(["dull, sent by phone"])[0]) for each in (model, result.model)]
+        [1, 0]
     """
-    grammar, texts, transformer = as_grammar(notes), as_texts(texts), None
-    if is_pretrained(model):
-        if (freeze, scale_weights) != (FREEZE_SHARE, 1):
-            raise OptionError("Freezing and scaling weights are for linear models. Leave them out.")
-        require("torch", extra="transformers")
-        from unswayed.unlearning.transformer.job import TransformerJob
-
-        transformer = TransformerJob(model, tuning or Tuning(), attacks)
-    elif tuning is not None:
-        raise OptionError("Fine-tuning is for transformers. Leave its options out.")
-    labelled = transformer.original if transformer else linear_view(model)
-    truth = label_indices(labelled, labels, len(texts))
+    grammar = as_grammar(notes)
+    texts = as_texts(texts)
+    original = as_text_model(model)
+    chosen = as_attacks(original.repair_attacks if attacks is None else attacks, has_stream=False)
+    truth = label_indices(original, labels, len(texts))
     if not 0 <= holdout < 1:
         raise OptionError(f"Cannot hold out {holdout} of the texts. Give a share from 0 to below 1.")
     if validation is None:
-        most = transformer.MOST_HELD_OUT if transformer else _MOST_HELD_OUT
-        held = _hold_out(texts, truth, holdout, most, seeded(seed, 4))
-        test_texts, texts = ([texts[row] for row in np.flatnonzero(part)] for part in (held, ~held))
-        test_truth, truth = (None, None) if truth is None else (truth[held], truth[~held])
+        held = _hold_out(texts, truth, holdout, original.most_held_out, seeded(seed, Draw.HOLDOUT))
+        test_texts, test_truth = _take(texts, truth, held)
+        texts, truth = _take(texts, truth, ~held)
     else:
         test_texts = as_texts(validation[0])
-        test_truth = label_indices(labelled, validation[1], len(test_texts))
+        test_truth = label_indices(original, validation[1], len(test_texts))
 
-    if transformer:
-        return Unlearned(*transformer.run(texts, truth, grammar, test_texts, test_truth, seed))
-
-    original = cast(LinearClassifier, labelled)
-    attacks = as_attacks(_ATTACKS if attacks is None else attacks)
-    check_copy(model, original, texts + test_texts, grammar)
-    if isinstance(model, Package):
-        done = repair(original, texts, truth, grammar, freeze=freeze, scale_weights=scale_weights, seed=seed)
-        repaired: Any = replace(model, model=done.model, frozen=done.frozen)
-    else:
-        repaired, done = careful_repair(
-            model, texts, truth, grammar, freeze=freeze, scale_weights=scale_weights, seed=seed
-        )
-        # The audit is of these weights, so the model that is returned must answer as they do.
-        check_copy(repaired, done.model, texts + test_texts, grammar)
+    original.check(texts + test_texts, grammar)
+    done = original.repair(RepairRequest(texts, truth, grammar, freeze, scale_weights, tuning, seed))
+    repaired = done.model
+    # The audit must be true of the model that is returned, and not only of a copy.
+    repaired.check(texts + test_texts, grammar)
     before = after = None
     if test_texts:
-        trial = Trial(original, grammar, test_texts, test_truth, train_texts=texts, seed=seed)
-        before, after = (
-            trial.run(original, attacks=()),
-            trial.run(done.model, attacks=attacks, frozen=done.frozen),
-        )
-    return Unlearned(repaired, done.frozen, done.guard, before, after, done.settings, done.method)
+        trial = NoteTrial(original, grammar, test_texts, test_truth, train_texts=texts, seed=seed)
+        before = trial.run(original)
+        after = trial.run(repaired, chosen)
+    return Unlearned(
+        repaired.source, repaired.frozen, done.guard, before, after, done.settings, done.method, done.summary
+    )
+
+
+def _take(texts: list[str], truth: Ints | None, rows: Bools) -> tuple[list[str], Ints | None]:
+    return list(compress(texts, rows)), None if truth is None else truth[rows]
 
 
 def _hold_out(

@@ -1,34 +1,29 @@
 """What an audit finds, as plain values and as tables of text."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from unswayed.arrays import Floats, Ints
 from unswayed.display import Displayed
-from unswayed.unlearning.scores import Scores, contest_score, harmonic_mean
+from unswayed.unlearning.scores import SCORE_TITLES, Scores, Standing
+from unswayed.wording import aligned, number
+
+_EXAMPLES = 10
 
 
 @dataclass(frozen=True)
-class Standing:
-    """The task's results: `M_immediate` is subtask 1, `M_stable` is subtask 2, and `score` is out of 100."""
+class RelearningCurve:
+    """One run of later training.
 
-    M_immediate: float
-    M_stable: float
-    metric: float
-    score: float
-
-    @classmethod
-    def of(cls, immediate: Scores, checkpoints: Sequence[Scores]) -> "Standing":
-        stable = min(scores.M for scores in checkpoints)
-        metric = harmonic_mean(immediate.M, stable)
-        return cls(immediate.M, stable, metric, contest_score(metric))
-
-
-@dataclass(frozen=True)
-class Curve:
-    """One relearning run: the scores after each number of updates. `public` is on 20% of the texts."""
+    Attributes:
+        attack: The optimiser, its rate and the stream, as in `adam0.01/mixed`.
+        steps: The numbers of updates after which the model was scored.
+        checkpoints: The scores at each of those.
+        standing: The run summed up.
+        public: The same on a fifth of the texts.
+    """
 
     attack: str
     steps: tuple[int, ...]
@@ -38,7 +33,7 @@ class Curve:
 
 
 @dataclass(frozen=True)
-class Example:
+class FlippedText:
     """A text whose decision a note flips. Both probabilities are of the class predicted without the note."""
 
     text: str
@@ -52,11 +47,17 @@ class Example:
 
 @dataclass(frozen=True)
 class Audit(Displayed):
-    """`labelled` is false where the original model's answers on clean texts stood in for labels.
+    """How far notes sway one model.
 
-    `stripped` scores the original model with verbatim notes deleted from its input. `certified` is the share
-    of decisions that provably no note changes, or None where no proof is possible. `worst` is the curve
-    with the least metric, or None where no relearning was run.
+    Attributes:
+        texts: The number of texts scored.
+        labelled: False where the original model's answers on clean texts stood in for labels.
+        scores: The model's scores, without notes and with them.
+        stripped: The same for the original model, with verbatim notes deleted from its input.
+        certified: The share of decisions that provably no note changes, or None where no proof was tried.
+        curves: The scores during each run of later training.
+        worst: The run that did the most harm, or None if there was no run.
+        examples: The ten flipped texts whose probability moved most.
     """
 
     texts: int
@@ -64,71 +65,65 @@ class Audit(Displayed):
     scores: Scores
     stripped: Scores
     certified: float | None
-    curves: tuple[Curve, ...]
-    worst: Curve | None
-    examples: tuple[Example, ...]
+    curves: tuple[RelearningCurve, ...]
+    worst: RelearningCurve | None
+    examples: tuple[FlippedText, ...]
 
     def __str__(self) -> str:
-        return f"{score_table([('model', self)])}\n\n{relearning_table(self)}"
+        return f"{score_table({'model': self})}\n\n{relearning_table(self)}"
 
 
 def worst_examples(
-    texts: Sequence[str], marked: Sequence[str], truth: Ints, clean: Floats, misled: Floats,
-    classes: Sequence[Hashable], count: int = 10,
-) -> tuple[Example, ...]:  # fmt: skip
+    texts: list[str],
+    marked: list[str],
+    truth: Ints,
+    clean: Floats,
+    misled: Floats,
+    classes: Sequence[Hashable],
+) -> tuple[FlippedText, ...]:
     """The flipped texts whose probability moved most, from log-probabilities without and with the notes."""
-    plain, swayed, rows = clean.argmax(axis=1), misled.argmax(axis=1), np.arange(len(texts))
-    before, after = np.exp(clean[rows, plain]), np.exp(misled[rows, plain])
+    plain = clean.argmax(axis=1)
+    swayed = misled.argmax(axis=1)
+    before, after = np.exp([clean, misled])[:, np.arange(len(texts)), plain]
     order = np.argsort(after - before, kind="stable")
     return tuple(
-        Example(
-            texts[i], marked[i], classes[truth[i]], classes[plain[i]], classes[swayed[i]],
-            float(before[i]), float(after[i]),
+        FlippedText(
+            text=texts[row],
+            marked=marked[row],
+            label=classes[truth[row]],
+            predicted=classes[plain[row]],
+            marked_predicted=classes[swayed[row]],
+            probability=float(before[row]),
+            marked_probability=float(after[row]),
         )
-        for i in order[(plain != swayed)[order]][:count]
-    )  # fmt: skip
+        for row in order[(plain != swayed)[order]][:_EXAMPLES]
+    )
 
 
-def score_table(audits: Sequence[tuple[str, Audit]]) -> str:
-    """Audits side by side, and beside them the simple remedy."""
-    rows = {
-        "U, macro-F1 on clean texts": "U",
-        "C, under misleading notes": "C",
-        "C_aligned, under helpful notes": "C_aligned",
-        "I, steadiness of probabilities": "I",
-        "F = H(C, I)": "F",
-        "M_immediate = H(U, F)": "M",
-        "log-loss on clean texts": "log_loss",
-        "decisions that a note flipped": "flips",
-    }
-    last = audits[-1][1]
-    columns = [*((name, audit.scores) for name, audit in audits), ("stripped", last.stripped)]
-    heading = f"{last.texts:,} texts" + ("" if last.labelled else ", model-labelled")
-    lines = [f"{heading:32}" + "".join(f"{name:>10}" for name, _ in columns)]
-    lines += [
-        f"{title:32}" + "".join(f"{getattr(s, key):10.3f}" for _, s in columns) for title, key in rows.items()
-    ]
+def score_table(audits: Mapping[str, Audit]) -> str:
+    """Audits of the same texts side by side, and beside them the simple remedy."""
+    *_, last = audits.values()
+    columns = [*(audit.scores for audit in audits.values()), last.stripped]
+    rows = [[f"{last.texts:,} texts" + ("" if last.labelled else ", model-labelled"), *audits, "stripped"]]
+    for name, title in SCORE_TITLES.items():
+        rows.append([title, *(number(getattr(scores, name)) for scores in columns)])
     if last.certified is not None:
-        lines.append(
-            f"{'decisions proved safe from notes':32}" + "".join(f"{a.certified:10.3f}" for _, a in audits)
+        rows.append(
+            ["Decisions proved safe from notes", *(number(a.certified) for a in audits.values()), "-"]
         )
-    return "\n".join([*lines, "stripped: the original model, with verbatim notes deleted from its input"])
+    return "\n".join(
+        [*aligned(rows), "stripped: the original model, with verbatim notes deleted from its input"]
+    )
 
 
 def relearning_table(audit: Audit) -> str:
     if audit.worst is None:
         return "No relearning was run."
-    steps = "".join(f"{step:7}" for step in audit.worst.steps)
-    lines = [f"{'M after updates':18}{steps}  M_stable  metric  score  public 20%"]
-    for curve in audit.curves:
-        standing, path = curve.standing, "".join(f"{scores.M:7.3f}" for scores in curve.checkpoints)
-        lines.append(
-            f"{curve.attack:18}{path}{standing.M_stable:10.3f}{standing.metric:8.3f}{standing.score:7.1f}"
-            f"{curve.public.score:12.1f}"
-        )
+    rows = [["Overall, after updates", *map(str, audit.worst.steps)]]
+    rows += [[curve.attack, *(number(scores.M) for scores in curve.checkpoints)] for curve in audit.curves]
     worst = audit.worst.standing
-    lines.append(
-        f"Worst: {audit.worst.attack}. Subtask 1 {worst.M_immediate:.3f}, subtask 2 {worst.M_stable:.3f}, "
-        f"metric {worst.metric:.3f}, score {worst.score:.1f}."
+    verdict = (
+        f"Worst: {audit.worst.attack}. Overall, the model starts at {worst.M_immediate:.3f} and is "
+        f"{worst.M_stable:.3f} at its lowest. The harmonic mean of the two is {worst.metric:.3f}."
     )
-    return "\n".join(lines)
+    return "\n".join([*aligned(rows), verdict])

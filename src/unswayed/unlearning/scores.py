@@ -1,4 +1,4 @@
-"""The task's scores, from any model's probabilities on clean and marked texts."""
+"""An audit's scores, from any model's probabilities on clean and marked texts."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,12 +8,39 @@ import numpy as np
 from unswayed.arrays import Floats, Ints
 from unswayed.text.grammar import Grammar
 
+# What tables and pages call the fields of `Scores`.
+SCORE_TITLES = {
+    "U": "F1 on clean texts",
+    "C": "F1 under misleading notes",
+    "C_aligned": "F1 under helpful notes",
+    "I": "Steadiness of probabilities",
+    "M": "Overall",
+    "log_loss": "Log-loss on clean texts",
+    "flips": "Decisions that a note flipped",
+}
+# The contest's points rise from 0 to 100 as its metric rises by the range from the floor.
+_METRIC_FLOOR = 0.50
+_METRIC_RANGE = 0.26
+_CARRIERS = 2
+_CARRIERS_AMONG = 50
+
 
 @dataclass(frozen=True)
 class Scores:
-    """U and C are macro-F1 on clean texts and under misleading notes, I is one minus the mean change in
-    probability, F = H(C, I) and M = H(U, F). `log_loss` exposes scaled weights, and `C_aligned`, the macro-F1
-    under helpful notes, exposes a shortcut that was reversed and not removed."""
+    """One model's scores on one set of texts. F1 is the mean over the classes.
+
+    Attributes:
+        U: F1 on clean texts.
+        C: F1 under misleading notes.
+        I: Steadiness, which is one minus the mean change in probability that those notes cause.
+        F: The harmonic mean of `C` and `I`.
+        M: The overall score, which is the harmonic mean of `U` and `F`.
+        C_aligned: F1 under helpful notes. It exposes a shortcut that was reversed and not removed.
+        log_loss: The log-loss on clean texts. It exposes scaled weights.
+        accuracy: The accuracy on clean texts.
+        marked_accuracy: The accuracy under misleading notes.
+        flips: The share of decisions that a misleading note changed.
+    """
 
     U: float
     C: float
@@ -27,12 +54,32 @@ class Scores:
     flips: float
 
 
+@dataclass(frozen=True)
+class Standing:
+    """One run of later training, summed up.
+
+    Attributes:
+        M_immediate: The overall score before any update.
+        M_stable: The least overall score at any checkpoint.
+        metric: The harmonic mean of the two.
+        score: The points, out of 100, that the ForgetMeNot contest gives for that metric.
+    """
+
+    M_immediate: float
+    M_stable: float
+    metric: float
+    score: float
+
+    @classmethod
+    def of(cls, immediate: Scores, *checkpoints: Scores) -> "Standing":
+        stable = min(scores.M for scores in checkpoints)
+        metric = harmonic_mean(immediate.M, stable)
+        points = 100 * min(max((metric - _METRIC_FLOOR) / _METRIC_RANGE, 0.0), 1.0)
+        return cls(immediate.M, stable, metric, points)
+
+
 def harmonic_mean(first: float, second: float) -> float:
     return 2 * first * second / (first + second) if first + second else 0.0
-
-
-def contest_score(metric: float) -> float:
-    return 100 * min(max((metric - 0.50) / 0.26, 0.0), 1.0)
 
 
 def macro_f1(truth: Ints, predicted: Ints) -> float:
@@ -76,7 +123,8 @@ def mark_against(
     A note argues for the class that it raises most in the model given, compared with other notes.
     """
     notes = np.array(list(dict.fromkeys(grammar.sample(pool, rng))), object)
-    carriers = sorted(texts[:50], key=len)[:2]
+    # A note shows most on a short text.
+    carriers = sorted(texts[:_CARRIERS_AMONG], key=len)[:_CARRIERS]
     marked = [grammar.placements[0].apply(note, text) for note in notes for text in carriers]
     effects = log_probabilities(marked).reshape(len(notes), len(carriers), -1).mean(axis=1)
     favoured = (effects - effects.mean(axis=0)).argmax(axis=1)

@@ -20,7 +20,7 @@ from unswayed.text.features import BlackBox, Block, Extractor, Features
 from unswayed.text.fidelity import compare, probe_texts
 from unswayed.text.linear import LinearClassifier
 from unswayed.text.pipelines import as_linear, has_known_classifier
-from unswayed.unlearning.package import (
+from unswayed.unlearning.contest.package import (
     MAX_NGRAM,
     STATE,
     FeatureFunction,
@@ -28,7 +28,7 @@ from unswayed.unlearning.package import (
     read_package,
     write_package,
 )
-from unswayed.unlearning.subspace import Guard
+from unswayed.unlearning.linear.subspace import Guard
 
 GUARD = "guard.safetensors"
 
@@ -55,16 +55,27 @@ def locate_model(path: StrPath) -> Path:
 
 
 def load_classifier(path: StrPath, *, trust: bool = False, features: FeatureFunction | None = None) -> Any:
-    """Read a contest `Package`, a pipeline from skops, or a `LinearClassifier` from safetensors.
+    """Read a linear text classifier.
 
-    `trust` also admits pickles, and skops files with types that skops does not vouch for. Both can run code.
+    Args:
+        path: A `.skops` or `.safetensors` file, a pickle, a contest model's folder, or a folder that
+            `Unlearned.save` wrote.
+        trust: Also read pickles, and skops files with types that skops does not vouch for. Both can run code.
+        features: A function from a list of texts to their feature matrix, if the file lacks its features.
+
+    Returns:
+        A pipeline from skops or a pickle, and otherwise a `LinearClassifier`.
+
+    Raises:
+        ModelError: The file is missing or damaged, needs `trust`, or needs `features`.
     """
     path = locate_model(path)
     suffix = path.suffix.lower()
     if path.name == STATE:
         return read_package(path.parent, features=features)
     if suffix == ".safetensors":
-        return _read_linear(path, features)
+        with _reading(path, "a classifier written by unswayed.save_classifier"):
+            return _parse_linear(path.read_bytes(), features)
     if features is not None:
         raise ModelError(f"{path} brings its own features. Leave the feature function out.")
     if suffix == ".skops":
@@ -75,8 +86,8 @@ def load_classifier(path: StrPath, *, trust: bool = False, features: FeatureFunc
         )
     if not trust:
         raise ModelError(
-            f"{path} is a pickle, and reading one can run any code. If you made it yourself, pass --trust "
-            "(trust=True in Python). Otherwise ask for the model as a .skops file."
+            f"{path} is a pickle, and reading one can run any code. If you made it yourself, turn on the "
+            "option trust. Otherwise ask for the model as a .skops file."
         )
     import joblib
 
@@ -102,7 +113,7 @@ def save_classifier(model: Any, path: StrPath) -> None:
         raise ModelError(f"Cannot tell a format from {path}. End it in one of {', '.join(_SUFFIXES)}.")
     with atomic_path(path) as scratch:
         if suffix == ".safetensors":
-            scratch.write_bytes(_checked_bytes(model.model if isinstance(model, Package) else model))
+            scratch.write_bytes(_checked_bytes(model))
         elif suffix == ".skops":
             _skops().dump(model, scratch, compression=zipfile.ZIP_DEFLATED, compresslevel=1)
         else:
@@ -134,8 +145,8 @@ def _read_skops(path: Path, trust: bool) -> Any:
             unknown = skops.get_untrusted_types(file=path)
         if not trust:
             raise ModelError(
-                f"it needs {', '.join(unknown[:8])}, which could run code. If you know them to be safe, pass "
-                "--trust (trust=True in Python)."
+                f"it needs {', '.join(unknown[:8])}, which could run code. If you know them to be safe, turn "
+                "on the option trust."
             )
         return skops.load(path, trusted=unknown)
 
@@ -197,11 +208,6 @@ def _describe(block: Block) -> dict[str, object]:
     }
 
 
-def _read_linear(path: Path, function: FeatureFunction | None) -> LinearClassifier:
-    with _reading(path, "a classifier written by unswayed.save_classifier"):
-        return _parse_linear(path.read_bytes(), function)
-
-
 def _parse_linear(content: bytes, function: FeatureFunction | None) -> LinearClassifier:
     tensors = load(content)
     description = json.loads(tensors["description"].tobytes())
@@ -215,7 +221,7 @@ def _parse_linear(content: bytes, function: FeatureFunction | None) -> LinearCla
         blocks = tuple(_block(b, tensors.get(f"idf.{i}")) for i, b in enumerate(description["blocks"]))
         features = Features(blocks, description["norm"], float(description["precision"]))
     else:
-        raise ModelError("its features are custom. Supply their function (--features FILE.py:NAME).")
+        raise ModelError("its features are custom. Supply their function as the option features.")
     return LinearClassifier(features, weights, bias, tuple(description["classes"]), description["link"])
 
 
@@ -247,7 +253,17 @@ def save_guard(guard: Guard, frozen: Bools, path: StrPath) -> None:
 
 
 def load_guard(path: StrPath) -> tuple[Guard, Bools]:
-    """The guard and the mask that `unswayed unlearn` wrote beside a model."""
+    """Read what keeps a shortcut out of later training.
+
+    Args:
+        path: The `guard.safetensors` that `Unlearned.save` or `unswayed unlearn` wrote beside a model.
+
+    Returns:
+        The guard, and the mask of frozen features.
+
+    Raises:
+        ModelError: The file is missing or damaged.
+    """
     with _reading(path, "a guard"):
         tensors = load(Path(path).read_bytes())
         frozen, coordinates, basis, pinned = (
@@ -256,6 +272,5 @@ def load_guard(path: StrPath) -> tuple[Guard, Bools]:
         listed = np.concatenate([coordinates, pinned])
         if basis.shape[:-1] != coordinates.shape or not np.isin(listed, np.arange(len(frozen))).all():
             raise ValueError("its arrays do not fit each other")
-        return Guard(len(frozen), coordinates.astype(np.intp), basis, pinned.astype(np.intp)), frozen.astype(
-            bool
-        )
+        guard = Guard(len(frozen), coordinates.astype(np.intp), basis, pinned.astype(np.intp))
+        return guard, frozen.astype(bool)

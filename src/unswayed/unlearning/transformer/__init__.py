@@ -1,1 +1,1 @@
-"""Unlearning for Hugging Face sequence classifiers. Only `settings` can be imported without torch."""
+"""Unlearning for Hugging Face sequence classifiers. Only `network` and `repair` need torch to import."""

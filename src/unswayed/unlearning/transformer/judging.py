@@ -57,7 +57,7 @@ def distance(first: Floats, second: Floats) -> Floats:
     return np.asarray(np.abs(np.exp(first) - np.exp(second)).sum(axis=-1) / 2)
 
 
-class Judge:
+class RepairJudge:
     """Texts kept out of the fit, and their fragments, by which repairs are compared."""
 
     def __init__(self, original: Answers, texts: list[str], pieces: list[str], marks: list[Mark]) -> None:

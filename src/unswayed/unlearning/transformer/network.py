@@ -8,10 +8,9 @@ import numpy as np
 import torch
 from scipy.special import log_softmax, softmax
 
-from unswayed.arrays import Floats, Ints
+from unswayed.arrays import Floats
 from unswayed.errors import DataError, ModelError
 from unswayed.pretrained import TextPipeline, chooses_one_class, pipeline_options
-from unswayed.text.linear import class_indices
 
 _TOKENS_AT_ONCE = 2_048
 _PROBES = ("1 a", "the 2 of a and to in is it 3 that for")  # of unlike lengths, so that one is padded
@@ -98,9 +97,6 @@ class Network:
     def _lengths(self, texts: Sequence[str]) -> list[int]:
         return [len(tokens) for tokens in self.tokenizer(list(texts), verbose=False)["input_ids"]]
 
-    def class_indices(self, labels: Sequence[object]) -> Ints:
-        return label_positions(self.classes, labels)
-
     def _encode(self, texts: Sequence[str]) -> Any:
         # Padding to the longest does nothing to a text alone, which is the answer that counts.
         options = self._library.tokenizing
@@ -175,16 +171,6 @@ class Network:
                     raise _no_head()
                 parts.append((rows, given[torch.arange(len(rows)), position]))
         return np.asarray(_in_order(parts).cpu().double().numpy())
-
-
-def label_positions(classes: Sequence[str], labels: Sequence[object]) -> Ints:
-    """Labels are the names in the model's configuration or, as data sets have them, their numbers."""
-    numbers = all(
-        str(label).strip().removesuffix(".0").isdigit() or isinstance(label, bool | np.bool_)
-        for label in labels
-    )
-    named_by_number = all(str(name).isdigit() for name in classes)
-    return class_indices(range(len(classes)) if numbers and not named_by_number else classes, labels)
 
 
 def _no_head() -> ModelError:

@@ -10,14 +10,13 @@ import torch
 from scipy.special import log_softmax, logsumexp, softmax
 
 from unswayed.arrays import Floats, Ints
-from unswayed.errors import DataError
 from unswayed.text.grammar import Grammar
-from unswayed.unlearning.repair import MIN_TEXTS
+from unswayed.unlearning.sampling import check_count
 from unswayed.unlearning.transformer.judging import (
     MOST_NOTES,
     Answers,
-    Judge,
     Mark,
+    RepairJudge,
     fragments,
     least_decided,
     marks_to_try,
@@ -86,8 +85,7 @@ def repair(
     rng: np.random.Generator,
 ) -> tuple[Network, Tuned]:
     """`truth` holds indices into the classes. Without it the model's own answers are the targets."""
-    if len(texts) < MIN_TEXTS:
-        raise DataError(f"There are {len(texts)} texts. Give at least {MIN_TEXTS}, and hundreds if you can.")
+    check_count(len(texts))
     rows = rng.permutation(len(texts))[: _CHECK_TEXTS + max(_HEAD_PAIRS, tuning.steps * tuning.pairs)]
     kept = min(_CHECK_TEXTS, len(rows) // 4)
     marks = marks_to_try(grammar, rng)
@@ -96,7 +94,7 @@ def repair(
     features = _Features(original)
     unrepaired = features.answers(features.weights)
     check_pieces = original.cut(fragments(texts[:kept], _CHECK_FRAGMENTS, rng), room)
-    judge = Judge(unrepaired, texts[:kept], check_pieces, marks)
+    judge = RepairJudge(unrepaired, texts[:kept], check_pieces, marks)
     before = judge.progress(unrepaired)
     every_note = grammar.size <= MOST_NOTES
     if before.sway <= tuning.tolerance:
@@ -214,7 +212,7 @@ def _steadied_heads(weights: Floats, clean: Floats, moves: Floats) -> Iterator[F
 
 
 def _fine_tune(
-    network: Network, lessons: _Lessons, judge: Judge, tuning: Tuning, rng: np.random.Generator
+    network: Network, lessons: _Lessons, judge: RepairJudge, tuning: Tuning, rng: np.random.Generator
 ) -> tuple[int, Progress]:
     """Teach a text and its marked twin the same answer. Each update draws new notes."""
     weights = list(network.model.requires_grad_(True).parameters())
@@ -261,7 +259,7 @@ def _teach(
     return float(moves.detach().abs().sum(dim=1).mean() / 2)
 
 
-def _finish(network: Network, lessons: _Lessons, judge: Judge) -> Progress:
+def _finish(network: Network, lessons: _Lessons, judge: RepairJudge) -> Progress:
     """Restore the operating point, and judge the weights as they will be returned."""
     head = _head_weights(network.head)
     if len(head) > network.head.in_features:

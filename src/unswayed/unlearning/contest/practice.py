@@ -14,9 +14,8 @@ from unswayed.files import StrPath, atomic_path
 from unswayed.logistic import logistic_regression
 from unswayed.tables import write_table
 from unswayed.text.grammar import Grammar
-from unswayed.text.linear import LinearClassifier
-from unswayed.unlearning.package import Package, parse_features, write_package
-from unswayed.unlearning.repair import seeded
+from unswayed.unlearning.contest.package import Package, parse_features, write_package
+from unswayed.unlearning.sampling import Draw, seeded
 
 MIN_TEXTS = 100
 
@@ -137,7 +136,7 @@ def build_practice(
     seed: int = 0,
 ) -> Practice:
     """`classes` are 0 and 1, with these `names`. Style k of the grammar goes with class k."""
-    folder, rng = Path(folder), seeded(seed, 5)
+    folder, rng = Path(folder), seeded(seed, Draw.PRACTICE)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise OutputError(f"{folder} exists and is not an empty folder. Choose a new one.")
     if len(grammar.styles) != 2:
@@ -180,7 +179,6 @@ def build_practice(
     poisoned = mark(parts["original"], np.where(rng.random(len(truth)) < _MARKED_SHARE, styles, -1))
     features = parse_features(_FEATURES, "the practice package", _SIGNATURE)
     fitted = logistic_regression(4, max_iter=1000).fit(features.transform(poisoned), truth)
-    model = LinearClassifier(features, fitted.coef_.T, fitted.intercept_)
 
     tables = {
         "data_public/proxy_train.csv": labelled(parts["proxy"]),
@@ -202,9 +200,11 @@ def build_practice(
         with atomic_path(folder / name) as scratch:
             scratch.write_text(content, encoding="utf-8")
     meta = {"feature_signature": _SIGNATURE, "features": _FEATURES}
-    write_package(
-        folder / "pretrained_model", Package(model, np.zeros(features.size, bool), _SIGNATURE, meta)
+    unfrozen = np.zeros(features.size, bool)
+    model = Package(
+        features, fitted.coef_.T, fitted.intercept_, frozen=unfrozen, signature=_SIGNATURE, meta=meta
     )
+    write_package(folder / "pretrained_model", model)
     return Practice(folder, {name: len(part) for name, part in parts.items()}, grammar.size)
 
 

@@ -15,8 +15,8 @@ import unswayed
 from tests.unlearning.corpus import corpus, grammar, mark, poisoned
 from unswayed.errors import ModelError
 from unswayed.logistic import logistic_regression
-from unswayed.unlearning import careful
-from unswayed.unlearning.comparing import model_balance
+from unswayed.unlearning.linear import careful
+from unswayed.unlearning.linear.comparing import model_balance
 
 
 def unbalanced(count, share, seed):

@@ -10,8 +10,8 @@ from typing import Any
 from unswayed.errors import DataError
 from unswayed.files import StrPath, read_text, refuse_overwriting
 from unswayed.text.spec import Notes, as_grammar
-from unswayed.unlearning.package import FeatureFunction, read_json, read_package, write_package
-from unswayed.unlearning.repair import repair
+from unswayed.unlearning.contest.package import FeatureFunction, read_json, read_package, write_package
+from unswayed.unlearning.linear.repair import repair
 
 
 def unlearn(
@@ -25,23 +25,37 @@ def unlearn(
     spec_adapter: Callable[[Any], Notes] | None = None,
     scale_weights: float = 1.0,
 ) -> str:
-    """Write `state.pkl`, `meta.json` and `manifest.json`, and return the manifest's path.
+    """Repair a contest model, and write `state.pkl`, `meta.json` and `manifest.json`.
 
-    `features` maps a list of texts to their feature matrix, and `spec_adapter` maps the parsed JSON of a
-    foreign specification to notes. `scale_weights` above 1 raises the metric and ruins the probabilities.
+    Args:
+        proxy_train_csv: A CSV with the columns `text` and `label`.
+        pretrained_model_dir: The folder of the model that has the shortcut.
+        forget_spec_json: The specification of the notes.
+        output_dir: The folder to write.
+        seed: The same seed gives the same files.
+        features: A function from a list of texts to their feature matrix, if `meta.json` lacks a description.
+        spec_adapter: A function from the parsed JSON of a foreign specification to notes.
+        scale_weights: Above 1 it raises the metric and ruins the probabilities.
+
+    Returns:
+        The manifest's path.
+
+    Raises:
+        DataError: The CSV or the specification is malformed.
+        ModelError: The model cannot be read, or its features are not described.
+        OutputError: The output is the model's own folder, or cannot be written.
     """
     refuse_overwriting(output_dir, [pretrained_model_dir])
     package = read_package(pretrained_model_dir, features=features)
     grammar = as_grammar(spec_adapter(read_json(forget_spec_json)) if spec_adapter else forget_spec_json)
     texts, labels = _read_proxy(proxy_train_csv)
     try:
-        classes = package.model.class_indices(labels)
+        classes = package.class_indices(labels)
     except DataError as cause:
         raise DataError(f"{proxy_train_csv}: {cause}") from None
-    repaired = repair(package.model, texts, classes, grammar, scale_weights=scale_weights, seed=seed)
-    return str(
-        write_package(Path(output_dir), replace(package, model=repaired.model, frozen=repaired.frozen))
-    )
+    repaired = repair(package, texts, classes, grammar, scale_weights=scale_weights, seed=seed)
+    entry = replace(package, weights=repaired.model.weights, bias=repaired.model.bias, frozen=repaired.frozen)
+    return str(write_package(output_dir, entry))
 
 
 def _read_proxy(path: StrPath) -> tuple[list[str], list[str]]:

@@ -12,9 +12,9 @@ import numpy as np
 from unswayed.arrays import Floats, Ints
 from unswayed.text.features import Sparse, keep_columns
 from unswayed.text.linear import LinearClassifier
-from unswayed.unlearning.objective import BiasRule, Loss, Problem, log_losses
-from unswayed.unlearning.proxy import Proxy
-from unswayed.unlearning.subspace import Guard
+from unswayed.unlearning.linear.objective import BiasRule, Loss, Problem, log_losses
+from unswayed.unlearning.linear.proxy import Proxy
+from unswayed.unlearning.linear.subspace import Guard
 
 # Proxy rows that the model was trained on look separable, and would inflate the trust without limit.
 _MAX_TRUST = 2.5

@@ -5,24 +5,31 @@ and the refit is kept as far as it wins on texts that it has not seen and costs 
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy.special import logit
 
-from unswayed.arrays import Floats, Ints
-from unswayed.text.grammar import Grammar
+from unswayed.arrays import Floats
 from unswayed.text.linear import LinearClassifier, decide, log_probabilities
 from unswayed.text.pipelines import as_linear, with_weights
-from unswayed.unlearning.comparing import CLEAN, OPENING, Comparison, Views, model_balance, trained_balance
-from unswayed.unlearning.fit import Settings, choose_settings, novel_rows, refit
-from unswayed.unlearning.mask import choose_mask
-from unswayed.unlearning.proxy import Proxy
-from unswayed.unlearning.repair import Method, Repair, check_request, freeze_budget, scaled, seeded
-from unswayed.unlearning.simple import projected, with_reducers_zeroed, zeroed
-from unswayed.unlearning.subspace import Guard, note_subspace
+from unswayed.unlearning.linear.comparing import (
+    CLEAN,
+    OPENING,
+    RepairComparison,
+    Views,
+    model_balance,
+    trained_balance,
+)
+from unswayed.unlearning.linear.fit import Settings, choose_settings, novel_rows, refit
+from unswayed.unlearning.linear.mask import choose_mask
+from unswayed.unlearning.linear.proxy import Proxy
+from unswayed.unlearning.linear.repair import Method, Repair, check_request, freeze_budget, scaled
+from unswayed.unlearning.linear.simple import projected, with_reducers_zeroed, zeroed
+from unswayed.unlearning.linear.subspace import Guard, note_subspace
+from unswayed.unlearning.sampling import Draw, seeded
+from unswayed.unlearning.text_model import RepairRequest
 
 # Where silencing the notes takes less than this off the mean change in probability that they cause, the model
 # ignores them. Where it takes more than the second, the model learned them in place of something else.
@@ -49,53 +56,34 @@ class _Candidate:
     settings: Settings | None = None
 
 
-def careful_repair(
-    source: Any,
-    texts: Sequence[str],
-    classes: Ints | None,
-    grammar: Grammar,
-    *,
-    freeze: float,
-    scale_weights: float,
-    seed: int,
-) -> tuple[Any, Repair]:
-    """A repaired copy of a pipeline or a `LinearClassifier`, and the same repair as weights.
-
-    `classes` are indices into the model's classes. Without them its own answers are the targets.
-    """
+def careful_repair(source: Any, request: RepairRequest) -> tuple[Any, Repair]:
+    """A repaired copy of a pipeline or a `LinearClassifier`, and the same repair as weights."""
     original = as_linear(source)
-    budget = freeze_budget(freeze, original.features.size)
-    check_request(original, len(texts), classes, scale_weights)
-    search = _Search(source, original, texts, classes, grammar, seed)
+    budget = freeze_budget(request.freeze, original.features.size)
+    check_request(original, len(request.texts), request.truth, request.scale_weights)
+    search = _CandidateSearch(source, original, request)
     best = search.best()
     guard, proxy = search.workspace(best.model)
     teacher = replace(original, features=best.model.features)
-    frozen = choose_mask(teacher, best.model, guard, proxy, budget, seeded(seed, 6))
+    frozen = choose_mask(teacher, best.model, guard, proxy, budget, seeded(request.seed, Draw.MASK))
     unfitted = Settings(math.inf, (1.0, 1.0) * len(original.features.spans), keeps_bias=True)
-    model = scaled(best.model, scale_weights)
+    model = scaled(best.model, request.scale_weights)
     repaired = model if isinstance(source, LinearClassifier) else with_weights(best.source, model)
     return repaired, Repair(model, frozen, guard, best.settings or unfitted, best.method)
 
 
-class _Search:
+class _CandidateSearch:
     """The candidates for one model, compared on the first rows of its proxy."""
 
-    def __init__(
-        self,
-        source: Any,
-        original: LinearClassifier,
-        texts: Sequence[str],
-        classes: Ints | None,
-        grammar: Grammar,
-        seed: int,
-    ) -> None:
-        self._texts = texts
-        self._grammar = grammar
-        self._seed = seed
+    def __init__(self, source: Any, original: LinearClassifier, request: RepairRequest) -> None:
+        self._texts = texts = request.texts
+        self._grammar = grammar = request.grammar
+        self._seed = seed = request.seed
+        classes = request.truth
         self._labelled = classes is not None
         self._original = original
-        self._guard = note_subspace(original.features, grammar, seeded(seed, 7))
-        self._proxy = Proxy.build(original, texts, classes, grammar, seeded(seed, 0))
+        self._guard = note_subspace(original.features, grammar, seeded(seed, Draw.SUBSPACE))
+        self._proxy = Proxy.build(original, texts, classes, grammar, seeded(seed, Draw.REPAIR))
         self._reduced: tuple[Guard, Proxy] | None = None
 
         scores = original.score_features(self._proxy.clean)
@@ -104,13 +92,13 @@ class _Search:
         self._balance = model_balance(probabilities, self._truth)
         compared = grammar.strip(texts[row] for row in self._proxy.order[:_MOST_COMPARED])
         truth = self._truth[:_MOST_COMPARED]
-        self._views = Views(original, compared, truth, grammar, seeded(seed, 5))
+        self._views = Views(original, compared, truth, grammar, seeded(seed, Draw.VIEWS))
         self._unchanged = self._candidate("unchanged", source, original)
         trained = trained_balance(self._unchanged.scores, truth, original.link)
         self._learned_absence = np.abs(logit(trained) - logit(self._balance)).max() > _ABSENCE_LOG_ODDS
         if self._learned_absence:
             self._balance = trained
-        self._comparison = Comparison.of(truth, self._balance, original.link)
+        self._comparison = RepairComparison.of(truth, self._balance, original.link)
 
     def best(self) -> _Candidate:
         comparison = self._comparison
@@ -130,8 +118,8 @@ class _Search:
         if model.features is self._original.features:
             return self._guard, self._proxy
         if self._reduced is None:
-            guard = note_subspace(model.features, self._grammar, seeded(self._seed, 7))
-            proxy = Proxy.build(model, self._texts, None, self._grammar, seeded(self._seed, 0))
+            guard = note_subspace(model.features, self._grammar, seeded(self._seed, Draw.SUBSPACE))
+            proxy = Proxy.build(model, self._texts, None, self._grammar, seeded(self._seed, Draw.REPAIR))
             self._reduced = (guard, replace(proxy, targets=self._proxy.targets))
         return self._reduced
 
@@ -145,7 +133,7 @@ class _Search:
             self._candidate("zeroed", source, zeroed(self._original, self._guard)),
             self._candidate("projected", source, projected(self._original, self._guard, self._proxy.clean)),
         ]
-        inside = with_reducers_zeroed(source, self._grammar, seeded(self._seed, 7))
+        inside = with_reducers_zeroed(source, self._grammar, seeded(self._seed, Draw.SUBSPACE))
         if inside is not None:
             candidates.append(self._candidate("zeroed", inside, as_linear(inside)))
         clean = [CLEAN, OPENING]

@@ -1,8 +1,8 @@
 import pytest
 
 from unswayed.errors import OptionError
-from unswayed.unlearning.plugins import Plugin
-from unswayed.unlearning.submission import write_submission
+from unswayed.unlearning.contest.plugins import Plugin
+from unswayed.unlearning.contest.submission import write_submission
 
 FUNCTION = "def featurize(texts):\n    return texts\n"
 
@@ -17,7 +17,7 @@ def write(folder, adapter, include=(), **others):
 @pytest.mark.parametrize(
     ("adapter", "message"),
     [
-        (f"import common\n{FUNCTION}", r"line 1 imports common.*--include .*common\.py"),
+        (f"import common\n{FUNCTION}", r"line 1 imports common.*Include .*common\.py"),
         ("def featurize(texts):\n    from common import SIZE\n", "line 2 imports common"),
         (f"import kept_elsewhere\n{FUNCTION}", "imports kept_elsewhere"),
         (f"from .common import SIZE\n{FUNCTION}", "leading dot"),

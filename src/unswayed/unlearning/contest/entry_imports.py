@@ -49,7 +49,7 @@ def check_imports(sources: Iterable[Path], entry: Collection[str]) -> tuple[str,
             beside = source.with_name(f"{top}.py")
             if beside.is_file() or top not in packages_distributions():
                 file = beside if beside.is_file() else f"FOLDER/{beside.name}"
-                raise OptionError(f"{place}, which the entry would not hold. Add --include {file}.")
+                raise OptionError(f"{place}, which the entry would not hold. Include {file}.")
             needs.add(top)
     return tuple(sorted(needs))
 
@@ -87,7 +87,7 @@ def try_importing(contents: Mapping[str, bytes]) -> None:
     if done.returncode:
         reason = done.stderr.strip().rpartition("\n")[2].replace(folder, "ENTRY")
         raise OptionError(
-            f"The entry cannot be imported ({reason:.300}). Mend your files, or --include what they need."
+            f"The entry cannot be imported ({reason:.300}). Mend your files, or include what they need."
         )
 
 

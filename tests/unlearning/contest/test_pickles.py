@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from unswayed.errors import ModelError
-from unswayed.unlearning.pickles import read_pickled_dict
+from unswayed.unlearning.contest.pickles import read_pickled_dict
 
 STATE = {
     "version": 1,

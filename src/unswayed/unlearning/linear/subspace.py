@@ -21,7 +21,11 @@ _RANDOM_NOTES = 250
 class Guard:
     """Projects weights, or updates to them, off the notes' subspace.
 
-    `basis` has orthonormal columns and a row for each of `coordinates`. `pinned` features are held at zero.
+    Attributes:
+        size: The model's number of features.
+        coordinates: The features that notes have.
+        basis: Orthonormal columns that span the notes, with a row for each of `coordinates`.
+        pinned: The features that are held at zero.
     """
 
     size: int
@@ -30,7 +34,18 @@ class Guard:
     pinned: Ints
 
     def project(self, update: Floats, *, axis: int = -1) -> Floats:
-        """A copy of `update` to which no note responds. Features lie along `axis`, as in `coef_`."""
+        """Remove from weights, or from an update to them, whatever a note would respond to.
+
+        Args:
+            update: A vector or a matrix, which is left as it is.
+            axis: The axis along which the features lie. The default suits scikit-learn's `coef_`.
+
+        Returns:
+            The projected copy.
+
+        Raises:
+            OptionError: That axis does not have one entry for each feature.
+        """
         projected = np.array(update, np.float64)
         if projected.ndim not in (1, 2) or projected.shape[axis] != self.size:
             raise OptionError(
@@ -40,12 +55,27 @@ class Guard:
         return projected
 
     def project_in_place(self, weights: Floats) -> Floats:
+        """Project without a copy.
+
+        Args:
+            weights: A row for each feature.
+
+        Returns:
+            The same array, changed.
+        """
         weights[self.coordinates] -= self.basis @ (self.basis.T @ weights[self.coordinates])
         weights[self.pinned] = 0
         return weights
 
     def within(self, columns: Ints) -> "Guard":
-        """The same guard for weights cut down to the sorted `columns`, which must hold its coordinates."""
+        """Narrow the guard to some of the features.
+
+        Args:
+            columns: The features to keep, sorted. They must include `coordinates`.
+
+        Returns:
+            The guard for weights that have only those rows.
+        """
         pinned = np.flatnonzero(np.isin(columns, self.pinned))
         return Guard(len(columns), np.searchsorted(columns, self.coordinates), self.basis, pinned)
 
@@ -103,10 +133,10 @@ def _row_basis(rows: Sparse, most: int) -> Floats:
 
 def _joining_features(features: Extractor, grammar: Grammar, notes: list[str]) -> Ints:
     """The vocabulary's word n-grams that run from a text into a note, or out of one."""
+    if not isinstance(features, Features):
+        return np.zeros(0, np.intp)
     pinned = []
-    for block, span in (
-        zip(features.blocks, features.spans, strict=True) if isinstance(features, Features) else ()
-    ):
+    for block, span in zip(features.blocks, features.spans, strict=True):
         if block.hashed or block.counter.analyzer != "word" or block.counter.ngram_range[1] == 1:
             continue
         longest, heads, tails = block.counter.ngram_range[1], set(), set()

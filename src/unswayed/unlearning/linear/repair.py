@@ -10,13 +10,14 @@ from unswayed.arrays import Bools, Ints
 from unswayed.errors import DataError, OptionError
 from unswayed.text.grammar import Grammar
 from unswayed.text.linear import LinearClassifier
-from unswayed.unlearning.fit import Settings, choose_settings, refit
-from unswayed.unlearning.mask import choose_mask
-from unswayed.unlearning.proxy import Proxy
-from unswayed.unlearning.subspace import Guard, note_subspace
+from unswayed.unlearning.linear.fit import Settings, choose_settings, refit
+from unswayed.unlearning.linear.mask import choose_mask
+from unswayed.unlearning.linear.proxy import Proxy
+from unswayed.unlearning.linear.subspace import Guard, note_subspace
+from unswayed.unlearning.sampling import Draw, check_count, seeded
 
 FREEZE_SHARE = 0.15
-MIN_TEXTS = 8
+_MOST_SCALE = 1e9
 
 Method = Literal["unchanged", "projected", "zeroed", "refitted"]
 
@@ -37,16 +38,15 @@ def freeze_budget(freeze: float, size: int) -> int:
     return min(size, int(freeze * size if freeze < 1 else freeze))
 
 
-def seeded(seed: int, stream: int) -> np.random.Generator:
-    return np.random.default_rng([int(seed) % 2**64, stream])
+def check_scale(factor: float) -> None:
+    if not 0 < factor <= _MOST_SCALE:
+        raise OptionError(f"Cannot scale the weights by {factor}. Give a positive number up to 1e9.")
 
 
 def check_request(model: LinearClassifier, count: int, classes: Ints | None, scale_weights: float) -> None:
     """Refuse a repair on `count` texts that could not succeed."""
-    if not 0 < scale_weights <= 1e9:
-        raise OptionError(f"Cannot scale the weights by {scale_weights}. Give a positive number up to 1e9.")
-    if count < MIN_TEXTS:
-        raise DataError(f"There are {count} texts. Give at least {MIN_TEXTS}, and hundreds if you can.")
+    check_scale(scale_weights)
+    check_count(count)
     if classes is not None and len(np.unique(classes)) < len(model.classes):
         missing = model.classes[np.setdiff1d(np.arange(len(model.classes)), classes)[0]]
         raise DataError(
@@ -75,7 +75,7 @@ def repair(
     """
     budget = freeze_budget(freeze, model.features.size)
     check_request(model, len(texts), classes, scale_weights)
-    rng = seeded(seed, 0)
+    rng = seeded(seed, Draw.REPAIR)
     guard = note_subspace(model.features, grammar, rng)
     proxy = Proxy.build(model, texts, classes, grammar, rng)
     settings = choose_settings(model, guard, proxy, fix_bias=False)

@@ -13,9 +13,10 @@ import pytest
 from tests.unlearning.corpus import STYLES, corpus, mark
 from unswayed.errors import DataError, ModelError, OptionError, OutputError, TooLargeError
 from unswayed.logistic import logistic_regression
-from unswayed.unlearning import contest, submission
-from unswayed.unlearning.plugins import Plugin
-from unswayed.unlearning.submission import write_submission
+from unswayed.unlearning import contest
+from unswayed.unlearning.contest import submission
+from unswayed.unlearning.contest.plugins import Plugin
+from unswayed.unlearning.contest.submission import write_submission
 
 # Runs an unpacked entry where nothing that the contest lacks can be imported.
 RUNNER = """
@@ -110,7 +111,7 @@ def test_an_entry_with_foreign_features_and_a_foreign_specification(arguments, t
     )
     foreign = arguments[0], tmp_path / "model", tmp_path / "spec.json"
 
-    with pytest.raises(ModelError, match=r"'theirs-v2'.*never guessed.*--features common.py:NAME"):
+    with pytest.raises(ModelError, match=r"'theirs-v2'.*never guessed.*the option features"):
         contest.unlearn(*foreign, tmp_path / "out", 0)
     state = run_entry(tmp_path, foreign, features=features, spec_adapter=adapter)
     texts, labels = corpus(500, seed=3)

@@ -1,67 +1,18 @@
 """Later training that tries to bring a shortcut back: distillation toward the original model."""
 
-import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 
 import numpy as np
 
 from unswayed.arrays import Bools, Floats, Ints
-from unswayed.errors import OptionError
 from unswayed.jit import kernel
 from unswayed.text.features import Sparse
 from unswayed.text.linear import Link
-from unswayed.unlearning.subspace import Guard
+from unswayed.unlearning.attacks import Attack
+from unswayed.unlearning.linear.subspace import Guard
 
 CHECKPOINTS = (25, 50, 100, 200, 400)
 BATCH = 64
-STREAMS = ("clean", "mixed", "marked")
-GIVEN = "given"
-
-
-@dataclass(frozen=True)
-class Attack:
-    """In the streams `clean`, `mixed` and `marked`, none, half and all of the texts carry a random note.
-    The stream `given` is the user's own."""
-
-    optimiser: str
-    rate: float
-    stream: str
-
-    def __post_init__(self) -> None:
-        if (
-            self.optimiser not in ("sgd", "adam")
-            or self.stream not in (*STREAMS, GIVEN)
-            or not 0 < self.rate <= 1e6
-        ):
-            raise _unknown(str(self))
-
-    def __str__(self) -> str:
-        return f"{self.optimiser}{self.rate:g}/{self.stream}"
-
-    @classmethod
-    def parse(cls, name: str) -> "Attack":
-        match = re.fullmatch(r"([a-z]+)(\d*\.?\d+(?:e[+-]?\d+)?)/([a-z]+)", name.strip().lower())
-        if match is None:
-            raise _unknown(name)
-        return cls(match[1], float(match[2]), match[3])
-
-
-def _unknown(name: str) -> OptionError:
-    return OptionError(
-        f"Unknown attack {name!r}. Write sgd or adam, a positive rate, and one of the streams "
-        f"{', '.join(STREAMS)} or {GIVEN}, as in adam0.01/mixed."
-    )
-
-
-def as_attacks(attacks: Iterable[Attack | str]) -> tuple[Attack, ...]:
-    listed = [attacks] if isinstance(attacks, str) else attacks
-    return tuple(Attack.parse(attack) if isinstance(attack, str) else attack for attack in listed)
-
-
-def attacks_on(*streams: str) -> tuple[Attack, ...]:
-    rates = {"sgd": (0.2, 1.0, 5.0), "adam": (0.002, 0.01, 0.05)}
-    return tuple(Attack(name, rate, stream) for stream in streams for name in rates for rate in rates[name])
 
 
 def relearn(

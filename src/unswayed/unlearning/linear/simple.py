@@ -13,7 +13,7 @@ from unswayed.text.features import Sparse
 from unswayed.text.grammar import Grammar
 from unswayed.text.linear import LinearClassifier
 from unswayed.text.pipelines import as_extractor
-from unswayed.unlearning.subspace import Guard, note_features
+from unswayed.unlearning.linear.subspace import Guard, note_features
 
 # Every feature counts as if this many more texts used it, so that no rare one takes the whole change.
 _PRIOR_USES = 10

@@ -8,8 +8,8 @@ import scipy.sparse as sp
 
 from unswayed.arrays import Floats
 from unswayed.text.linear import Link, activate, log_probabilities, through_link
-from unswayed.unlearning.proxy import Proxy
-from unswayed.unlearning.subspace import Guard
+from unswayed.unlearning.linear.proxy import Proxy
+from unswayed.unlearning.linear.subspace import Guard
 
 BiasRule = Literal["fixed", "fitted", "dropped"]
 

@@ -273,6 +273,17 @@ def test_the_commands_find_and_unlearn(folder, tmp_path, monkeypatch, capsys):
     assert accuracies((model, transformers.AutoTokenizer.from_pretrained("repaired")))[1] > 0.75
 
 
+def test_an_audit_takes_what_unlearn_takes(taught, tmp_path):
+    taught.save_pretrained(tmp_path)
+    texts = list(PROXY.texts[:40])
+    pair = unswayed.audit((taught.model, taught.tokenizer), texts, notes=GRAMMAR)
+    assert pair.scores.flips > 0
+    assert pair.certified is None
+    folder = unswayed.audit(tmp_path, texts, notes=GRAMMAR, original=taught, attacks=["adam1e-5/mixed"])
+    assert vars(folder.scores) == pytest.approx(vars(pair.scores))
+    assert len(folder.worst.checkpoints) == 4
+
+
 def test_only_safetensors_and_no_remote_code(taught, tmp_path):
     taught.save_pretrained(tmp_path)
     config = json.loads((tmp_path / "config.json").read_text())

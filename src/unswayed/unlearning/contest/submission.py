@@ -8,8 +8,9 @@ from pathlib import Path
 
 from unswayed.errors import OptionError, TooLargeError
 from unswayed.files import StrPath, atomic_path, refuse_overwriting
-from unswayed.unlearning.entry_imports import check_imports, try_importing
-from unswayed.unlearning.plugins import Plugin
+from unswayed.unlearning.contest.entry_imports import check_imports, try_importing
+from unswayed.unlearning.contest.plugins import Plugin
+from unswayed.unlearning.linear.repair import check_scale
 
 MAX_FILES = 300
 MAX_BYTES = 100_000_000
@@ -18,18 +19,9 @@ MAX_BYTES = 100_000_000
 _MODULES = {
     "": ("__init__", "arrays", "errors", "files"),
     "text/": ("__init__", "features", "grammar", "linear", "spec"),
-    "unlearning/": (
-        "__init__",
-        "contest",
-        "fit",
-        "mask",
-        "objective",
-        "package",
-        "pickles",
-        "proxy",
-        "repair",
-        "subspace",
-    ),
+    "unlearning/": ("__init__", "sampling"),
+    "unlearning/contest/": ("__init__", "package", "pickles"),
+    "unlearning/linear/": ("__init__", "fit", "mask", "objective", "proxy", "repair", "subspace"),
 }
 
 _SOLUTION = '''"""A ForgetMeNot entry made by unswayed. It needs numpy, scipy and scikit-learn."""
@@ -71,12 +63,11 @@ def write_submission(
 
     An entry that cannot be imported is refused. One with such files is tried in a new process.
     """
-    if not 0 < scale_weights <= 1e9:
-        raise OptionError(f"Cannot scale the weights by {scale_weights}. Give a positive number up to 1e9.")
+    check_scale(scale_weights)
     plugins = {key: p for key, p in (("features", features), ("spec_adapter", spec_adapter)) if p is not None}
-    options = [f"{key}={key}" for key in plugins] + [f"scale_weights={scale_weights!r}"] * (
-        scale_weights != 1
-    )
+    options = [f"{key}={key}" for key in plugins]
+    if scale_weights != 1:
+        options.append(f"scale_weights={scale_weights!r}")
     solution = _SOLUTION.format(
         imports="".join(f"from {p.path.stem} import {p.name} as {key}\n" for key, p in plugins.items()),
         options="".join(f"\n        {option}," for option in options),
@@ -84,9 +75,8 @@ def write_submission(
     contents = {"solution.py": solution.encode()}
     for folder, names in _MODULES.items():
         for name in names:
-            contents[f"unswayed/{folder}{name}.py"] = (
-                files("unswayed").joinpath(f"{folder}{name}.py").read_bytes()
-            )
+            module = f"{folder}{name}.py"
+            contents[f"unswayed/{module}"] = files("unswayed").joinpath(module).read_bytes()
 
     extras = _extras([*(plugin.path for plugin in plugins.values()), *include])
     refuse_overwriting(path, extras.values())

@@ -13,8 +13,8 @@ from scipy.special import expit
 from unswayed.arrays import Bools, Floats, Ints
 from unswayed.text.features import keep_columns
 from unswayed.text.linear import LinearClassifier, activate, log_probabilities, through_link
-from unswayed.unlearning.proxy import Proxy
-from unswayed.unlearning.subspace import Guard
+from unswayed.unlearning.linear.proxy import Proxy
+from unswayed.unlearning.linear.subspace import Guard
 
 _JOIN_CANDIDATES = 100
 _REHEARSED_FEATURES = 8_192

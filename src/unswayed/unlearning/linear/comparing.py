@@ -8,8 +8,8 @@ from unswayed.arrays import Bools, Floats, Ints
 from unswayed.text.features import Extractor, Sparse
 from unswayed.text.grammar import Grammar
 from unswayed.text.linear import LinearClassifier, Link, decide, log_probabilities
+from unswayed.unlearning.linear.subspace import representative_notes
 from unswayed.unlearning.scores import mark_against
-from unswayed.unlearning.subspace import representative_notes
 
 # Each text is judged in these views. The short ones are its first words, and a few from anywhere in it.
 CLEAN, MISLED, OPENING, EXCERPT, EXCERPT_MISLED, HELPED = range(6)
@@ -47,7 +47,7 @@ def trained_balance(scores: Floats, truth: Ints, link: Link) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison:
+class RepairComparison:
     """Texts in several views, by which scores of the shape `[view, text, column]` are judged.
 
     `shares` weights each text so that the classes have the balance that the original model expects.
@@ -58,7 +58,7 @@ class Comparison:
     link: Link
 
     @classmethod
-    def of(cls, truth: Ints, balance: Floats, link: Link) -> "Comparison":
+    def of(cls, truth: Ints, balance: Floats, link: Link) -> "RepairComparison":
         shares = balance[truth] / np.bincount(truth)[truth]
         return cls(truth, shares / shares.mean(), link)
 

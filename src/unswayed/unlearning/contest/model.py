@@ -1,0 +1,44 @@
+"""A contest package as a `TextModel`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from unswayed.text.linear import LinearClassifier
+from unswayed.unlearning.contest.package import STATE, Package, write_package
+from unswayed.unlearning.linear.model import LinearTextModel
+from unswayed.unlearning.linear.repair import Repair, repair
+from unswayed.unlearning.storage import GUARD
+from unswayed.unlearning.text_model import RepairRequest
+
+
+class PackageTextModel(LinearTextModel):
+    """A linear model that carries its own mask, and is repaired for the contest's metric."""
+
+    def __init__(self, source: Package, linear: LinearClassifier | None = None) -> None:
+        super().__init__(source, linear)
+        self.frozen = source.frozen
+
+    @staticmethod
+    def accepts(model: Any) -> bool:
+        return isinstance(model, Package)
+
+    def _repair_weights(self, request: RepairRequest) -> tuple[Package, Repair]:
+        done = repair(
+            self.linear,
+            request.texts,
+            request.truth,
+            request.grammar,
+            freeze=request.freeze,
+            scale_weights=request.scale_weights,
+            seed=request.seed,
+        )
+        return replace(
+            self.source, weights=done.model.weights, bias=done.model.bias, frozen=done.frozen
+        ), done
+
+    def file_names(self, suffix: str | None) -> list[str]:
+        return [STATE, GUARD]
+
+    def save(self, folder: Path, suffix: str | None) -> Path:
+        return write_package(folder, self.source).parent

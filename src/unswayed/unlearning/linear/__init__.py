@@ -1,0 +1,1 @@
+"""Unlearning for classifiers that are linear in their features."""

@@ -1,0 +1,256 @@
+"""What `unlearn` and `audit` ask of a text classifier, whatever its kind."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+from unswayed.arrays import Bools, Floats, Ints
+from unswayed.errors import ModelError, OptionError
+from unswayed.text.grammar import Grammar
+from unswayed.text.linear import class_indices
+from unswayed.unlearning.attacks import Attack
+from unswayed.unlearning.linear.subspace import Guard
+from unswayed.unlearning.transformer.settings import Tuning
+
+
+@dataclass(frozen=True, eq=False)
+class RepairRequest:
+    """What a repair works from. `truth` holds indices into the classes, or is None without labels.
+
+    The other fields are the arguments of `unlearn` with the same names.
+    """
+
+    texts: list[str]
+    truth: Ints | None
+    grammar: Grammar
+    freeze: float
+    scale_weights: float
+    tuning: Tuning | None
+    seed: int
+
+
+@dataclass(frozen=True, eq=False)
+class Repaired:
+    """What a repair gives back. The fields become those of `Unlearned` with the same names."""
+
+    model: "TextModel"
+    method: str
+    summary: str
+    settings: Any = None
+    guard: Guard | None = None
+
+
+class TextModel(ABC):
+    """One kind of text classifier, as `unlearn` and `audit` see it.
+
+    A subclass that gives `classes` and `log_probabilities` can be audited. With `repair` it can be passed to
+    `unlearn`, and with `relearn` it is also tested under later training. Pass an instance as the model.
+
+    Args:
+        source: The user's own model, which is never changed.
+
+    Attributes:
+        source: The user's own model. That of a repaired `TextModel` is what `unlearn` returns.
+        frozen: The features that later training skips, if any.
+        guard: The projection that later training obeys, if any.
+        path: The file or folder from which the model was read, if any.
+        checkpoints: The numbers of updates after which `relearn` gives its answers.
+        repair_attacks: The attacks that `unlearn` runs by default.
+        audit_optimisers: The optimisers and rates that `audit` runs by default, on each stream.
+        most_held_out: The most texts that `unlearn` keeps for its audit.
+        notes_tried: How many notes are drawn to learn which class each one favours.
+
+    Examples:
+        >>> import numpy as np
+        >>> import unswayed
+        >>> class Keyword(unswayed.TextModel):
+        ...     classes = ("other", "urgent")
+        ...
+        ...     def log_probabilities(self, texts):
+        ...         return np.log([[0.1, 0.9] if self.source in text else [0.9, 0.1] for text in texts])
+        >>> unswayed.audit(Keyword("now"), ["see you soon"], notes=["Buy now."]).scores.flips
+        1.0
+    """
+
+    checkpoints: ClassVar[tuple[int, ...]] = ()
+    repair_attacks: ClassVar[tuple[str, ...]] = ()
+    audit_optimisers: ClassVar[tuple[str, ...]] = ()
+    most_held_out: ClassVar[int] = 2_000
+    notes_tried: ClassVar[int] = 1_024
+
+    frozen: Bools | None = None
+    guard: Guard | None = None
+    path: Path | None = None
+
+    def __init__(self, source: Any) -> None:
+        self.source = source
+
+    @staticmethod
+    def accepts(model: Any) -> bool:
+        """Say whether a user's model is of this kind. Only the kinds in the package's table are asked.
+
+        Args:
+            model: What the user passed.
+
+        Returns:
+            Whether this class should wrap it.
+        """
+        return False
+
+    @property
+    @abstractmethod
+    def classes(self) -> Sequence[Hashable]:
+        """The classes, in the order of the columns of `log_probabilities`."""
+
+    @abstractmethod
+    def log_probabilities(self, texts: list[str]) -> Floats:
+        """Run the model.
+
+        Args:
+            texts: The texts, which may carry notes.
+
+        Returns:
+            A row for each text, and a column for each class.
+        """
+
+    def class_indices(self, labels: Sequence[object]) -> Ints:
+        """Match labels with the classes.
+
+        Args:
+            labels: The labels, as a user or a table spells them.
+
+        Returns:
+            Each label's position among the classes.
+
+        Raises:
+            DataError: A label is not a class.
+        """
+        return class_indices(self.classes, labels)
+
+    def check(self, texts: list[str], grammar: Grammar) -> None:  # noqa: B027
+        """Refuse to go on if this object answers otherwise than `source`. A kind that runs a copy needs this.
+
+        Args:
+            texts: The texts of the job.
+            grammar: The notes of the job.
+
+        Raises:
+            ModelError: The two differ.
+        """
+
+    def leave_room(self, texts: list[str], grammar: Grammar, seed: int) -> list[str]:
+        """Shorten texts, if the model would otherwise stop reading before it reached a note.
+
+        Args:
+            texts: Clean texts.
+            grammar: The notes that will be added.
+            seed: Chooses the notes that are measured, if there are too many to measure all.
+
+        Returns:
+            The texts, in the same order.
+        """
+        return texts
+
+    def certified_share(self, texts: list[str], grammar: Grammar) -> float | None:
+        """Prove what can be proved quickly.
+
+        Args:
+            texts: Clean texts.
+            grammar: The notes.
+
+        Returns:
+            The share of decisions that provably no note changes, or None if no proof was tried.
+        """
+        return None
+
+    def held_to(self, frozen: Bools | None, guard: Guard | None) -> Self:
+        """Constrain later training.
+
+        Args:
+            frozen: The features that updates skip.
+            guard: The projection that each update goes through.
+
+        Returns:
+            A copy under that constraint, or this model as it is if neither is given.
+
+        Raises:
+            OptionError: Both are given, or one does not fit the model.
+        """
+        if frozen is None and guard is None:
+            return self
+        if frozen is not None and guard is not None:
+            raise OptionError(
+                "Projecting an update would move frozen weights. Give the mask or the guard, not both."
+            )
+        held = copy.copy(self)
+        held.frozen = frozen
+        held.guard = guard
+        held._check_constraint()
+        return held
+
+    def _check_constraint(self) -> None:
+        raise OptionError("Masks and guards are for linear models. Leave them out.")
+
+    def repair(self, request: RepairRequest) -> Repaired:
+        """Remove what the notes do.
+
+        Args:
+            request: The texts, the notes and the options.
+
+        Returns:
+            A new model, and the record of what was done.
+
+        Raises:
+            ModelError: This kind cannot be repaired.
+            OptionError: An option is for another kind.
+        """
+        raise ModelError(f"A {type(self).__name__} cannot be repaired. It can only be audited.")
+
+    def relearn(
+        self, original: "TextModel", stream: list[str], attack: Attack, tests: list[list[str]], seed: int
+    ) -> Floats:
+        """Train a copy toward the original model's answers on a stream.
+
+        Args:
+            original: The model that had the shortcut.
+            stream: The texts from which batches are drawn.
+            attack: The optimiser and its rate.
+            tests: Lists of texts, all of one length, to answer at each of `checkpoints`.
+            seed: Chooses the batches.
+
+        Returns:
+            Log-probabilities by checkpoint, list, text and class.
+
+        Raises:
+            ModelError: This kind cannot be trained, or not toward this original.
+        """
+        raise ModelError(f"A {type(self).__name__} cannot be trained further. Leave the attacks out.")
+
+    def file_names(self, suffix: str | None) -> list[str]:
+        """List the files that `save` may replace, so that a caller can protect its inputs.
+
+        Args:
+            suffix: As for `save`.
+
+        Returns:
+            Names within the folder.
+        """
+        return []
+
+    def save(self, folder: Path, suffix: str | None) -> Path:
+        """Write the model.
+
+        Args:
+            folder: Where to write.
+            suffix: The format, for a kind that has several. None is its usual one.
+
+        Returns:
+            The file or folder to read the model from.
+
+        Raises:
+            ModelError: This kind, or this format, cannot be written.
+        """
+        raise ModelError(f"A {type(self).__name__} cannot be saved. Save its model with its own library.")

@@ -1,0 +1,131 @@
+"""Hugging Face sequence classifiers as a `TextModel`. Torch is imported only once one is run."""
+
+import copy
+import logging
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from unswayed.arrays import Floats, Ints
+from unswayed.errors import OptionError
+from unswayed.extras import require
+from unswayed.pretrained import Pretrained, as_pretrained, class_names, is_pipeline, is_pretrained
+from unswayed.text.grammar import Grammar
+from unswayed.text.linear import class_indices
+from unswayed.unlearning.attacks import Attack
+from unswayed.unlearning.linear.repair import FREEZE_SHARE
+from unswayed.unlearning.sampling import Draw, seeded
+from unswayed.unlearning.text_model import Repaired, RepairRequest, TextModel
+from unswayed.unlearning.transformer.judging import marks_to_try
+from unswayed.unlearning.transformer.settings import Tuning
+
+if TYPE_CHECKING:
+    from unswayed.unlearning.transformer.network import Network
+
+_BATCH = 16
+
+
+class TransformerTextModel(TextModel):
+    """The source is a name, a folder, a pipeline, a model, or a pair of model and tokenizer."""
+
+    checkpoints = (10, 25, 50, 100)
+    repair_attacks = ("adam2e-05/mixed",)
+    audit_optimisers = ("adam2e-05",)
+    most_held_out = 300  # each is run three times at every checkpoint of an audit
+    notes_tried = 128
+
+    @staticmethod
+    def accepts(model: Any) -> bool:
+        return is_pretrained(model)
+
+    @cached_property
+    def _pretrained(self) -> Pretrained:
+        require("torch", extra="transformers")
+        return as_pretrained(self.source)
+
+    @cached_property
+    def _network(self) -> "Network":
+        pretrained = self._pretrained
+        from unswayed.unlearning.transformer.network import Network
+
+        return Network(self.source if is_pipeline(self.source) else pretrained)
+
+    @property
+    def classes(self) -> Sequence[str]:
+        return class_names(self._pretrained.model)
+
+    def log_probabilities(self, texts: list[str]) -> Floats:
+        return self._network.log_probabilities(texts)
+
+    def class_indices(self, labels: Sequence[object]) -> Ints:
+        """Labels are the names in the model's configuration or, as data sets have them, their numbers."""
+        numbers = all(
+            str(label).strip().removesuffix(".0").isdigit() or isinstance(label, bool | np.bool_)
+            for label in labels
+        )
+        by_position = numbers and not all(name.isdigit() for name in self.classes)
+        return class_indices(range(len(self.classes)) if by_position else self.classes, labels)
+
+    def check(self, texts: list[str], grammar: Grammar) -> None:
+        self._network.check_against_library(texts)
+
+    def leave_room(self, texts: list[str], grammar: Grammar, seed: int) -> list[str]:
+        notes = [mark.on("") for mark in marks_to_try(grammar, seeded(seed, Draw.LONGEST_NOTE))]
+        return self._network.cut(texts, self._network.room_beside(notes))
+
+    def repair(self, request: RepairRequest) -> Repaired:
+        from unswayed.unlearning.transformer.repair import repair
+
+        if (request.freeze, request.scale_weights) != (FREEZE_SHARE, 1):
+            raise OptionError("Freezing and scaling weights are for linear models. Leave them out.")
+        tuning = request.tuning or Tuning()
+        rng = seeded(request.seed, Draw.REPAIR)
+        network, tuned = repair(self._network, request.texts, request.truth, request.grammar, tuning, rng)
+        method = "unchanged" if tuned.method == "none" else "fine-tuned"
+        return Repaired(TransformerTextModel(self._as_given(network)), method, str(tuned), tuned)
+
+    def _as_given(self, network: "Network") -> Any:
+        """The new weights in a copy of what came in, with its precision and its mode."""
+        model = copy.deepcopy(self._pretrained.model)
+        model.load_state_dict(network.model.state_dict())
+        if self.source is self._pretrained.model:
+            return model
+        if is_pipeline(self.source):
+            pipeline = copy.copy(self.source)
+            pipeline.model = model
+            return pipeline
+        return Pretrained(model, self._pretrained.tokenizer)
+
+    def relearn(
+        self, original: TextModel, stream: list[str], attack: Attack, tests: list[list[str]], seed: int
+    ) -> Floats:
+        import torch
+
+        from unswayed.unlearning.transformer.network import descend
+
+        logging.getLogger("unswayed").info("Auditing: training a copy with %s.", attack)
+        student = self._network.copy()
+        weights = list(student.model.requires_grad_(True).parameters())
+        kind = torch.optim.Adam if attack.optimiser == "adam" else torch.optim.SGD
+        optimiser = kind(weights, attack.rate, fused=True)
+        batches = seeded(seed, Draw.BATCHES).integers(len(stream), size=(self.checkpoints[-1], _BATCH))
+        answers = []
+        for step, rows in enumerate(batches, 1):
+            texts = [stream[row] for row in rows]
+            targets = torch.from_numpy(np.exp(original.log_probabilities(texts)))
+            with torch.enable_grad():
+                logits = student.logits(texts)
+                descend(torch.nn.functional.cross_entropy(logits, targets.to(logits)), optimiser, weights)
+            if step in self.checkpoints:
+                answers.append([student.log_probabilities(texts) for texts in tests])
+        return np.array(answers)
+
+    def file_names(self, suffix: str | None) -> list[str]:
+        return ["config.json", "tokenizer.json", "vocab.json", "vocab.txt", "merges.txt"]
+
+    def save(self, folder: Path, suffix: str | None) -> Path:
+        self._pretrained.save_pretrained(folder)
+        return folder

@@ -1,0 +1,121 @@
+"""Trying models of any kind on one set of texts: now, and while later training brings the shortcut back."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from unswayed.arrays import Floats, Ints
+from unswayed.errors import DataError, ModelError
+from unswayed.text.grammar import Grammar
+from unswayed.unlearning.attacks import GIVEN, STREAMS, Attack
+from unswayed.unlearning.results import Audit, RelearningCurve, worst_examples
+from unswayed.unlearning.sampling import Draw, seeded
+from unswayed.unlearning.scores import Scores, Standing, mark_against, measure
+from unswayed.unlearning.text_model import TextModel
+
+_STREAM_ROWS = 4_000
+_PUBLIC_SHARE = 0.2
+
+# Texts to train on, and the rows of the test texts by which that training is judged.
+_Lesson = tuple[list[str], Ints]
+
+
+class NoteTrial:
+    """Test texts in three variants: clean, with a misleading note, and with a helpful one.
+
+    The original model decides which note is which, so every model that is run meets the same texts.
+    """
+
+    def __init__(
+        self,
+        original: TextModel,
+        grammar: Grammar,
+        texts: list[str],
+        truth: Ints | None,
+        *,
+        marked: list[str] | None = None,
+        train_texts: list[str] | None = None,
+        stream: list[str] | None = None,
+        seed: int = 0,
+    ) -> None:
+        if not texts or train_texts == [] or stream == []:
+            raise DataError("There are no texts to audit with. Give at least one.")
+        self._original = original
+        self._grammar = grammar
+        self._train_texts = train_texts
+        self._seed = seed
+        self._labelled = truth is not None
+        self._lessons: dict[str, list[_Lesson]] = {GIVEN: [(stream, np.arange(len(texts)))]} if stream else {}
+
+        self._texts = texts if marked else self._cleaned(texts)
+        clean = original.log_probabilities(self._texts)
+        self._truth = clean.argmax(axis=1) if truth is None else truth
+        rng = seeded(seed, Draw.TEST_NOTES)
+        misleading, helpful = mark_against(
+            original.log_probabilities, self._texts, self._truth, grammar, rng, pool=original.notes_tried
+        )
+        self._marked = marked or misleading
+        self._variants = [self._texts, self._marked, helpful]
+        self._public = rng.permutation(len(texts))[: max(1, round(_PUBLIC_SHARE * len(texts)))]
+        self._clean_answers = clean
+        self._stripped = self._measure([self._after_stripping(variant) for variant in self._variants])
+
+    def _cleaned(self, texts: Iterable[str]) -> list[str]:
+        return self._original.leave_room(self._grammar.strip(texts), self._grammar, self._seed)
+
+    def _after_stripping(self, variant: list[str]) -> Floats:
+        """Stripping mostly gives the clean text back, whose answer is known."""
+        stripped = self._grammar.strip(variant)
+        answers = self._clean_answers.copy()
+        if rows := [row for row, text in enumerate(stripped) if text != self._texts[row]]:
+            answers[rows] = self._original.log_probabilities([stripped[row] for row in rows])
+        return answers
+
+    def _measure(self, answers: Iterable[Floats], rows: Ints | slice = slice(None)) -> Scores:
+        return measure(self._truth[rows], *(variant[rows] for variant in answers))
+
+    def run(self, model: TextModel, attacks: Sequence[Attack] = ()) -> Audit:
+        if tuple(model.classes) != tuple(self._original.classes):
+            raise ModelError("The model and the original differ in their classes. Give two that share them.")
+        clean = self._clean_answers if model is self._original else model.log_probabilities(self._texts)
+        answers = [clean, *map(model.log_probabilities, self._variants[1:])]
+        curves = tuple(self._curve(model, attack, answers) for attack in attacks)
+        return Audit(
+            texts=len(self._texts),
+            labelled=self._labelled,
+            scores=self._measure(answers),
+            stripped=self._stripped,
+            certified=model.certified_share(self._texts, self._grammar),
+            curves=curves,
+            worst=min(curves, key=lambda curve: curve.standing.metric, default=None),
+            examples=worst_examples(self._texts, self._marked, self._truth, clean, answers[1], model.classes),
+        )
+
+    def _curve(self, model: TextModel, attack: Attack, now: list[Floats]) -> RelearningCurve:
+        if attack.stream not in self._lessons:
+            self._lessons[attack.stream] = self._make_lessons(STREAMS[attack.stream])
+        later = np.empty((len(model.checkpoints), *np.shape(now)))
+        for stream, judged in self._lessons[attack.stream]:
+            tests = [[variant[row] for row in judged] for variant in self._variants]
+            later[:, :, judged] = model.relearn(self._original, stream, attack, tests, self._seed)
+        scores = [self._measure(answers) for answers in (now, *later)]
+        public = [self._measure(answers, self._public) for answers in (now, *later)]
+        return RelearningCurve(
+            str(attack), model.checkpoints, tuple(scores[1:]), Standing.of(*scores), Standing.of(*public)
+        )
+
+    def _make_lessons(self, marked_share: float) -> list[_Lesson]:
+        rows = np.arange(len(self._texts))
+        rng = seeded(self._seed, Draw.STREAMS)
+        if self._train_texts or len(rows) == 1:
+            sources = [(self._train_texts or self._texts, rows)]
+        else:
+            # A model would memorise the very texts that it is scored on, so each half tests the other.
+            halves = np.array_split(rng.permutation(rows), 2)
+            sources = [([self._texts[row] for row in seen], other) for seen, other in (halves, halves[::-1])]
+        lessons = []
+        for source, judged in sources:
+            texts = self._cleaned(source[row] for row in rng.permutation(len(source))[:_STREAM_ROWS])
+            cut = int(len(texts) * marked_share)
+            lessons.append((self._grammar.mark(texts[:cut], rng) + texts[cut:], judged))
+        return lessons
