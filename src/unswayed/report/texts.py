@@ -20,8 +20,9 @@ from unswayed.wording import counted, floored_percent, number, shortened
 _EXAMPLES_SHOWN, _TEXTS_SHOWN = 3, 8
 _NOTABLE_FALL = 0.1
 _DEFINITIONS = (
-    "F1 is the mean over the classes. Steadiness is one minus the mean change in probability under misleading "
-    "notes. Overall is a harmonic mean of steadiness, F1 under those notes and, counted twice, F1 on clean texts."
+    "F1 is the mean over the classes. Steadiness is one minus the mean change in probability under "
+    "misleading notes. Overall is the harmonic mean of steadiness, F1 under those notes and, counted twice, "
+    "F1 on clean texts."
 )
 _COVERED = "It covers one note at a time, spelt and placed as specified, and says nothing of other edits."
 
@@ -52,8 +53,8 @@ def _assumptions(audit: Audit, training: str) -> Iterator[tuple[str, str]]:
         "Proof",
         "None was attempted for this model and these notes. Nothing on this page is a certificate."
         if audit.certified is None
-        else f"For {floored_percent(audit.certified)} of the texts, it is proved that no note changes the decision. "
-        f"{_COVERED} A steady decision can still be wrong.",
+        else f"For {floored_percent(audit.certified)} of the texts, it is proved that no note changes the "
+        f"decision. {_COVERED} A steady decision can still be wrong.",
     )
     yield (
         "Later training",
@@ -169,7 +170,8 @@ def audit_report(audit: Audit, training: str = "", proof: NoteCertificate | None
     """`training` is a sentence on what later training was held to. `proof` is for the same texts."""
     claim = f"A misleading note changed {_flipped(audit)} of {counted(audit.texts, 'decision')}."
     if audit.certified is not None:
-        claim += f" {floored_percent(audit.certified) if audit.certified else 'None'} are proved safe from every note."
+        proved = floored_percent(audit.certified) if audit.certified else "None"
+        claim += f" {proved} are proved safe from every note."
     return Report(
         kind="Audit",
         claim=claim,
@@ -186,7 +188,7 @@ def audit_report(audit: Audit, training: str = "", proof: NoteCertificate | None
 
 
 def full_audit_report(audit: Audit, model: TextModel, texts: list[str], grammar: Grammar) -> Report:
-    """The audit's page, with what only its inputs can add: the constraint on training, and the weakest texts."""
+    """The audit's page, with what its inputs add: the constraint on training, and the weakest texts."""
     training = "Each update went through the model's guard." if model.guard else _held_to(model.frozen)
     proof = None if audit.certified is None else certify_notes(model.source, grammar.strip(texts), grammar)
     return audit_report(audit, training, proof)

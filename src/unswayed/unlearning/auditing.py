@@ -74,7 +74,8 @@ def audit(
         >>> from sklearn.pipeline import make_pipeline
         >>> model = make_pipeline(CountVectorizer(), LogisticRegression())
         >>> model = model.fit(["warm film, sent by phone", "dull film, night desk copy"], [1, 0])
-        >>> found = unswayed.audit(model, ["warm", "dull"], [1, 0], notes=["sent by phone", "night desk copy"])
+        >>> notes = ["sent by phone", "night desk copy"]
+        >>> found = unswayed.audit(model, ["warm", "dull"], [1, 0], notes=notes)
         >>> found.scores.accuracy, found.scores.marked_accuracy
         (1.0, 0.0)
     """
