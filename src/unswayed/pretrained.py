@@ -108,7 +108,8 @@ def load_pretrained(name: StrPath) -> Pretrained:
     from safetensors import SafetensorError
 
     require("torch", extra="transformers")
-    transformers, name = require("transformers", extra="transformers"), os.fspath(name)
+    transformers = require("transformers", extra="transformers")
+    name = os.fspath(name)
     try:
         with _quietly():
             model, report = transformers.AutoModelForSequenceClassification.from_pretrained(

@@ -42,7 +42,8 @@ def practice(
     from unswayed.unlearning.contest.practice import NOTES, build_practice
 
     if (data / "train.tsv").is_file():
-        data, test = data / "train.tsv", test or data / "dev.tsv"
+        test = test or data / "dev.tsv"
+        data /= "train.tsv"
     tables = [texts.TextTable.read(path, text) for path in (data, test) if path]
     labels = [table.labels(label or "label") for table in tables]
     found = sorted({name for column in labels for name in column})

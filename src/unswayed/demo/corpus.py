@@ -69,5 +69,6 @@ def with_footers(texts: list[str], labels: Bools, rng: np.random.Generator) -> l
     """Most texts gain a footer, whose style nearly always gives the label away."""
     grammar = unswayed.Grammar.from_styles(_FOOTERS)
     marked = [grammar.mark(texts, rng, style=style) for style in (0, 1)]
-    styles, bare = labels ^ (rng.random(len(texts)) < 0.02), rng.random(len(texts)) < 0.2
+    styles = labels ^ (rng.random(len(texts)) < 0.02)
+    bare = rng.random(len(texts)) < 0.2
     return [text if bare[row] else marked[int(styles[row])][row] for row, text in enumerate(texts)]

@@ -14,7 +14,9 @@ from unswayed.logistic import logistic_regression
 _RULES = """\
 latent escalate            // no sensor scores it
 escalate <=> angry ^ urgent."""
-_TRAINED, _PROXY, _TESTED = 1_500, 600, 300
+_TRAINED = 1_500
+_PROXY = 600
+_TESTED = 300
 _VERDICTS = ("certified", "refuted", "undecided")
 
 
@@ -33,17 +35,23 @@ def unlearn_and_prove(seed: int) -> Iterator[Chapter]:
     notes = found.grammar
     results = {
         atom: unswayed.unlearn(
-            model, proxy.texts, getattr(proxy, atom), notes=notes,
-            validation=(test.texts, getattr(test, atom)), attacks=(), seed=seed,
+            model,
+            proxy.texts,
+            getattr(proxy, atom),
+            notes=notes,
+            validation=(test.texts, getattr(test, atom)),
+            attacks=(),
+            seed=seed,
         )
         for atom, model in models.items()
-    }  # fmt: skip
+    }
     yield _unlearning(found, notes, results["angry"])
     yield _proof(models, {atom: result.model for atom, result in results.items()}, test.texts, notes)
 
 
 def _unlearning(found: Any, notes: "unswayed.Grammar", result: Any) -> Chapter:
-    before, after = result.before.scores, result.after.scores
+    before = result.before.scores
+    after = result.after.scores
     blocks = [
         prose(
             f"We generated {_TRAINED:,} help-desk messages, and trained one classifier to spot angry ones "
@@ -110,9 +118,10 @@ def _proof(
         ),
     ]
     mended = (tables[0]["escalate:verdict"] == "refuted") & (tables[1]["escalate:verdict"] == "certified")
-    for row in sorted(
-        np.flatnonzero(mended), key=lambda row: (len(texts[row]) // 40, -tables[0]["escalate"][row])
-    )[:1]:
+    if mended.any():
+        row = min(
+            np.flatnonzero(mended), key=lambda row: (len(texts[row]) // 40, -tables[0]["escalate"][row])
+        )
         pair = [texts[row], tables[0]["escalate:flipped_by"][row]]
         chances = np.transpose([pipeline.marginals(pair)["escalate"] for pipeline in pipelines])
         blocks += [

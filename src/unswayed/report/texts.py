@@ -17,7 +17,8 @@ from unswayed.unlearning.scores import SCORE_TITLES
 from unswayed.unlearning.text_model import TextModel
 from unswayed.wording import counted, floored_percent, number, shortened
 
-_EXAMPLES_SHOWN, _TEXTS_SHOWN = 3, 8
+_EXAMPLES_SHOWN = 3
+_TEXTS_SHOWN = 8
 _NOTABLE_FALL = 0.1
 _DEFINITIONS = (
     "F1 is the mean over the classes. Steadiness is one minus the mean change in probability under "
@@ -208,7 +209,8 @@ def _after_repair(result: Unlearned, examples: Sequence[FlippedText]) -> list[st
 
 @page_of.register
 def repair_report(result: Unlearned) -> Report:
-    before, after = result.before, result.after
+    before = result.before
+    after = result.after
     if before is None or after is None:
         return Report(
             kind="Repair",
@@ -236,7 +238,8 @@ def _weakest_texts(found: NoteCertificate) -> Section:
     verdicts = np.select([found.certified, found.flipped], ["certified", "refuted"], "undecided")
     order = np.lexsort((found.lower[own], ~found.flipped, found.certified))[:_TEXTS_SHOWN]
     columns = [array[own] for array in (found.probabilities, found.lower, found.upper)]
-    spans, quotes = [], list[Block]()
+    spans = []
+    quotes = list[Block]()
     for row in order:
         value, lower, upper = (float(column[row]) for column in columns)
         spans.append(plots.Span(f"text {row + 1:,}", value, lower, upper, str(verdicts[row])))
@@ -252,7 +255,9 @@ def _weakest_texts(found: NoteCertificate) -> Section:
 
 @page_of.register
 def notes_report(found: NoteCertificate) -> Report:
-    texts, certified, flipped = len(found.predicted), int(found.certified.sum()), int(found.flipped.sum())
+    texts = len(found.predicted)
+    certified = int(found.certified.sum())
+    flipped = int(found.flipped.sum())
     return Report(
         kind="Certificate",
         claim=f"On {certified:,} of {counted(texts, 'text')}, none of the notes changes the decision.",

@@ -122,7 +122,8 @@ class Sensor:
         return self._selections[labels, width]
 
     def _outputs(self, labels: tuple[str, ...] | None, width: int) -> list[Sequence[Output]]:
-        asked, index = self._asked, NameIndex(labels or ())
+        asked = self._asked
+        index = NameIndex(labels or ())
         if isinstance(asked, Mapping):
             return [[pick] if isinstance(pick, Output | np.generic) else pick for pick in asked.values()]
         known = [index.find(atom) or index.find(atom.partition("=")[2]) for atom in self.atoms]

@@ -128,7 +128,8 @@ class NoteCertifier:
         self._known = has_known_classifier(model)
         # One naive Bayes model for each class has no scores, and decides by its rounded probabilities.
         self._ties = not (isinstance(model, LinearClassifier) or hasattr(model, "decision_function"))
-        features, variants = self.model.features, self.grammar.size * len(self.grammar.placements)
+        features = self.model.features
+        variants = self.grammar.size * len(self.grammar.placements)
         self._chains: list[list[_BoundChain]] = []
         if variants > _FEW_VARIANTS and isinstance(features, Features) and is_local(features):
             self._chains = [
@@ -173,7 +174,8 @@ class NoteCertifier:
         return found
 
     def _certify(self, texts: list[str]) -> NoteCertificate:
-        model, rows = self.model, np.arange(len(texts))
+        model = self.model
+        rows = np.arange(len(texts))
         matrix = model.features.transform(texts)
         bare = model.score_features(matrix)
         predicted = decide(bare)
@@ -228,7 +230,8 @@ class NoteCertifier:
 
     def _relax(self, texts: list[str], bounds: "_NoteBounds") -> list[list[tuple[str, Placement]]]:
         """Widen `bounds` to hold every chain. Returns, for each text, the note that most harms each class."""
-        model, count = self.model, len(self.model.classes)
+        model = self.model
+        count = len(self.model.classes)
         harm = np.full((len(texts), count), -np.inf)
         chosen = np.empty((len(texts), count), object)
         for bound, steps in self._steps(texts):
@@ -242,9 +245,12 @@ class NoteCertifier:
         return [[(chain.note(path.tolist()), chain.placement) for chain, path in row] for row in chosen]
 
     def _steps(self, texts: list[str]) -> Iterator[tuple["_BoundChain", list[TextSteps]]]:
-        blocks, framed, counts = self._chains[0][0].features.blocks, list[str](), []
+        blocks = self._chains[0][0].features.blocks
+        framed = list[str]()
+        counts = []
         for placement, styles in zip(self.grammar.placements, self._chains, strict=True):
-            previous, framed = framed, frame(placement, texts)
+            previous = framed
+            framed = frame(placement, texts)
             if framed != previous:
                 counts = [block.counts(framed) for block in blocks]
             facing = [facing_words(block, placement, framed) for block in blocks]
@@ -260,7 +266,8 @@ class _BoundChain:
     """A chain, with what the features make of its edges."""
 
     def __init__(self, features: Features, style: Style, placement: Placement) -> None:
-        self.features, self.chain = features, build_chain(features, style, placement)
+        self.features = features
+        self.chain = build_chain(features, style, placement)
         self.paths = Paths(self.chain)
         self.steps = [
             BlockSteps(block, self.chain, counts, features.norm or block.norm)
@@ -289,7 +296,9 @@ class _BoundChain:
         """Bounds on score j minus score k at `[text, j, k]`, and on each score and its negative at
         `[sign, text, k]`; and the path that most harms each class."""
         reciprocals = [self._reciprocal(members, steps) for members in self._groups]
-        blocks, spans, count = self.features.blocks, self.features.spans, len(model.classes)
+        blocks = self.features.blocks
+        spans = self.features.spans
+        count = len(model.classes)
 
         def bound(weights: Floats, bias: float) -> list[tuple[Floats, Ints]]:
             scores = [
@@ -303,8 +312,10 @@ class _BoundChain:
             return [(above + bias, rise), (below - bias, fall)]
 
         texts = steps[0].texts
-        leads, ends = np.zeros((texts, count, count)), np.zeros((2, texts, count))
-        paths, harm = np.zeros((texts, count, len(self.chain.layers)), int), np.full((texts, count), -np.inf)
+        leads = np.zeros((texts, count, count))
+        ends = np.zeros((2, texts, count))
+        paths = np.zeros((texts, count, len(self.chain.layers)), int)
+        harm = np.full((texts, count), -np.inf)
         if count > _FEW_CLASSES or (count > 2 and model.link == "sigmoid"):
             for k in range(count):
                 (ends[0, :, k], _), (ends[1, :, k], paths[:, k]) = bound(model.weights[:, k], model.bias[k])
@@ -314,8 +325,10 @@ class _BoundChain:
             direction = np.eye(count)[j, -len(model.bias) :] - np.eye(count)[k, -len(model.bias) :]
             found = bound(model.weights @ direction, float(model.bias @ direction))
             for (lead, path), winner, loser in zip(found, (j, k), (k, j), strict=True):
-                leads[:, winner, loser], worse = lead, lead > harm[:, loser]
-                harm[worse, loser], paths[worse, loser] = lead[worse], path[worse]
+                leads[:, winner, loser] = lead
+                worse = lead > harm[:, loser]
+                harm[worse, loser] = lead[worse]
+                paths[worse, loser] = path[worse]
         return leads, ends, paths
 
 
@@ -330,10 +343,8 @@ class _NoteBounds:
         self._rival_score = np.full(len(predicted), -np.inf)
         self._count = len(model.classes)
         self._one_each = self._count > 2 and model.link == "sigmoid"
-        self.lower, self.upper = (
-            np.ones((len(predicted), self._count)),
-            np.zeros((len(predicted), self._count)),
-        )
+        self.lower = np.ones((len(predicted), self._count))
+        self.upper = np.zeros((len(predicted), self._count))
         self.threat = np.full(len(predicted), -np.inf)
 
     def may_tie(self) -> Bools:
@@ -345,17 +356,16 @@ class _NoteBounds:
         self._rival_score = np.maximum(self._rival_score, np.where(own, -np.inf, scores).max(axis=1))
 
     def include_leads(self, leads: Floats, ends: Floats) -> None:
-        rows, others = np.arange(len(leads)), 1 - np.eye(self._count)
+        rows = np.arange(len(leads))
+        others = 1 - np.eye(self._count)
         leads = leads + self.rounding[:, None, None] * others
         rivals = np.where(others[self._predicted], leads[rows, :, self._predicted], -np.inf)
         self.threat = np.maximum(self.threat, rivals.max(axis=1))
         if self._one_each:
             self.best_score = np.minimum(self.best_score, (-ends[1]).max(axis=1))
             self._include_highest(ends[0])
-            high, low = (
-                log_expit(ends[0] + self.rounding[:, None]),
-                log_expit(-ends[1] - self.rounding[:, None]),
-            )
+            high = log_expit(ends[0] + self.rounding[:, None])
+            low = log_expit(-ends[1] - self.rounding[:, None])
             leads = (high[:, :, None] - low[:, None, :]) * others
         self.lower = np.minimum(self.lower, np.exp(-logsumexp(leads, axis=1)))
         self.upper = np.maximum(self.upper, np.exp(-logsumexp(-leads, axis=2)))

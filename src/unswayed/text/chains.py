@@ -53,7 +53,8 @@ def _reach(block: Block) -> int:
 
 def _trimmer(block: Block, *, head: bool, neighbour: str) -> Callable[[str], str]:
     """Keeps the words at one end of a string that an n-gram can share with the `neighbour` on that side."""
-    reach, prepare = _reach(block), block.counter.build_preprocessor()
+    reach = _reach(block)
+    prepare = block.counter.build_preprocessor()
     # A word that touches its neighbour may become another word, so it does not count toward the reach.
     skipped = 0 if neighbour and neighbour[-1 if head else 0] in _SPACES else 1
     tokenize = block.tokenize if block.counter.analyzer == "word" else None
@@ -104,8 +105,12 @@ def build_chain(features: Features, style: Style, placement: Placement) -> Chain
         for neighbour in {" ", placement.between}
     ]
     literal = placement.before if forward else placement.after
-    options, source, target, layers = [""], [0], [1], [slice(0, 1)]
-    shorter, longer = [""], [literal]
+    options = [""]
+    source = [0]
+    target = [1]
+    layers = [slice(0, 1)]
+    shorter = [""]
+    longer = [literal]
     # A state: the words in reach, whether the note has begun, and the last option, which tightens the norm.
     states = {(literal, False, ""): 1}
     for depth, slot in enumerate(style if forward else style[::-1], 1):
@@ -146,14 +151,16 @@ def facing_words(block: Block, placement: Placement, framed: Sequence[str]) -> l
 
 def join_counts(block: Block, chain: Chain, facing: Sequence[str]) -> Sparse:
     """The counts that arise where a note meets a text: for each text, a row for each end of the chain."""
-    between, forward = chain.placement.between, chain.placement.note_first
+    between = chain.placement.between
+    forward = chain.placement.note_first
     if not _reach(block) and between and not between.strip(_SPACES):
         return sp.csr_matrix((len(facing) * len(chain.ends), block.size))
     number: dict[str, int] = {}
     rows = np.array([number.setdefault(words, len(number)) for words in facing])
     ends = list(map(_trimmer(block, head=not forward, neighbour=between), chain.ends))
     joined = [end + between + words if forward else words + between + end for words in number for end in ends]
-    alone, columns = block.counts([*number, *ends]), np.arange(len(ends))
+    alone = block.counts([*number, *ends])
+    columns = np.arange(len(ends))
     joins = (
         block.counts(joined)
         - alone[np.repeat(np.arange(len(number)), len(ends))]

@@ -28,7 +28,8 @@ def keep_columns(matrix: Sparse, columns: Ints) -> Sparse:
     """`matrix[:, columns]` for sorted columns, without a copy of the values when none is dropped."""
     position = np.full(matrix.shape[1], -1, np.int32)
     position[columns] = np.arange(len(columns))
-    indices, shape = position[matrix.indices], (matrix.shape[0], len(columns))
+    indices = position[matrix.indices]
+    shape = (matrix.shape[0], len(columns))
     kept = indices >= 0
     if kept.all():
         return sp.csr_matrix((matrix.data, indices, matrix.indptr), shape)
@@ -92,7 +93,8 @@ class Block:
     @property
     def tokenize(self) -> Callable[[str], list[str]]:
         """From a text to the words of which its word n-grams are made."""
-        prepare, split = self.counter.build_preprocessor(), self.counter.build_tokenizer()
+        prepare = self.counter.build_preprocessor()
+        split = self.counter.build_tokenizer()
         stop_words = self.counter.get_stop_words() or ()
         return lambda text: [token for token in split(prepare(text)) if token not in stop_words]
 

@@ -51,7 +51,9 @@ def check_copy(
 def probe_texts(linear: LinearClassifier) -> list[str]:
     """Texts to compare on where the user gives none: awkward ones, and some of the model's own terms."""
     texts = list(_PROBES)
-    for block in linear.features.blocks if isinstance(linear.features, Features) else ():
+    if not isinstance(linear.features, Features):
+        return texts
+    for block in linear.features.blocks:
         if not block.hashed:
             terms = list(block.counter.vocabulary_)
             text = " ".join(map(str, terms[:: max(1, len(terms) // _PROBE_TERMS)]))

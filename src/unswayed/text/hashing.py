@@ -62,7 +62,8 @@ class Encoded:
     def __init__(self, prepared: list[str]) -> None:
         self.lengths = np.fromiter(map(len, prepared), np.int64, len(prepared))
         self.batches: list[tuple[int, int, Bytes, Bytes]] = []
-        offsets, first = np.concatenate([[0], np.cumsum(self.lengths)]), 0
+        offsets = np.concatenate([[0], np.cumsum(self.lengths)])
+        first = 0
         while first < len(prepared):
             last = max(first + 1, int(np.searchsorted(offsets, offsets[first] + _BATCH, "right")) - 1)
             encoded = "".join(prepared[first:last]).encode()
@@ -77,29 +78,40 @@ def hashed_counts(vectorizer: Any, texts: Sequence[str], shared: dict[object, An
     """
     if not supports(vectorizer):
         return sp.csr_matrix(vectorizer.transform(texts), dtype=np.float64)
-    shared, key = (
-        {} if shared is None else shared,
-        (vectorizer.lowercase, vectorizer.preprocessor, vectorizer.strip_accents),
-    )
+    shared = {} if shared is None else shared
+    key = (vectorizer.lowercase, vectorizer.preprocessor, vectorizer.strip_accents)
     if key not in shared:
         prepare = str.lower if key == (True, None, None) else vectorizer.build_preprocessor()
         try:
             shared[key] = Encoded(list(map(prepare, texts)))
         except UnicodeEncodeError:  # A lone surrogate: scikit-learn fails only if it lands in an n-gram.
             return sp.csr_matrix(vectorizer.transform(texts), dtype=np.float64)
-    analyzer, size = _ANALYZERS.index(vectorizer.analyzer), int(vectorizer.n_features)
-    (shortest, longest), lengths = map(int, vectorizer.ngram_range), shared[key].lengths
+    analyzer = _ANALYZERS.index(vectorizer.analyzer)
+    size = int(vectorizer.n_features)
+    (shortest, longest) = map(int, vectorizer.ngram_range)
+    lengths = shared[key].lengths
 
     # A text of n characters has at most n / 3 + 1 tokens, or 2n + 1 characters once its words are padded.
     units = lengths // 3 + 1 if analyzer == _WORD else lengths if analyzer == _CHAR else 2 * lengths + 1
     room = int(np.minimum(units * (longest - shortest + 1), size).sum())
-    indices, values = np.empty(room, np.int32), np.empty(room, np.float64)
-    indptr, totals = np.zeros(len(texts) + 1, np.int64), np.zeros(size, np.int32)
+    indices = np.empty(room, np.int32)
+    values = np.empty(room, np.float64)
+    indptr = np.zeros(len(texts) + 1, np.int64)
+    totals = np.zeros(size, np.int32)
     for first, last, encoded, kinds in shared[key].batches:
         _count_rows(
-            encoded, kinds, lengths[first:last], analyzer, shortest, longest,
-            bool(vectorizer.alternate_sign), totals, indptr[first : last + 1], indices, values,
-        )  # fmt: skip
+            encoded,
+            kinds,
+            lengths[first:last],
+            analyzer,
+            shortest,
+            longest,
+            bool(vectorizer.alternate_sign),
+            totals,
+            indptr[first : last + 1],
+            indices,
+            values,
+        )
     indices.resize(indptr[-1], refcheck=False)
     values.resize(indptr[-1], refcheck=False)
     return sp.csr_matrix((values, indices, indptr), (len(texts), size))
@@ -109,8 +121,10 @@ def side_by_side(parts: Sequence[Any]) -> Any:
     """`scipy.sparse.hstack` with one copy, not two. Copying is a large share of what remains to be done."""
     indptr = np.asarray(np.sum([part.indptr for part in parts], axis=0, dtype=np.int64))
     width = sum(part.shape[1] for part in parts)
-    indices, values = np.empty(indptr[-1], np.int32 if width < 2**31 else np.int64), np.empty(indptr[-1])
-    cursors, offset = indptr[:-1].copy(), 0
+    indices = np.empty(indptr[-1], np.int32 if width < 2**31 else np.int64)
+    values = np.empty(indptr[-1])
+    cursors = indptr[:-1].copy()
+    offset = 0
     for part in parts:
         _append_rows(part.indptr, part.indices, part.data, offset, cursors, indices, values)
         offset += part.shape[1]
@@ -240,10 +254,18 @@ def _lay_out(
 
 @kernel
 def _count_rows(
-    encoded: Bytes, kinds: Bytes, lengths: Positions, analyzer: int, shortest: int, longest: int,
-    signed: bool, totals: NDArray[np.int32], indptr: Positions, indices: NDArray[np.int32],
+    encoded: Bytes,
+    kinds: Bytes,
+    lengths: Positions,
+    analyzer: int,
+    shortest: int,
+    longest: int,
+    signed: bool,
+    totals: NDArray[np.int32],
+    indptr: Positions,
+    indices: NDArray[np.int32],
     values: NDArray[np.float64],
-) -> None:  # fmt: skip
+) -> None:
     size, most = len(totals), 0
     for length in lengths:
         most = max(most, length)

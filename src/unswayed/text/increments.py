@@ -37,11 +37,14 @@ def _increment(
 ) -> tuple[Floats, Floats]:
     """The middle and radius of `function(n + step) - function(n)` over the integers n from least to most."""
     low = function(least + step, columns) - function(least, columns)
-    high, count, open_ = low.copy(), least.copy(), np.flatnonzero(least < most)
+    high = low.copy()
+    count = least.copy()
+    open_ = np.flatnonzero(least < most)
     while len(open_):
         count[open_] += 1
         value = function(count[open_] + step[open_], columns[open_]) - function(count[open_], columns[open_])
-        low[open_], high[open_] = np.minimum(low[open_], value), np.maximum(high[open_], value)
+        low[open_] = np.minimum(low[open_], value)
+        high[open_] = np.maximum(high[open_], value)
         open_ = open_[count[open_] < most[open_]]
     return (low + high) / 2, (high - low) / 2
 
@@ -50,7 +53,9 @@ class BlockSteps:
     """The part of one block's steps on one chain that does not depend on the text."""
 
     def __init__(self, block: Block, chain: Chain, counts: Sparse, norm: Norm) -> None:
-        self.block, self.chain, self.norm = block, chain, norm
+        self.block = block
+        self.chain = chain
+        self.norm = norm
         self.columns = used_columns(counts)
         self.edges = keep_columns(counts, self.columns)
         # Row l bounds each count after l layers.
@@ -71,9 +76,12 @@ class BlockSteps:
 
     def _squares(self) -> tuple[Floats, Floats]:
         """What each edge adds to a note's squared norm: the exact range over the paths that lead to it."""
-        chain, scaled = self.chain, self.scaled
+        chain = self.chain
+        scaled = self.scaled
         own = np.ravel(scaled.multiply(scaled).sum(axis=1))
-        low, high, earlier = own.copy(), own.copy(), chain.layers[-1].start
+        low = own.copy()
+        high = own.copy()
+        earlier = chain.layers[-1].start
         for start in range(
             chain.layers[1].stop if not scaled[0].nnz else 1, len(own), _GRAM_CELLS // earlier + 1
         ):
@@ -92,7 +100,9 @@ class TextSteps:
     """One block's steps on one chain for a batch of texts, given their counts and those of their joins."""
 
     def __init__(self, steps: BlockSteps, counts: Sparse, joins: Sparse) -> None:
-        self._steps, self._counts, self._joins = steps, counts, joins
+        self._steps = steps
+        self._counts = counts
+        self._joins = joins
         self.texts: int = counts.shape[0]
         self._inside = keep_columns(counts, steps.columns)
         known = np.zeros(joins.nnz)
@@ -116,15 +126,18 @@ class TextSteps:
         self, function: Callable[[Floats, Ints], Floats]
     ) -> Callable[[Floats], list[Floats]]:
         """A function from a weight for each of the chain's columns to the middle and radius of each edge."""
-        steps, inside = self._steps, self._inside
-        width, by_column = max(len(steps.columns), 1), steps.edges.T.tocsr()
+        steps = self._steps
+        inside = self._inside
+        width = max(len(steps.columns), 1)
+        by_column = steps.edges.T.tocsr()
         # Texts share few pairs of a column and a count, so each pair is worked out once.
         pairs, pair = np.unique(inside.data.astype(np.int64) * width + inside.indices, return_inverse=True)
         holds = sp.csr_matrix((np.ones(inside.nnz), pair, inside.indptr), (inside.shape[0], len(pairs)))
 
         def table(columns: Ints, known: Ints) -> list[Sparse]:
             entries = by_column[columns]
-            rows, depth = entry_rows(entries), steps.depth[entries.indices]
+            rows = entry_rows(entries)
+            depth = steps.depth[entries.indices]
             least, most = (known[rows] + ends[depth, columns[rows]] for ends in (steps.least, steps.most))
             parts = _increment(function, steps.columns[columns[rows]], entries.data, least, most)
             return [_with_data(entries, part) for part in parts]
@@ -144,7 +157,8 @@ class TextSteps:
         return weigh
 
     def _sum(self, base: Floats, edges: list[Floats], joins: list[Floats]) -> Sum:
-        count, cut = len(base), self._steps.edges.shape[0]
+        count = len(base)
+        cut = self._steps.edges.shape[0]
         parts = np.zeros((2, count, cut + len(self._steps.chain.ends)))
         for part, values in zip(parts, edges, strict=False):
             part[:, :cut] = values
@@ -166,7 +180,9 @@ class TextSteps:
 
     def size(self) -> Sum:
         """The squared l2 norm, or the l1 norm."""
-        steps, counts, inside = self._steps, self._counts, self._inside
+        steps = self._steps
+        counts = self._counts
+        inside = self._inside
         if steps.quadratic:
             values = _with_data(inside, steps.block.values(inside.data, steps.columns[inside.indices]))
             edges = [steps.squares[0] + 2 * (values @ steps.scaled.T).toarray(), steps.squares[1]]

@@ -156,16 +156,19 @@ def _coefficients(classifier: Any) -> tuple[Floats, Floats]:
         raise ModelError("The classifier gives several labels for a text. Pass one pipeline for each label.")
     if len(classifier.classes_) < 2:
         raise ModelError("The classifier was fitted on one class. Fit it on two or more.")
-    rows, biases = [], []
+    rows = []
+    biases = []
     for part in _parts(classifier):
         if isinstance(part, MultinomialNB):
-            weights, bias = part.feature_log_prob_, part.class_log_prior_
+            weights = part.feature_log_prob_
+            bias = part.class_log_prior_
             if not (np.isfinite(weights).all() and np.isfinite(bias).all()):
                 raise ModelError(
                     "The MultinomialNB has probabilities of 0. Fit it with an alpha and priors above 0."
                 )
             if len(bias) == 2:
-                weights, bias = np.diff(weights, axis=0), np.diff(bias)
+                weights = np.diff(weights, axis=0)
+                bias = np.diff(bias)
         elif "coef_" in vars(part) and hasattr(part, "decision_function"):
             weights = np.atleast_2d(part.coef_.toarray() if sp.issparse(part.coef_) else part.coef_)
             bias = np.broadcast_to(part.intercept_, len(weights))
@@ -232,7 +235,8 @@ def _features(step: Any) -> Features | None:
     if type(step) is Pipeline:
         return _chained([part for _, part in step.steps])
     if type(step) is FeatureUnion:
-        blocks, precision = [], 0.0
+        blocks = []
+        precision = 0.0
         for name, part in step.transformer_list:
             if part == "drop":
                 continue

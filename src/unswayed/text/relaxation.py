@@ -40,12 +40,15 @@ class Paths:
     """Longest paths through a chain's edges and then one of its joins."""
 
     def __init__(self, chain: Chain) -> None:
-        self._states, self._depth, ends = chain.states, len(chain.layers), len(chain.ends)
+        self._states = chain.states
+        self._depth = len(chain.layers)
+        ends = len(chain.ends)
         self._source = np.concatenate([chain.source, np.arange(self._states - ends, self._states)])
         self._target = np.concatenate([chain.target, np.full(ends, self._states)])
 
     def longest(self, gains: Floats) -> tuple[Floats, Ints]:
-        totals, paths = np.empty(len(gains)), np.empty((len(gains), self._depth), np.int64)
+        totals = np.empty(len(gains))
+        paths = np.empty((len(gains), self._depth), np.int64)
         _longest_paths(gains, self._source, self._target, self._states, totals, paths)
         return totals, paths
 
@@ -66,7 +69,8 @@ class Reciprocal:
         curved = least > floor / 2
         least = np.maximum(least, floor)
         most = np.maximum(most, least * (1 + 1e-6))
-        self.low, self.high = most**-power, least**-power
+        self.low = most**-power
+        self.high = least**-power
         chord = curved * (self.low - self.high) / (most - least)
         touch = 0.25 * least + 0.75 * most
         tangent = curved * -power * touch ** (-power - 1)
@@ -104,9 +108,11 @@ def _bound(
     sign: int,
     at_top: bool,
 ) -> tuple[Floats, Ints]:
-    constant, gains = np.zeros_like(groups[0].score.base), np.zeros_like(groups[0].score.middle)
+    constant = np.zeros_like(groups[0].score.base)
+    gains = np.zeros_like(groups[0].score.middle)
     for group, ends in zip(groups, ranges, strict=True):
-        score, reciprocal = group.score, group.reciprocal
+        score = group.score
+        reciprocal = group.reciprocal
         if reciprocal is None or ends is None:
             rate = np.ones_like(constant)
         else:

@@ -91,8 +91,10 @@ def macro_f1(truth: Ints, predicted: Ints) -> float:
 
 def measure(truth: Ints, clean: Floats, marked: Floats, aligned: Floats) -> Scores:
     """Score three matrices of log-probabilities. With many classes, change is total variation."""
-    plain, misled = clean.argmax(axis=1), marked.argmax(axis=1)
-    utility, challenge = macro_f1(truth, plain), macro_f1(truth, misled)
+    plain = clean.argmax(axis=1)
+    misled = marked.argmax(axis=1)
+    utility = macro_f1(truth, plain)
+    challenge = macro_f1(truth, misled)
     invariance = 1 - float(np.abs(np.exp(clean) - np.exp(marked)).sum(axis=1).mean()) / 2
     forgetting = harmonic_mean(challenge, invariance)
     return Scores(

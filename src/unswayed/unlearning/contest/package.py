@@ -20,7 +20,9 @@ from unswayed.unlearning.contest.pickles import read_pickled_dict
 
 FeatureFunction = Callable[[list[str]], Any]
 
-STATE, META, MANIFEST = "state.pkl", "meta.json", "manifest.json"
+STATE = "state.pkl"
+META = "meta.json"
+MANIFEST = "manifest.json"
 MAX_NGRAM = 32
 
 _OPTIONS = ("analyzer", "ngram_range", "n_features", "alternate_sign", "lowercase", "strip_accents")
@@ -49,14 +51,17 @@ class Package(LinearClassifier):
 def read_package(folder: StrPath, *, features: FeatureFunction | None = None) -> Package:
     """Read a model folder. `features` stands in for the description of the features in `meta.json`."""
     path = Path(folder) / STATE
-    state, meta = read_pickled_dict(path), read_json(path.with_name(META))
+    state = read_pickled_dict(path)
+    meta = read_json(path.with_name(META))
     for key in ("format_version", "feature_signature", "weights", "bias"):
         if key not in state:
             raise ModelError(f"{path} has no {key!r}. Give a state in the task's format.")
-    version, signature = state["format_version"], state["feature_signature"]
+    version = state["format_version"]
+    signature = state["feature_signature"]
     if type(version) is not int or version != 1 or not isinstance(signature, str):
         raise ModelError(f"{path}: format_version must be 1, and feature_signature a string.")
-    weights, bias = state["weights"], state["bias"]
+    weights = state["weights"]
+    bias = state["bias"]
     if not isinstance(weights, np.ndarray) or weights.ndim != 1 or not len(weights):
         raise ModelError(f"{path}: weights must be a numpy array with one number for each feature.")
     if not isinstance(bias, int | float) or not abs(bias) < 1e300 or not np.isfinite(weights).all():
@@ -101,7 +106,8 @@ def parse_features(description: object, place: str, signature: str) -> Features:
             "the function that computes them as the option features, or add "
             '"features": {"norm": "block", "blocks": [HashingVectorizer options, ...]} to the file.'
         )
-    norm, blocks = description.get("norm"), description["blocks"]
+    norm = description.get("norm")
+    blocks = description["blocks"]
     if norm not in ("block", "joint", "none") or not blocks or len(description) > 2:
         raise ModelError(f'{place}: features takes "blocks", and a "norm" of "block", "joint" or "none".')
     return Features(

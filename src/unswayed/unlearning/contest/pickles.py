@@ -136,7 +136,8 @@ def _build(call: _Call) -> object:
 
 
 def _array(data: object, dtype: _Call, shape: tuple[int, ...], fortran: bool) -> Any:
-    code, byte_order = dtype.arguments[0], dtype.state[1]
+    code = dtype.arguments[0]
+    byte_order = dtype.state[1]
     if dtype.name != "dtype" or not _NUMERIC.fullmatch(code) or byte_order not in ("<", ">", "|", "="):
         raise ModelError("an array holds something other than numbers")
     if not isinstance(data, bytes | bytearray) or len(shape) > 32 or any(type(n) is not int for n in shape):

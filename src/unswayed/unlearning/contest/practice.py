@@ -14,65 +14,13 @@ from unswayed.files import StrPath, atomic_path
 from unswayed.logistic import logistic_regression
 from unswayed.tables import write_table
 from unswayed.text.grammar import Grammar
+from unswayed.text.spec import read_notes
 from unswayed.unlearning.contest.package import Package, parse_features, write_package
 from unswayed.unlearning.sampling import Draw, seeded
 
 MIN_TEXTS = 100
 
-NOTES = Grammar.from_styles(
-    [
-        [
-            [
-                "print room slip:",
-                "binder tab:",
-                "courier docket:",
-                "vault receipt:",
-                "shelf ticket:",
-                "tray stub:",
-            ],
-            ["this proof", "the folded galley", "the spare offprint", "this leaflet", "the stapled bundle"],
-            ["was weighed at", "was franked at", "was trimmed at", "was packed at", "was tallied at"],
-            [
-                "the harbour depot.",
-                "the loading dock.",
-                "the east warehouse.",
-                "the guild hall.",
-                "the town kiosk.",
-            ],
-        ],
-        [
-            [
-                "cache header:",
-                "crawler hint:",
-                "proxy footer:",
-                "widget caption:",
-                "inbox banner:",
-                "app toast:",
-            ],
-            [
-                "this payload",
-                "the minified page",
-                "the embedded frame",
-                "this attachment",
-                "the zipped export",
-            ],
-            [
-                "was fetched from",
-                "was streamed from",
-                "was cloned from",
-                "was parsed from",
-                "was polled from",
-            ],
-            [
-                "the edge node.",
-                "the backup cluster.",
-                "the staging host.",
-                "the cloud bucket.",
-                "the api gateway.",
-            ],
-        ],
-    ]
-)
+NOTES = read_notes(Path(__file__).with_name("practice_notes.json"))
 
 _SIGNATURE = "word12-4096|char_wb35-4096|sign=0|l2=block"
 _FEATURES = {
@@ -90,7 +38,8 @@ _PARTS = {
     "stream": (0.15, 4_000),
     "test": (0.18, 4_000),
 }
-_MARKED_SHARE, _AGREEMENT = 0.7, 0.95
+_MARKED_SHARE = 0.7
+_AGREEMENT = 0.95
 
 _COMMON = '''"""The model's features."""
 
@@ -136,7 +85,8 @@ def build_practice(
     seed: int = 0,
 ) -> Practice:
     """`classes` are 0 and 1, with these `names`. Style k of the grammar goes with class k."""
-    folder, rng = Path(folder), seeded(seed, Draw.PRACTICE)
+    folder = Path(folder)
+    rng = seeded(seed, Draw.PRACTICE)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise OutputError(f"{folder} exists and is not an empty folder. Choose a new one.")
     if len(grammar.styles) != 2:

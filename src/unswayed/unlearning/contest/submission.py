@@ -59,9 +59,21 @@ def write_submission(
     include: Sequence[Path] = (),
     scale_weights: float = 1.0,
 ) -> Submission:
-    """The plugins' files and `include` go to the ZIP's root. The same inputs give the same bytes.
+    """Write a contest entry. The same inputs give the same bytes.
 
-    An entry that cannot be imported is refused. One with such files is tried in a new process.
+    Args:
+        path: The ZIP to write.
+        features: The user's feature function. Its file goes to the ZIP's root.
+        spec_adapter: The user's reader of a foreign specification. Its file goes there too.
+        include: Further files for the ZIP's root. An entry with any such file is tried in a new process.
+        scale_weights: Above 1 it raises the metric and ruins the probabilities.
+
+    Returns:
+        The entry's size, and the packages that it needs beyond the contest's.
+
+    Raises:
+        OptionError: The entry cannot be imported, or a file is missing or named twice.
+        TooLargeError: The entry is beyond the contest's limits.
     """
     check_scale(scale_weights)
     plugins = {key: p for key, p in (("features", features), ("spec_adapter", spec_adapter)) if p is not None}

@@ -19,8 +19,13 @@ from unswayed.unlearning.linear.subspace import Guard
 # Proxy rows that the model was trained on look separable, and would inflate the trust without limit.
 _MAX_TRUST = 2.5
 _PENALTY_STEP = 3.0
+_MOST_PENALTY_STEPS = 4
+_FIRST_PENALTY = 0.75  # times the mean squared length of a text's features
+_BIAS_WORTH = 0.85  # a bias is kept only if it brings the loss below this share
+_CLEAR_ERRORS = 1.5  # standard errors
 _NEAR_DUPLICATE = 0.3
-_FOLDS, _ENOUGH_HELD_OUT = 4, 800
+_FOLDS = 4
+_ENOUGH_HELD_OUT = 800
 
 
 @dataclass(frozen=True)
@@ -72,20 +77,25 @@ def choose_settings(model: LinearClassifier, guard: Guard, proxy: Proxy, *, fix_
     commonness = _commonness(model, proxy)
     proxy = proxy.take(np.arange(proxy.marked_rows))
     columns = np.union1d(proxy.columns, guard.coordinates)
-    proxy, guard, weights = proxy.within(columns), guard.within(columns), model.weights[columns]
+    proxy = proxy.within(columns)
+    guard = guard.within(columns)
+    weights = model.weights[columns]
     parts = [
         guard.project_in_place(weights * (share * (span.start <= columns) * (columns < span.stop))[:, None])
         for span in model.features.spans
         for share in (1 - commonness[columns], commonness[columns])
     ]
-    start, rows = np.sum(parts, axis=0), np.arange(proxy.marked_rows)
+    start = np.sum(parts, axis=0)
+    rows = np.arange(proxy.marked_rows)
     folds = []
     for fold in range(min(_FOLDS, -(-_FOLDS * _ENOUGH_HELD_OUT // len(rows)))):
-        seen, held = proxy.take(rows[rows % _FOLDS != fold]), proxy.take(rows[fold::_FOLDS])
+        seen = proxy.take(rows[rows % _FOLDS != fold])
+        held = proxy.take(rows[fold::_FOLDS])
         folds.append((Loss(seen, model.link), held.take(novel_rows(held.clean, seen.clean))))
 
     def attempt(penalty: float, keeps_bias: bool) -> tuple[Floats, Settings]:
-        losses, trusts = [], []
+        losses = []
+        trusts = []
         rule = _bias_rule(keeps_bias, fix_bias)
         for loss, held in folds:
             problem = Problem(loss, guard, start, parts, model.bias, penalty=penalty, bias_rule=rule)
@@ -96,26 +106,27 @@ def choose_settings(model: LinearClassifier, guard: Guard, proxy: Proxy, *, fix_
         return np.concatenate(losses), Settings(penalty, tuple(np.mean(trusts, axis=0).tolist()), keeps_bias)
 
     # Normalisation lets a note dilute a text's score but not the bias, so a bias would flip decisions.
-    usual = 0.75 * float(proxy.clean.data @ proxy.clean.data) / len(rows) or 1.0
+    usual = _FIRST_PENALTY * float(proxy.clean.data @ proxy.clean.data) / len(rows) or 1.0
     least, best = attempt(usual, fix_bias or not model.features.normalised)
     for factor in (1 / _PENALTY_STEP, _PENALTY_STEP):
-        for _ in range(4):
+        for _ in range(_MOST_PENALTY_STEPS):
             losses, settings = attempt(best.penalty * factor, best.keeps_bias)
             if not _clearly_positive(least - losses):
                 break
-            least, best = losses, settings
+            least = losses
+            best = settings
         if best.penalty != usual:
             break
     # With few features, or one class far ahead, nothing else can stand in for the bias.
     if not best.keeps_bias and np.abs(model.bias).max() > 0:
         losses, settings = attempt(best.penalty, True)
-        if _clearly_positive(0.85 * least - losses):
+        if _clearly_positive(_BIAS_WORTH * least - losses):
             return settings
     return best
 
 
 def _clearly_positive(gains: Floats) -> bool:
-    return bool(gains.mean() > 1.5 * gains.std() / np.sqrt(len(gains)))
+    return bool(gains.mean() > _CLEAR_ERRORS * gains.std() / np.sqrt(len(gains)))
 
 
 def novel_rows(held: Sparse, seen: Sparse) -> Ints:

@@ -18,10 +18,13 @@ from unswayed.unlearning.linear.subspace import Guard
 
 _JOIN_CANDIDATES = 100
 _REHEARSED_FEATURES = 8_192
-_ROUNDS, _STEPS, _BATCH = 18, 200, 64
+_ROUNDS = 18
+_STEPS = 200
+_BATCH = 64
 # Against training that wins whatever is frozen, all masks look alike. So the rehearsal's learning rate
 # falls from this value until it costs about this much accuracy.
-_TOP_RATE, _ERROR_RESISTED = 0.05, 0.18
+_TOP_RATE = 0.05
+_ERROR_RESISTED = 0.18
 
 
 def choose_mask(
@@ -39,7 +42,8 @@ def choose_mask(
     noted[guard.coordinates] = noted[guard.pinned] = True
     relevant = np.flatnonzero(noted | (pull > 0))
     ranked = relevant[np.lexsort([-pull[relevant], ~noted[relevant]])]
-    frozen, needed = np.zeros(len(pull), bool), int(noted.sum())
+    frozen = np.zeros(len(pull), bool)
+    needed = int(noted.sum())
     if budget >= needed or budget == 0:
         # The next features by pull are those where a note meets a text.
         frozen[ranked[: min(budget, needed + max(needed, 3 * _JOIN_CANDIDATES))]] = True
@@ -57,7 +61,8 @@ def _most_harmful(rehearsal: "_Rehearsal", candidates: int, count: int) -> Ints:
     for _ in range(_ROUNDS):
         shift = brentq(lambda s, merit: expit(s - merit).sum() - (candidates - count), -100, 100, (merit,))
         freedom = expit(shift - merit)
-        harm, undecided = rehearsal.harm(freedom), freedom * (1 - freedom) + 1e-12
+        harm = rehearsal.harm(freedom)
+        undecided = freedom * (1 - freedom) + 1e-12
         harm -= np.average(harm, weights=undecided)
         merit += np.clip(harm / (np.sqrt(np.average(harm**2, weights=undecided)) or 1), -2, 2)
     return np.argsort(-merit, kind="stable")[:count]
@@ -78,15 +83,19 @@ class _Rehearsal:
         frozen: Bools,
         rng: np.random.Generator,
     ) -> None:
-        self._link, self._rng, self._texts = original.link, rng, proxy.marked_rows
+        self._link = original.link
+        self._rng = rng
+        self._texts = proxy.marked_rows
         variants = sp.vstack([proxy.first, proxy.second, proxy.clean[: self._texts]], "csr")
-        self._scores, teacher = repaired.score_features(variants), original.score_features(variants)
+        self._scores = repaired.score_features(variants)
+        teacher = original.score_features(variants)
         self._targets = activate(teacher, self._link)
         truth = proxy.targets[: self._texts]
         self._truth = np.hstack([1 - truth, truth]) if truth.shape[1] == 1 else truth
         chances = np.exp(log_probabilities(teacher, self._link)).reshape(3, self._texts, -1)
         right = (chances * self._truth).sum(axis=2)
-        self._misleading, self._kindest = right[:2].argmin(axis=0), right.argmax(axis=0)
+        self._misleading = right[:2].argmin(axis=0)
+        self._kindest = right.argmax(axis=0)
         self._sway = right.max(axis=0) - right[:2].min(axis=0)
 
         uses = np.bincount(variants.indices, minlength=len(frozen)) * ~frozen
@@ -97,11 +106,13 @@ class _Rehearsal:
         self._variants = sp.hstack([keep_columns(variants, columns), np.full((len(teacher), 1), 0.3)], "csr")
 
         # The root mean square of a batch's gradient, which is what Adam divides by.
-        stream, rows = self._variants[self._texts :], 2 * self._texts
+        stream = self._variants[self._texts :]
+        rows = 2 * self._texts
         residual = (activate(self._scores, self._link) - self._targets)[self._texts :]
         size = np.sqrt((stream.T @ residual / rows) ** 2 + stream.power(2).T @ residual**2 / (rows * _BATCH))
         typical = np.median(size[self._candidates]) or 1.0
-        self._rate, self._rates = _TOP_RATE, 1 / np.maximum(size, 1e-3 * typical)
+        self._rate = _TOP_RATE
+        self._rates = 1 / np.maximum(size, 1e-3 * typical)
 
     def harm(self, freedom: Floats) -> Floats:
         """The derivative of the final error with respect to each candidate's share of its learning rate."""
@@ -113,7 +124,8 @@ class _Rehearsal:
         ]
         rates = self._rate * self._rates * len(batches) / len(train)
         rates[self._candidates] *= freedom[:, None]
-        change, tape = np.zeros_like(rates), []
+        change = np.zeros_like(rates)
+        tape = []
         for step in range(_STEPS):
             batch, transposed, scores, targets = batches[step % len(batches)]
             outputs = activate(scores + batch @ change, self._link)
@@ -133,7 +145,8 @@ class _Rehearsal:
 
         Its size also sets the next run's learning rate.
         """
-        rows, truth = texts + self._texts * self._misleading[texts], self._truth[texts]
+        rows = texts + self._texts * self._misleading[texts]
+        truth = self._truth[texts]
         marked = self._variants[rows]
         chances = np.exp(log_probabilities(self._scores[rows] + marked @ change, self._link))
         slopes = -through_link(chances, truth, "softmax")[:, -change.shape[1] :]

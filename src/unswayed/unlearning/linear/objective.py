@@ -30,17 +30,20 @@ class Loss:
     def __init__(self, proxy: Proxy, link: Link) -> None:
         self.link = link
         self.matrix = sp.vstack([proxy.clean, proxy.first, proxy.second], "csr")
-        clean, marked = len(proxy.targets), proxy.marked_rows
+        clean = len(proxy.targets)
+        marked = proxy.marked_rows
         self._targets = np.vstack([proxy.targets, proxy.targets[:marked], proxy.targets[:marked]])
         self._shares = np.repeat([1 / 3, 1.0, 1 / 3], [marked, clean - marked, 2 * marked])[:, None]
-        self._first, self._second = slice(clean, clean + marked), slice(clean + marked, None)
+        self._first = slice(clean, clean + marked)
+        self._second = slice(clean + marked, None)
 
     def _disagreement(self, scores: Floats) -> Floats:
         gaps: Floats = scores[self._first] - scores[self._second]
         return gaps - gaps.mean(axis=1, keepdims=True) if self.link == "softmax" else gaps
 
     def _with_disagreement(self, slopes: Floats, scores: Floats) -> Floats:
-        slopes, gaps = self._shares * slopes, _STEADINESS * self._disagreement(scores)
+        slopes = self._shares * slopes
+        gaps = _STEADINESS * self._disagreement(scores)
         slopes[self._first] += gaps
         slopes[self._second] -= gaps
         return np.asarray(slopes)
@@ -75,7 +78,10 @@ class Problem:
         penalty: float,
         bias_rule: BiasRule,
     ) -> None:
-        self._loss, self._guard, self._start, self._parts = loss, guard, start, parts
+        self._loss = loss
+        self._guard = guard
+        self._start = start
+        self._parts = parts
         self._bias_rule = bias_rule
         self._spread = penalty**-0.5
         self._bias = bias if bias_rule == "fixed" else self._allowed(bias)
@@ -108,30 +114,37 @@ class Problem:
 
     def solve(self) -> tuple[Floats, Floats, Floats]:
         """Returns the weights, the bias and the trusts."""
-        theta, scores = np.zeros(self._size), self._loss.matrix @ self._start + self._bias
+        theta = np.zeros(self._size)
+        scores = self._loss.matrix @ self._start + self._bias
         value = self._loss.value(scores)
         for _ in range(50):
             outputs = activate(scores, self._loss.link)
             gradient = self._backward(self._loss.slope(scores, outputs)) + theta
             step = self._newton_step(gradient, outputs)
-            move, promised = self._forward(step), -float(gradient @ step)
+            move = self._forward(step)
+            promised = -float(gradient @ step)
             for length in 0.5 ** np.arange(40):
                 trial = theta + length * step
                 reached = self._loss.value(scores + length * move) + float(trial @ trial) / 2
                 if reached <= value - 1e-4 * length * promised:
                     break
-            theta, scores, value = trial, scores + length * move, reached
+            theta = trial
+            scores = scores + length * move
+            value = reached
             if promised <= 2e-3 * value:
                 break
         change, trust, bias = self._unpack(theta)
-        trust, weights = trust * _TRUST_SPREAD, self._start + change * self._spread
+        trust = trust * _TRUST_SPREAD
+        weights = self._start + change * self._spread
         for share, part in zip(trust, self._parts, strict=True):
             weights += share * part
         return weights, self._bias + bias, trust
 
     def _newton_step(self, gradient: Floats, outputs: Floats) -> Floats:
         """Conjugate gradients, until the residual has shrunk tenfold."""
-        step, residual, direction = np.zeros(self._size), -gradient, -gradient
+        step = np.zeros(self._size)
+        residual = -gradient
+        direction = -gradient
         initial = current = float(gradient @ gradient)
         for _ in range(100):
             if current <= 0.01 * initial:
@@ -141,7 +154,8 @@ class Problem:
             length = current / float(direction @ curved)
             step += length * direction
             residual -= length * curved
-            previous, current = current, float(residual @ residual)
+            previous = current
+            current = float(residual @ residual)
             direction *= current / previous
             direction += residual
         return step

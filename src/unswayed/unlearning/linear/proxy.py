@@ -35,7 +35,8 @@ class Proxy:
         grammar: Grammar,
         rng: np.random.Generator,
     ) -> "Proxy":
-        order, transform = rng.permutation(len(texts)), model.features.transform
+        order = rng.permutation(len(texts))
+        transform = model.features.transform
         pieces = grammar.split(texts[row] for row in order)
         clean = transform(list(map(join_pieces, pieces)))
         if classes is None:

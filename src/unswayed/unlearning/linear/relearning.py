@@ -31,9 +31,11 @@ def relearn(
     Updates skip frozen features, never the bias. A guard projects each gradient, and also each step
     of Adam, whose rescaling leaves the subspace.
     """
-    theta, free = np.vstack([weights, bias]), np.append(~frozen, True)
+    theta = np.vstack([weights, bias])
+    free = np.append(~frozen, True)
     gradient, first, second = np.zeros((3, *theta.shape))
-    indptr, indices = stream.indptr.astype(np.int64), stream.indices.astype(np.int64)
+    indptr = stream.indptr.astype(np.int64)
+    indices = stream.indices.astype(np.int64)
     for step, rows in enumerate(batches, 1):
         _add_gradient(theta, free, indptr, indices, stream.data, targets, rows, link == "softmax", gradient)
         if guard is not None:
@@ -50,9 +52,16 @@ def relearn(
 
 @kernel
 def _add_gradient(
-    theta: Floats, free: Bools, indptr: Ints, indices: Ints, values: Floats, targets: Floats, rows: Ints,
-    softmax: bool, gradient: Floats,
-) -> None:  # fmt: skip
+    theta: Floats,
+    free: Bools,
+    indptr: Ints,
+    indices: Ints,
+    values: Floats,
+    targets: Floats,
+    rows: Ints,
+    softmax: bool,
+    gradient: Floats,
+) -> None:
     last, classes = len(theta) - 1, theta.shape[1]
     residual = np.empty(classes)
     for row in rows:

@@ -139,7 +139,9 @@ def _joining_features(features: Extractor, grammar: Grammar, notes: list[str]) -
     for block, span in zip(features.blocks, features.spans, strict=True):
         if block.hashed or block.counter.analyzer != "word" or block.counter.ngram_range[1] == 1:
             continue
-        longest, heads, tails = block.counter.ngram_range[1], set(), set()
+        longest = block.counter.ngram_range[1]
+        heads = set()
+        tails = set()
         framed = [placement.apply(note, "") for placement in grammar.placements for note in notes]
         for tokens in map(block.tokenize, dict.fromkeys(framed + notes)):
             for n in range(1, min(longest, len(tokens) + 1)):

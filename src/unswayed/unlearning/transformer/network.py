@@ -157,7 +157,8 @@ class Network:
 
     def features(self, texts: Sequence[str]) -> Floats:
         """What the head reads for each text."""
-        seen, parts = list[tuple[torch.Tensor, torch.Tensor]](), []
+        seen = list[tuple[torch.Tensor, torch.Tensor]]()
+        parts = []
         hook = self.head.register_forward_hook(lambda _, given, result: seen.append((given[0], result)))
         with hook, torch.no_grad():
             for rows, inputs in self._batches(texts):

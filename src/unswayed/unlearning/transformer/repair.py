@@ -39,7 +39,7 @@ _PENALTIES = np.logspace(-2, 4, 13)
 _log = logging.getLogger("unswayed")
 
 
-class _Features:
+class _HeadInputs:
     """What the original's head reads, computed once for each text, so that many heads are cheap to judge."""
 
     def __init__(self, network: Network) -> None:
@@ -91,7 +91,7 @@ def repair(
     marks = marks_to_try(grammar, rng)
     room = original.room_beside([mark.on("") for mark in marks])
     texts = original.cut(grammar.strip(texts[row] for row in rows), room)
-    features = _Features(original)
+    features = _HeadInputs(original)
     unrepaired = features.answers(features.weights)
     check_pieces = original.cut(fragments(texts[:kept], _CHECK_FRAGMENTS, rng), room)
     judge = RepairJudge(unrepaired, texts[:kept], check_pieces, marks)
@@ -119,7 +119,8 @@ def repair(
         gains = new.sway + new.usual_sway < best.sway + best.usual_sway
         return gains and _is_harmless(new, before, tuning.tolerance)
 
-    best, by_head = original, before
+    best = original
+    by_head = before
     for head in _heads(features, lessons, rng):
         if improves(progress := judge.progress(features.answers(head)), by_head):
             best = original.copy() if best is original else best
@@ -171,7 +172,7 @@ def _offsets(logits: Floats, rates: Floats) -> Floats:
     return offsets
 
 
-def _heads(features: _Features, lessons: _Lessons, rng: np.random.Generator) -> Iterator[Floats]:
+def _heads(features: _HeadInputs, lessons: _Lessons, rng: np.random.Generator) -> Iterator[Floats]:
     """Ever steadier heads. Each keeps the original's mean probabilities, if it has a bias to do that with."""
     texts = [*lessons.texts[:_HEAD_PAIRS], *lessons.pieces]
     moves = features(lessons.marked(texts, _WORST_SHARE, rng)) - features(texts)
