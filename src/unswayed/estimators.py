@@ -14,7 +14,7 @@ from sklearn.utils.multiclass import check_classification_targets, type_of_targe
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from unswayed.arrays import Floats
-from unswayed.certify import Smoothing, Threat
+from unswayed.binding.options import Names
 from unswayed.engine.logits import odds_of_logits, state_groups
 from unswayed.errors import DataError, OptionError
 from unswayed.files import StrPath
@@ -23,8 +23,8 @@ from unswayed.learn.fitting import fit
 from unswayed.model import Model
 from unswayed.names import NameIndex, listing
 from unswayed.reasoner import Reasoner
-from unswayed.reasoner.core import Names
-from unswayed.reasoner.opening import open_model, sensor_columns
+from unswayed.reasoner.opening import load, sensor_columns
+from unswayed.threats import Threat
 
 __all__ = ["ReasoningClassifier", "ReasoningTransformer"]
 
@@ -92,7 +92,7 @@ class _ReasoningEstimator(BaseEstimator):  # type: ignore[misc]
         elif reset or hasattr(self, "feature_names_in_"):
             validate_data(self, frame.to_native(), reset=reset, skip_check_array=True)
         if reset:
-            self.reasoner_ = open_model(self._rules())[0]
+            self.reasoner_ = load(self._rules())
             by_name = frame is not None and self.sensors is None
             self.sensors_ = (
                 tuple(frame.columns) if by_name else sensor_columns(self.reasoner_, self.sensors)[0]
@@ -402,7 +402,7 @@ class ReasoningClassifier(ClassifierMixin, _ReasoningEstimator):  # type: ignore
         """
         check_is_fitted(self)
         table = self._read(X, reset=False)
-        if isinstance(self.threat, Smoothing):
+        if self.threat is not None and self.threat.reads_votes:
             table |= {name: self.threat.scores(table[name]) for name in self._scored(table)}
         marginals = self._marginals(table, self.outputs_)
         if len(self.outputs_) < len(self.classes_):

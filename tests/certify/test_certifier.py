@@ -11,7 +11,7 @@ from scipy.special import expit, logit
 
 from tests.certify.forcing import LAGRANGIAN, QUICK_RATIOS, RATIOS, TABLES
 from tests.enumeration import Enumeration, booleans, implies, random_model
-from unswayed.certify import Box, Certifier, LogitShift, Purpose, Request, Shift, Smoothing, Verdict
+from unswayed.certify import Box, Certifier, Purpose, Request, Verdict
 from unswayed.certify.goals import Solution
 from unswayed.certify.region import NOMINAL
 from unswayed.certify.rounding import GAP_TOLERANCE
@@ -20,6 +20,7 @@ from unswayed.engine import Engine, Status
 from unswayed.errors import DataError, OptionError
 from unswayed.model import Model, Role, Rule, Table, Trust, Variable
 from unswayed.model.formulas import And, Atom, Iff, Not, OneOf
+from unswayed.threats import LogitShift, Shift, Smoothing
 
 
 def enumerated(model, scores, given, facts=()):

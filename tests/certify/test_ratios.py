@@ -7,9 +7,10 @@ import pytest
 
 from tests.certify.forcing import CORNERS, QUICK_RATIOS, RATIOS
 from tests.enumeration import booleans, implies
-from unswayed.certify import Certifier, LogitShift, Request
+from unswayed.certify import Certifier, Request
 from unswayed.engine import Engine
 from unswayed.model import Model, Rule, parse_rules
+from unswayed.threats import LogitShift
 
 
 def bounds_on_q(formulas, routes, work):

@@ -11,10 +11,11 @@ import pytest
 
 from tests.certify.forcing import TABLES
 from tests.enumeration import random_model
-from unswayed.certify import Certifier, LogitShift, Purpose, Request, Shift, Verdict
+from unswayed.certify import Certifier, Purpose, Request, Verdict
 from unswayed.certify.rounding import GAP_TOLERANCE
 from unswayed.engine import Engine
 from unswayed.model.formulas import truth
+from unswayed.threats import LogitShift, Shift
 
 LONG = np.longdouble
 ROWS = 24

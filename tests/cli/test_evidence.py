@@ -13,8 +13,8 @@ import pytest
 import unswayed
 from unswayed import Intervals, LogitShift, Shift, Smoothing, cli, report
 from unswayed.errors import DataError, OptionError
-from unswayed.jobs.summaries import percent
 from unswayed.tables import read_table
+from unswayed.wording import percent
 
 NETWORK = """network chest {}
 variable ill { type discrete [2] { yes, no }; }

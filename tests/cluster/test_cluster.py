@@ -14,9 +14,9 @@ from polars.testing import assert_frame_equal
 import unswayed
 from tests.report.pages import RULES, scores
 from unswayed import cli, cluster
+from unswayed.binding.options import Options
 from unswayed.errors import ClusterError, DataError, OptionError, OutputError
 from unswayed.jobs.certifying import CertifyJob
-from unswayed.jobs.streaming import stream
 from unswayed.tables import read_table
 
 distributed = pytest.importorskip("distributed")
@@ -92,8 +92,7 @@ def test_intervals_may_be_cut_elsewhere_than_the_scores(client):
     split(TABLE.select(SENSORS * 0.8), "lower", [99])
     TABLE.select(SENSORS.sqrt()).write_parquet("upper.parquet")
     threat = unswayed.Intervals("lower", "upper.parquet")
-    job = CertifyJob(PETS, threat=threat, witnesses="refutations")
-    local = stream(job, "scores", "a.parquet", intervals=("lower", "upper.parquet"), witnesses="aw.parquet")
+    local = PETS.stream("scores", "a.parquet", threat, witnesses="aw.parquet")
     assert cluster.certify(PETS, "scores", "b", threat, scheduler=client, witnesses="bw") == local
     assert_same("a.parquet", "b")
     assert_same("aw.parquet", "bw")
@@ -193,13 +192,13 @@ def test_a_missing_scheduler_or_table_is_a_clear_error():
 
 
 def test_workers_must_have_this_version(client, monkeypatch):
-    monkeypatch.setattr("unswayed.cluster.scheduling._release", lambda: "0.0.1")
+    monkeypatch.setattr("unswayed.jobs.distributed.scheduling._release", lambda: "0.0.1")
     with pytest.raises(ClusterError, match=r"this machine 0\.0\.1"):
         cluster.infer(PETS, "scores", "out", scheduler=client)
 
 
 def test_a_worker_that_is_killed_midway_changes_nothing(client):
-    job = CertifyJob(PETS, threat=unswayed.Shift(0.1))
+    job = CertifyJob(PETS, Options(), unswayed.Shift(0.1))
     workers = {address: psutil.Process(pid) for address, pid in client.run(os.getpid).items()}
     assert len(workers) == 2
     listening = [
@@ -220,6 +219,6 @@ def test_a_worker_that_is_killed_midway_changes_nothing(client):
     summary = cluster.run(job, "scores", "out", scheduler=client, rows_per_task=3, advance=advance)
     assert address not in client.nthreads()
     assert len(shares) == len(list(Path("out").iterdir())) == 100
-    assert summary == stream(job, "scores", "local.parquet")
+    assert summary == PETS.stream("scores", "local.parquet", job.threat)
     assert_same("out", "local.parquet")
     assert_no_scratch()

@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 import unswayed
+from unswayed.binding.options import Options
 from unswayed.cli import run
 from unswayed.errors import DataError
 
@@ -48,7 +49,7 @@ def test_tables_formulas_labels_and_reasons_are_as_for_exact_answers():
     frame = pl.DataFrame({"label": ["dog", "cat"], "dog": [0.9, 1], "cat": [0.2, None], "animal": [0.4, 0]})
     query = ["class", "cat v !animal"]
     exact = unswayed.Reasoner(model).marginals(frame, query=query)
-    outcome = unswayed.Estimator(model).job(query=query)(frame)
+    outcome = unswayed.Estimator(model)._job(Options.among({"query": query}))(frame)
     for name in exact.columns:
         assert outcome.table[name].to_list() == pytest.approx(exact[name].to_list())
     assert outcome.table["row:estimate"].to_list() == ["converged", None]

@@ -43,7 +43,7 @@ onload = () => {
 
 @pytest.mark.skipif(CHROMIUM is None, reason="Chromium is not on PATH")
 def test_pages_render_whole_and_run_nothing(pets, repair, tmp_path, monkeypatch):
-    monkeypatch.setattr("unswayed.report.review.WEAKEST_ROWS", 2)
+    monkeypatch.setattr("unswayed.jobs.review.WEAKEST_ROWS", 2)
     reports = [
         awkward_report(),
         report.certify(pets, scores(60), unswayed.Shift(0.1), largest=True),

@@ -9,11 +9,12 @@ import pytest
 import unswayed
 from tests.report.pages import MARKUP, NAMES, Page, awkward_report, scores
 from unswayed import LogitShift, Shift, Smoothing, report
+from unswayed.binding.options import Options
 from unswayed.errors import Place
+from unswayed.jobs import review as reviewing
 from unswayed.jobs.certifying import CertifyJob
-from unswayed.report import review as reviewing
 from unswayed.report.page import Card, Grid
-from unswayed.report.wording import interval, percent
+from unswayed.wording import floored_percent, interval
 
 SENSORS = pl.col("dog", "cat", "barks")
 
@@ -61,7 +62,7 @@ def test_the_weakest_rows_and_their_witnesses_are_right(pets):
 
 
 def test_a_review_is_the_same_in_any_chunks_and_does_not_grow(pets):
-    job, table = reviewing.ReviewJob(pets, inner=CertifyJob(pets, threat=Shift(0.1))), scores(3_000)
+    job, table = CertifyJob(pets, Options(review=True), Shift(0.1)), scores(3_000)
     whole = job(table).summary
     pieces = [job(table.slice(start, 70), Place(rows_before=start)).summary for start in range(0, 3_000, 70)]
     total = reduce(add, pieces)
@@ -122,5 +123,11 @@ def test_names_and_texts_stay_text():
 
 
 def test_nothing_is_rounded_in_its_own_favour():
-    assert [percent(rate) for rate in (0.99999, 0.29, 1e-9, 0, 1)] == ["99.9%", "29%", "<0.1%", "0%", "100%"]
+    assert [floored_percent(rate) for rate in (0.99999, 0.29, 1e-9, 0, 1)] == [
+        "99.9%",
+        "29%",
+        "<0.1%",
+        "0%",
+        "100%",
+    ]
     assert interval(0.49999, 0.50001) == "0.499 to 0.501"

@@ -16,7 +16,7 @@ CERTIFY = "certify pets.mln scores.csv --shift 0.1 -o out.csv"
 @pytest.fixture
 def command(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("unswayed.report.review.WEAKEST_ROWS", 2)
+    monkeypatch.setattr("unswayed.jobs.review.WEAKEST_ROWS", 2)
     Path("pets.mln").write_text(RULES)
     scores(400).write_csv("scores.csv")
 

@@ -1,13 +1,16 @@
 """A user's table, bound to a model and read into the engine's layout."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from os import PathLike
 from typing import Any
 
 import numpy as np
 
 from unswayed.arrays import Floats, Ints
 from unswayed.binding.columns import Binding
+from unswayed.binding.vocabulary import Vocabulary
+from unswayed.checks import without_rounding
 from unswayed.errors import DataError, Place
 from unswayed.frames import Frame, Result
 
@@ -30,6 +33,11 @@ class Batch:
         """The columns that the table gives as state names. Run the batch on `engine.observing(facts)`."""
         return self.binding.given[len(self.binding.scored) :]
 
+    def rounded(self) -> "Batch":
+        """With scores that lie just outside 0 to 1 moved in. If there are none, it is this same batch."""
+        scores = without_rounding(self.scores)
+        return self if scores is self.scores else replace(self, scores=scores)
+
     def cell(self, line: int, row: int) -> str:
         return self.place.cell(row, self.frame.names[self.binding.scored[line]])
 
@@ -50,3 +58,13 @@ class Batch:
                 while carried[position] in taken or carried[position] in self.frame.names:
                     carried[position] = f"input:{carried[position]}"
         return self.frame.with_results(carried, results)
+
+
+def table_at(source: Any, place: Place, vocabulary: Vocabulary) -> tuple[Any, Place]:
+    """The whole table at a path, with its place for messages. Anything else is a table already."""
+    if not isinstance(source, str | PathLike):
+        return source, place
+    from unswayed.tables import read_table
+
+    name = "standard input" if str(source) == "-" else str(source)
+    return read_table(source, expect=vocabulary.variable_of), Place(name)

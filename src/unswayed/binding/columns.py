@@ -85,7 +85,8 @@ NO_SCORES = Binding((), (), (), np.empty(0, np.int64), ())
 
 def match_words(words: Words, names: Collection[str]) -> Ints:
     """For each row, the index of its word among the names: -1 for an empty cell, -2 for an unknown word."""
-    index, order = NameIndex(names), {name: position for position, name in enumerate(names)}
+    index = NameIndex(names)
+    order = {name: position for position, name in enumerate(names)}
 
     def code(word: str) -> int:
         found = index.find(word) or index.find(word.removesuffix(".0"))  # pandas reads 1 beside a gap as 1.0
@@ -129,12 +130,13 @@ def _check_variables(vocabulary: Vocabulary, found: set[str], spare: list[str], 
     for variable, span in zip(vocabulary.model.variables, vocabulary.spans, strict=True):
         columns = vocabulary.columns[span.start : span.stop]
         absent = [name for name in columns if name not in found]
-        scored, observed = len(absent) < len(columns), variable.states is not None and variable.name in found
+        scored = len(absent) < len(columns)
+        observed = variable.states is not None and variable.name in found
         if variable.role is Role.LATENT and (scored or observed):
             raise DataError(
                 f"{source} has a column for {variable.name!r}, which the model declares latent. If it holds "
                 f"the truth, rename it 'label:{variable.name}'. If it is a sensor, remove the `latent` line. "
-                f"If it is an earlier result, pass --carry {variable.name!r}."
+                "If it is an earlier result, name it in the option `carry`."
             )
         if scored and observed:
             raise DataError(
@@ -159,7 +161,8 @@ def _suspects(
     vocabulary: Vocabulary, found: set[str], spare: dict[int, str], source: str
 ) -> Iterator[Suspect]:
     """Where columns are optional, a misspelt one would be carried along and its evidence lost."""
-    variables, taken = vocabulary.model.variables, {vocabulary.variable_of[name] for name in found}
+    variables = vocabulary.model.variables
+    taken = {vocabulary.variable_of[name] for name in found}
     free = [
         n for n, v in vocabulary.variable_of.items() if variables[v].role is Role.OPTIONAL and v not in taken
     ]
@@ -168,7 +171,7 @@ def _suspects(
         stem = _STEM.match(name)
         related = stem is not None and folded(stem[1]) in stems
         close = nearest(name, free or vocabulary.columns, cutoff=0.0) if related else None
-        way_on = f"If it is not evidence, pass --carry {name!r} (in Python, carry=[{name!r}])."
+        way_on = "If it is not evidence, name it in the option `carry`."
         if close := close or nearest(name, free, cutoff=_NEAR_MISS):
             message = f"{source} has a column {name!r}, which the model lacks. Did you mean {close!r}? "
             if related:

@@ -46,11 +46,14 @@ class LabelReader:
     def __init__(
         self, vocabulary: Vocabulary, query: Query, label: str | None, *, whole: bool = False
     ) -> None:
-        self._vocabulary, self._label, self._whole = vocabulary, label, whole
+        self._vocabulary = vocabulary
+        self._label = label
+        self._whole = whole
         self._asked = set(query.columns.tolist())
 
     def read(self, batch: Batch) -> Labels:
-        vocabulary, frame = self._vocabulary, batch.frame
+        vocabulary = self._vocabulary
+        frame = batch.frame
         carried = {frame.names[position]: position for position in batch.binding.carried}
         labels = Labels({}, {}, 0)
         chosen = NameIndex(carried).find(self._label or "label")
@@ -81,7 +84,8 @@ class LabelReader:
         return [column for column in self._vocabulary.columns if column in named]
 
     def _read_class_column(self, batch: Batch, position: int, labels: Labels) -> None:
-        vocabulary, words = self._vocabulary, batch.frame.words(position)
+        vocabulary = self._vocabulary
+        words = batch.frame.words(position)
         present = {folded(word).removesuffix(".0") for word in words.words}
         matching = [
             classes for classes in vocabulary.classes.values() if present & set(map(folded, classes.words))

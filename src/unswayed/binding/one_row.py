@@ -22,9 +22,12 @@ def row_runner(names: tuple[str, ...], binding: Binding, query: Query) -> RowRun
     if binding.observed or binding.suspects or not binding.scored or not set(carried).isdisjoint(query.names):
         return declining
     scored = [names[position] for position in binding.scored]
-    pack, shape = struct.Struct(f"{len(scored)}d").pack, (len(scored), 1)
+    pack = struct.Struct(f"{len(scored)}d").pack
+    shape = (len(scored), 1)
     blank = dict.fromkeys([*carried, *query.names])  # copying a dict is faster than growing one
-    run, given, columns = query.engine.run, binding.given, query.columns
+    run = query.engine.run
+    given = binding.given
+    columns = query.columns
 
     def answer(row: dict[Any, Any]) -> dict[str, Any] | None:
         if getattr(row[scored[0]], "ndim", 0):

@@ -12,7 +12,20 @@ from unswayed.engine import Engine
 from unswayed.model import parse_formula
 from unswayed.model.indicators import with_indicators
 
-_FORMULA_SIGNS = ("!", "^", " v ", "=>", '"', "_one(", "exist ", "forall ")
+_FORMULA_SIGNS = (
+    "!",
+    "^",
+    " v ",
+    '"',
+    "_one(",
+    "at_least(",
+    "at_most(",
+    "exactly(",
+    "<",
+    ">",
+    "exist ",
+    "forall ",
+)
 
 
 @dataclass(frozen=True, eq=False)

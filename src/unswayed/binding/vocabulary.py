@@ -1,6 +1,7 @@
 """The names that users may call a model's parts by."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -44,7 +45,8 @@ class Vocabulary:
     @cached_property
     def classes(self) -> dict[tuple[int, ...], Classes]:
         """By their columns. The groups are `class`, `class2` and so on, from the largest."""
-        variables, found = self.model.variables, []
+        variables = self.model.variables
+        found = []
         for number, group in enumerate(exclusive_groups(self.model), 1):
             name = "class" if number == 1 else f"class{number}"
             while name in self.variable_of:
@@ -71,6 +73,26 @@ class Vocabulary:
             return [column for columns in expanded for column in columns] if all(expanded) else []
         group = [word for classes in self.classes.values() if classes.name == name for word in classes.words]
         return self._ground_atoms(name) or group
+
+    def columns_of(self, name: str) -> list[str]:
+        """As `expand`, but an unknown name is an error."""
+        if not (columns := self.expand(name)):
+            raise self.unknown(name)
+        return columns
+
+    def scored_atoms(self, names: Iterable[str]) -> tuple[str, ...]:
+        """The atoms that some sensors score, as the model spells them."""
+        atoms: list[str] = []
+        for name in names:
+            if (atom := self.index.find(name)) is None:
+                raise self.unknown(name)
+            if atom not in self.position:
+                raise OptionError(f"{atom!r} has named states. Score each of them, as '{atom}=state'.")
+            atoms.append(atom)
+        if len(set(atoms)) < len(atoms):
+            twice = next(atom for atom in atoms if atoms.count(atom) > 1)
+            raise OptionError(f"Two sensors score {twice!r}. Give each its own atom, and tie them by a rule.")
+        return tuple(atoms)
 
     def _ground_atoms(self, pattern: str) -> list[str]:
         predicate, _, written = pattern.strip().removesuffix(")").partition("(")

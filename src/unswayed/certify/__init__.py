@@ -1,11 +1,11 @@
-"""Threats, and guaranteed bounds on what they can do to a model's answers."""
+"""Guaranteed bounds on what a perturbation of the scores can do to a model's answers, on arrays."""
 
 from unswayed.certify.certifier import Certifier
 from unswayed.certify.counting import Count, count_by_robustness
 from unswayed.certify.decisions import Decision, Verdict
+from unswayed.certify.perturbations import Box, Move, Perturbation
 from unswayed.certify.results import Certificates, Purpose, Request, Witnesses
 from unswayed.certify.robustness import Robustness, decide_robustness
-from unswayed.certify.threats import Box, LogitShift, Shift, Smoothing, Threat
 
 __all__ = [
     "Box",
@@ -13,15 +13,14 @@ __all__ = [
     "Certifier",
     "Count",
     "Decision",
-    "LogitShift",
+    "Perturbation",
     "Purpose",
     "Request",
     "Robustness",
-    "Shift",
-    "Smoothing",
-    "Threat",
     "Verdict",
     "Witnesses",
     "count_by_robustness",
     "decide_robustness",
 ]
+
+Shift = Move  # until diagnostics takes it from unswayed.threats

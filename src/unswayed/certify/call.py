@@ -7,10 +7,11 @@ from threading import Event
 import numpy as np
 
 from unswayed.arrays import Floats, Ints
+from unswayed.certify.adversary import Adversary
 from unswayed.certify.bounds import exact_bounds
 from unswayed.certify.chunk import Chunk
 from unswayed.certify.decisions import Judge
-from unswayed.certify.region import Adversary, Region
+from unswayed.certify.region import Region
 from unswayed.certify.results import Certificates, Request, Witnesses
 from unswayed.certify.routes import ExactRoute, OuterRoute, Router
 from unswayed.certify.witnesses import described
@@ -154,7 +155,7 @@ class CertifierCall:
         return [replace(part, row=_numbers(rows)[part.row]) for part in parts]
 
     def _region(self, rows: slice | Ints, scores: Floats) -> Region:
-        values = self._values[:, rows] if self._adversary.threat.uncertain_at_rest else scores
+        values = self._values[:, rows] if self._adversary.perturbation.uncertain_at_rest else scores
         sizes = self._sizes if len(self._sizes) == 1 else self._sizes[rows]
         region = self._adversary.rows(rows).region(values, scores, sizes)
         if len(self._indicators):

@@ -1,20 +1,20 @@
 """Bounds, verdicts and witnesses for many rows."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
 from unswayed.arrays import Bools, Floats, Ints
+from unswayed.certify.adversary import Adversary
 from unswayed.certify.call import CertifierCall
 from unswayed.certify.decisions import Judge, Verdict, decisions_on
-from unswayed.certify.region import Adversary
+from unswayed.certify.perturbations import Perturbation
 from unswayed.certify.results import Certificates, Request
 from unswayed.certify.routes import ROUTES, RouteFinder, Router
 from unswayed.certify.search.branching import WORK_FOR_BOUNDS, WORK_FOR_VERDICT
-from unswayed.certify.threats import Threat
 from unswayed.engine import Engine
 from unswayed.errors import OptionError
 from unswayed.model.indicators import with_indicators
@@ -46,24 +46,24 @@ class Certifier:
     def __reduce__(self) -> tuple[type["Certifier"], tuple[Engine, Sequence[RouteFinder]]]:
         return Certifier, (self.engine, self._routes)
 
-    def route(self, given: Ints, threat: Threat, request: Request = _DEFAULT) -> str:
+    def route(self, given: Ints, perturbation: Perturbation, request: Request = _DEFAULT) -> str:
         """Name the route that `certify` takes.
 
         Args:
             given: The columns that have values.
-            threat: What may happen to the scores.
+            perturbation: What may happen to the scores.
             request: The options.
 
         Returns:
             The route's name, as in `Certificates.route`.
         """
-        return self.certify(np.zeros((len(given), 0)), given, threat.rows(slice(0)), request).route
+        return self.certify(np.zeros((len(given), 0)), given, perturbation.rows(slice(0)), request).route
 
     def certify(
         self,
         values: Floats,
         given: Ints,
-        threat: Threat,
+        perturbation: Perturbation,
         request: Request = _DEFAULT,
         *,
         sizes: Floats | None = None,
@@ -71,9 +71,9 @@ class Certifier:
         """Bound the queried marginals, and give a verdict on each decision.
 
         Args:
-            values: Scores, or votes for `Smoothing`, as (given columns, rows). NaN is an empty cell.
+            values: Scores or votes, as (given columns, rows). NaN is an empty cell.
             given: The columns that have values.
-            threat: What may happen to the scores.
+            perturbation: What may happen to the scores.
             request: The options.
             sizes: A shift or radius for each row, in place of the threat's own.
 
@@ -84,29 +84,27 @@ class Certifier:
             DataError: If a score lies outside the interval that a `Box` gives it.
         """
         given = np.asarray(given, np.int64)
-        sensed = ~np.isin(given, request.evidence)
-        attacked = sensed if request.attacked is None else sensed & np.isin(given, request.attacked)
-        budget = None if request.budget is None else int(request.budget)
-        adversary = Adversary(threat, given, self.engine.variable_of[given], sensed, attacked, budget)
+        adversary = Adversary.of(perturbation, given, self.engine.variable_of, request)
         query = np.arange(len(self.engine.model.columns)) if request.query is None else request.query
         if sizes is None:
-            sizes = np.array([float(threat.size)])
+            sizes = np.array([float(perturbation.size)])
         facts = np.asarray(request.evidence, np.int64)
         engine = self.engine.observing(facts)
         router = self._router(self._with_weights.observing(facts) if request.weight_shift else engine)
         columns = len(router.engine.model.columns)
-        judge = self._judge(np.asarray(query, np.int64).tobytes(), columns, request.threshold)
+        threshold = tuple(request.threshold) if isinstance(request.threshold, Iterable) else request.threshold
+        judge = self._judge(np.asarray(query, np.int64).tobytes(), columns, threshold)
         return CertifierCall(engine, router, adversary, judge, request, values, sizes).run()
 
     def largest_size(
-        self, values: Floats, given: Ints, threat: Threat, request: Request = _DEFAULT
+        self, values: Floats, given: Ints, perturbation: Perturbation, request: Request = _DEFAULT
     ) -> Floats:
         """Search for the largest shift or radius at which every decision of the query is certified.
 
         Args:
-            values: Scores, or votes for `Smoothing`, as (given columns, rows).
+            values: Scores or votes, as (given columns, rows).
             given: The columns that have values.
-            threat: The kind of threat. Its own size is not used.
+            perturbation: The kind of threat. Its own size is not used.
             request: The options.
 
         Returns:
@@ -116,26 +114,26 @@ class Certifier:
         Raises:
             OptionError: If the threat has no size.
         """
-        if math.isnan(threat.size):
-            raise OptionError("Intervals from tables have no size to search over. Use a shift or a radius.")
+        if math.isnan(perturbation.size):
+            raise OptionError("This threat has no size to search over. Use a shift or a radius.")
         # There are many steps, so each gets only the smaller allowance.
         work = request.work * WORK_FOR_BOUNDS / WORK_FOR_VERDICT
         request = replace(request, verdicts_only=True, witnesses="none", work=work)
 
         def certified(rows: Ints, sizes: Floats) -> Bools:
-            verdicts = self.certify(values[:, rows], given, threat, request, sizes=sizes).verdicts
+            verdicts = self.certify(values[:, rows], given, perturbation, request, sizes=sizes).verdicts
             return np.asarray((verdicts == Verdict.CERTIFIED).all(axis=0))
 
         largest = np.full(values.shape[1], np.nan)
         rows = np.flatnonzero(certified(np.arange(values.shape[1]), np.zeros(1)))
-        largest[rows] = threat.limit
-        rows = rows[~certified(rows, np.array([threat.limit]))]
+        largest[rows] = perturbation.limit
+        rows = rows[~certified(rows, np.array([perturbation.limit]))]
         if not len(rows):
             return largest
         largest[rows] = 0.0
         # Bisect the logarithm, since sizes that matter run from a billionth of the limit to all of it.
-        low = np.full(len(rows), threat.limit * _SMALLEST_SIZE)
-        high = np.full(len(rows), threat.limit)
+        low = np.full(len(rows), perturbation.limit * _SMALLEST_SIZE)
+        high = np.full(len(rows), perturbation.limit)
         for _ in range(_BISECTIONS):
             middle = np.sqrt(low * high)
             holds = certified(rows, middle)
@@ -151,6 +149,6 @@ class Certifier:
         return Engine(with_indicators(model, soft))
 
 
-def _judge(engine: Engine, query_bytes: bytes, columns: int, threshold: float) -> Judge:
+def _judge(engine: Engine, query_bytes: bytes, columns: int, threshold: float | tuple[float, ...]) -> Judge:
     query = np.frombuffer(query_bytes, np.int64)
-    return Judge(decisions_on(engine, query), query, columns, threshold)
+    return Judge(decisions_on(engine, query), query, columns, np.asarray(threshold))

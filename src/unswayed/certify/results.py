@@ -24,8 +24,9 @@ class Request:
         attacked: The columns that may move. By default, every given column but the evidence.
         evidence: Given columns that are facts. They never move, and are not votes.
         budget: Only the worst this many sensors move. A many-valued variable is one sensor.
+        sources: Groups of columns that fail together. Each counts once against the budget.
         weight_shift: Every ground soft rule's weight moves by up to this much as well.
-        threshold: An atom is decided true when its marginal is above this.
+        threshold: An atom is true when its marginal is above this: one number, or one for each column.
         verdicts_only: Give no bounds, and stop as soon as each decision is settled.
         witnesses: Return no witnesses, those that refute a decision, or those of the bounds too.
         work: Multiplies the default allowances of work, which count operations.
@@ -40,8 +41,9 @@ class Request:
     attacked: Sequence[int] | Ints | None = None
     evidence: Sequence[int] | Ints = ()
     budget: int | None = None
+    sources: Sequence[Sequence[int]] = ()
     weight_shift: float = 0.0
-    threshold: float = 0.5
+    threshold: float | Floats = 0.5
     verdicts_only: bool = False
     witnesses: Literal["none", "refutations", "all"] = "none"
     work: float = 1.0
@@ -54,13 +56,19 @@ class Request:
         for name, valid, expected in (
             ("budget", whole, "a whole number of sensors, 0 or more"),
             ("weight_shift", 0 <= self.weight_shift <= most, f"between 0 and {most}"),
-            ("threshold", 0 < self.threshold < 1, "strictly between 0 and 1"),
+            ("threshold", _within_0_and_1(self.threshold), "strictly between 0 and 1"),
             ("work", 0 <= self.work < math.inf, "a number, 0 or more"),
             ("witnesses", self.witnesses in ("none", "refutations", "all"), "none, refutations or all"),
             ("method", self.method in ("auto", "lagrangian"), "auto or lagrangian"),
         ):
             if not valid:
                 raise OptionError(f"The option {name} is {getattr(self, name)!r}, but must be {expected}.")
+
+
+def _within_0_and_1(threshold: float | Floats) -> bool:
+    if isinstance(threshold, float):  # far quicker than numpy, which matters for one row
+        return 0 < threshold < 1
+    return bool(np.all(np.greater(threshold, 0) & np.less(threshold, 1)))
 
 
 class Purpose(IntEnum):

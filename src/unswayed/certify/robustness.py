@@ -10,8 +10,8 @@ import numpy as np
 from unswayed.arrays import Floats
 from unswayed.certify.certifier import Certifier
 from unswayed.certify.decisions import Verdict
+from unswayed.certify.perturbations import LogitMove
 from unswayed.certify.results import Request
-from unswayed.certify.threats import LogitShift
 from unswayed.engine import Engine
 from unswayed.errors import DataError, OptionError
 from unswayed.model import Model, Role, parse_formula
@@ -124,7 +124,7 @@ def decide_robustness(
     rest = np.append(values, np.full(len(weights), 0.5))[:, None]
     exposed = np.array([*(position[name] for name in moving), *weights], np.int64)
     request = Request(query=asked, attacked=exposed, witnesses="all", work=work, threads=1)
-    found = certifier.certify(rest, given, LogitShift(epsilon), request)
+    found = certifier.certify(rest, given, LogitMove(epsilon), request)
     if found.status[0]:
         raise DataError("The scores of exactly 0 and 1 leave no world that the model allows.")
     marginal, lower, upper = (float(array[0, 0]) for array in (found.marginals, found.lower, found.upper))

@@ -4,13 +4,13 @@ from typing import Annotated
 
 import typer
 
-from unswayed.cli import clusters, note_threat, options, reports, texts, threats
+from unswayed.cli import note_threat, options, reports, texts, threats
 from unswayed.cli.console import ExitCode, JsonFlag, say
 from unswayed.errors import OptionError
 from unswayed.progress import progress
 
 
-class Method(StrEnum):
+class MethodChoice(StrEnum):
     AUTO = "auto"
     LAGRANGIAN = "lagrangian"
 
@@ -34,13 +34,8 @@ def certify(
     weight_shift: Annotated[
         float, typer.Option(metavar="E", help="Each soft rule's weight moves by up to E, alone or as well.")
     ] = 0.0,
-    attacked: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="Only this sensor moves. Repeatable. [default: all]"),
-    ] = None,
-    budget: Annotated[
-        int | None, typer.Option(metavar="K", min=0, help="Only the worst K sensors move.")
-    ] = None,
+    attacked: options.Attacked = None,
+    budget: options.Budget = None,
     query: options.Queries = None,
     threshold: options.Threshold = 0.5,
     verdicts_only: Annotated[
@@ -64,15 +59,15 @@ def certify(
     ] = None,
     work: Annotated[float, typer.Option(metavar="X", help="Scale the work spent on closing gaps.")] = 1.0,
     method: Annotated[
-        Method, typer.Option(help="The cheapest exact route, or the Lagrangian bound.")
-    ] = Method.AUTO,
+        MethodChoice, typer.Option(help="The cheapest exact route, or the Lagrangian bound.")
+    ] = MethodChoice.AUTO,
     evidence: options.Evidence = None,
     closed_world: options.ClosedWorld = None,
     label: options.Label = None,
     carry: options.Carry = None,
     threads: options.Threads = None,
     report: reports.Page = None,
-    scheduler: clusters.Scheduler = None,
+    scheduler: options.Scheduler = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Bound each answer under a threat, and say which decisions hold.
@@ -84,21 +79,12 @@ def certify(
       unswayed certify signs.mln votes.csv --radius 0.5 --sigma 1 --votes 100000 --require 0.8 -o bounds.csv
       unswayed certify policy.mln posts.csv --notes notes.json --sensor rude=rude.skops -o bounds.csv
     """
-    from unswayed.certify import Shift
     from unswayed.jobs.certify_summary import CertifySummary
-    from unswayed.jobs.certifying import CertifyJob
+    from unswayed.jobs.review import Review
     from unswayed.reasoner import load
+    from unswayed.threats import Shift
 
-    threat = threats.chosen_threat(
-        shift=shift,
-        logit_shift=logit_shift,
-        lower=lower,
-        upper=upper,
-        radius=radius,
-        sigma=sigma,
-        votes=votes,
-        alpha=alpha,
-    )
+    threat = threats.chosen_threat(locals())
     classifiers = note_threat.classifier_paths(notes, sensor, other_threat=threat is not None)
     if threat is None and not weight_shift and not notes:
         raise OptionError(
@@ -110,32 +96,36 @@ def certify(
     if require is not None and not 0 <= require <= 1:
         raise OptionError(f"--require is {require:g}, but a share lies between 0 and 1.")
     inputs = [model, scores, evidence, lower, upper, notes, *classifiers]
-    stream = clusters.runner(scheduler, [output, witnesses], inputs, as_json=as_json)
+    options.check_outputs([output, witnesses], inputs, as_json=as_json, folders=scheduler is not None)
     reports.check(report, [output, witnesses, *inputs])
-    job = CertifyJob(
-        load(model, evidence=evidence, closed_world=closed_world, threads=threads),
-        tuple(query or ()),
-        label,
-        tuple(carry or ()),
-        threat=threat or Shift(0),
-        attacked=tuple(attacked) if attacked else None,
-        budget=budget,
-        weight_shift=weight_shift,
-        threshold=threshold,
-        verdicts_only=verdicts_only,
-        largest=largest,
-        witnesses="all" if all_witnesses else "refutations" if witnesses else "none",
-        work=work,
-        method="lagrangian" if method is Method.LAGRANGIAN else "auto",
-    )
+    reasoner = load(model, evidence=evidence, closed_world=closed_world, threads=threads)
     if notes and sensor:
-        job = note_threat.against_notes(job, notes, sensor, text=text, trust=trust)
+        threat = note_threat.notes_threat(notes, sensor, text=text, trust=trust)
     with progress("Certifying", total=1) as advance:
-        intervals = (lower, upper) if lower and upper else None
-        run = reports.reviewing(job) if report else job
-        summary = stream(run, scores, output, intervals=intervals, witnesses=witnesses, advance=advance)
-    if report:
-        summary = reports.write_review(job, summary, report, model, scores)
+        summary = reasoner.stream(
+            scores,
+            output,
+            threat or Shift(0),
+            label=label,
+            query=query,
+            attacked=attacked or None,
+            budget=budget,
+            weight_shift=weight_shift,
+            threshold=threshold,
+            verdicts_only=verdicts_only,
+            largest=largest,
+            work=work,
+            method=method.value,
+            carry=carry,
+            witnesses=witnesses,
+            all_witnesses=all_witnesses,
+            review=report is not None,
+            scheduler=scheduler,
+            advance=advance,
+        )
+    if isinstance(summary, Review):
+        reports.write_result(summary, report, model, scores)
+        summary = summary.summary
     assert isinstance(summary, CertifySummary)
     options.tell(summary, [output, witnesses], as_json=as_json)
     if require and (summary.certified_share or 0) < require:

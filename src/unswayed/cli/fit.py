@@ -10,7 +10,7 @@ from unswayed.errors import OptionError
 from unswayed.progress import progress
 
 
-class Part(StrEnum):
+class KeptPart(StrEnum):
     WEIGHTS = "weights"
     BIASES = "biases"
     TRUST = "trust"
@@ -39,14 +39,11 @@ def fit(
     sigma: threats.Sigma = None,
     votes: threats.Votes = None,
     alpha: threats.Alpha = None,
-    attacked: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="Only this sensor moves. Repeatable. [default: all]"),
+    attacked: options.Attacked = None,
+    budget: options.Budget = None,
+    keep: Annotated[
+        list[KeptPart] | None, typer.Option(help="Leave this part as written. Repeatable.")
     ] = None,
-    budget: Annotated[
-        int | None, typer.Option(metavar="K", min=0, help="Only the worst K sensors move.")
-    ] = None,
-    keep: Annotated[list[Part] | None, typer.Option(help="Leave this part as written. Repeatable.")] = None,
     no_new_rules: Annotated[
         bool, typer.Option("--no-new-rules", help="Add no soft rules to a labelled hierarchy.")
     ] = False,
@@ -82,16 +79,7 @@ def fit(
     from unswayed.learn import fitting
     from unswayed.learn.results import check_destination
 
-    threat = threats.chosen_threat(
-        shift=shift,
-        logit_shift=logit_shift,
-        lower=lower,
-        upper=upper,
-        radius=radius,
-        sigma=sigma,
-        votes=votes,
-        alpha=alpha,
-    )
+    threat = threats.chosen_threat(locals())
     if as_json and output == options.STANDARD_OUTPUT:
         raise OptionError("--json and the rules cannot both go to standard output. Name a file with -o.")
     check_destination(

@@ -1,9 +1,11 @@
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from unswayed.cli import clusters, options
+from unswayed.cli import options
 from unswayed.cli.console import JsonFlag
 from unswayed.errors import OptionError
 from unswayed.progress import progress
@@ -35,7 +37,7 @@ def infer(
     label: options.Label = None,
     carry: options.Carry = None,
     threads: options.Threads = None,
-    scheduler: clusters.Scheduler = None,
+    scheduler: options.Scheduler = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Combine each row's scores into exact probabilities.
@@ -48,11 +50,10 @@ def infer(
       unswayed infer smokers.mln --evidence friends.db --query Cancer
       unswayed infer ontology.mln scores.csv --estimate -o estimates.csv
     """
-    from unswayed.jobs.inferring import InferJob, Job
     from unswayed.reasoner import load
 
-    stream = clusters.runner(scheduler, [output], [model, scores, evidence], as_json=as_json)
-    job: Job
+    options.check_outputs([output], [model, scores, evidence], as_json=as_json, folders=scheduler is not None)
+    stream: Callable[..., object]
     if estimate:
         from unswayed.model import read_model
         from unswayed.reasoner.estimating import Estimator
@@ -61,12 +62,12 @@ def infer(
             raise OptionError("--estimate gives marginals alone. Leave out --log-z and --most-probable.")
         ground = read_model(model, evidence=evidence, closed_world=closed_world or ())
         estimator = Estimator(ground, tolerance=tolerance, max_sweeps=max_sweeps, seed=seed, threads=threads)
-        job = estimator.job(query=query, label=label, carry=carry)
+        stream = estimator.stream
     else:
         reasoner = load(model, evidence=evidence, closed_world=closed_world, threads=threads)
-        job = InferJob(
-            reasoner, tuple(query or ()), label, tuple(carry or ()), log_z=log_z, most_probable=most_probable
-        )
+        stream = partial(reasoner.stream, log_z=log_z, most_probable=most_probable)
     with progress("Reasoning", total=1) as advance:
-        summary = stream(job, scores, output, advance=advance)
+        summary = stream(
+            scores, output, query=query, label=label, carry=carry, scheduler=scheduler, advance=advance
+        )
     options.tell(summary, [output], as_json=as_json)

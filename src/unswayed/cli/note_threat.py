@@ -1,7 +1,6 @@
 """The options that make a grammar of notes the threat in `unswayed certify`."""
 
 import re
-from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,7 +10,7 @@ from unswayed.cli import texts
 from unswayed.errors import OptionError
 
 if TYPE_CHECKING:
-    from unswayed.jobs.certifying import CertifyJob
+    from unswayed.threats.notes import Notes
 
 NotesPath = Annotated[
     Path | None,
@@ -50,16 +49,11 @@ def classifier_paths(notes: Path | None, sensors: list[str] | None, *, other_thr
     return [_parse(sensor)[1] for sensor in sensors or ()]
 
 
-def against_notes(
-    job: "CertifyJob", notes: Path, sensors: list[str], *, text: str | None, trust: bool
-) -> "CertifyJob":
-    """The same job, with the notes as its threat."""
+def notes_threat(notes: Path, sensors: list[str], *, text: str | None, trust: bool) -> "Notes":
+    """Load the classifiers and the notes."""
     from unswayed.pretrained import is_pretrained
     from unswayed.sensors import Sensor
-    from unswayed.sensors.notes.intervals import TextSensors
-    from unswayed.sensors.notes.job import NotesJob
-    from unswayed.sensors.pipeline import atoms_of
-    from unswayed.unlearning.package import Package
+    from unswayed.threats.notes import Notes
     from unswayed.unlearning.storage import load_classifier
 
     loaded = []
@@ -68,11 +62,5 @@ def against_notes(
             raise OptionError(
                 f"{path} is a transformer. Only linear text classifiers can be certified against notes."
             )
-        model = load_classifier(path, trust=trust)
-        loaded.append(Sensor(model.model if isinstance(model, Package) else model, atoms))
-    return NotesJob(
-        **{field.name: getattr(job, field.name) for field in fields(job)},
-        sensors=TextSensors(loaded, texts.load_notes(notes)),
-        atoms=atoms_of(loaded, job.reasoner),
-        text=text,
-    )
+        loaded.append(Sensor(load_classifier(path, trust=trust), atoms))
+    return Notes(texts.load_notes(notes), loaded, text=text)

@@ -40,7 +40,21 @@ Carry = Annotated[
     typer.Option("--carry", metavar="COLUMN", help="Carry this column along even if it looks like evidence."),
 ]
 Threads = Annotated[int | None, typer.Option("--threads", metavar="N", min=1, help="Cores. [default: all]")]
-
+Scheduler = Annotated[
+    str | None,
+    typer.Option(
+        "--scheduler",
+        metavar="ADDRESS",
+        help="Run on this Dask cluster. SCORES is a folder of Parquet files, and OUT may be a folder too.",
+    ),
+]
+Attacked = Annotated[
+    list[str] | None,
+    typer.Option("--attacked", metavar="NAME", help="Only this sensor moves. Repeatable. [default: all]"),
+]
+Budget = Annotated[
+    int | None, typer.Option("--budget", metavar="K", min=0, help="Only the worst K sensors move.")
+]
 Threshold = Annotated[
     float,
     typer.Option("--threshold", metavar="P", help="An atom is decided true when its marginal is above P."),
@@ -50,16 +64,15 @@ SCORES_HELP = "A table with a column for each sensor; - is standard input."
 STANDARD_OUTPUT = Path("-")
 
 
-def check_outputs(outputs: list[Path | None], inputs: list[Path | None], *, as_json: bool) -> None:
-    from unswayed.tables import check_output
+def check_outputs(
+    outputs: list[Path | None], inputs: list[Path | None], *, as_json: bool, folders: bool = False
+) -> None:
+    """Before the model is compiled, and against the inputs that the runner does not see."""
+    from unswayed.jobs.distributed import outputs as writing
 
-    paths = [path for path in outputs if path]
-    if as_json and STANDARD_OUTPUT in paths:
+    if as_json and STANDARD_OUTPUT in outputs:
         raise OptionError("--json and the results cannot both go to standard output. Name a file with -o.")
-    if len({path.resolve() for path in paths}) < len(paths):
-        raise OptionError(f"{paths[-1]} is named for two outputs. Give each a path of its own.")
-    for path in paths:
-        check_output(path, inputs)
+    writing.check_outputs([path for path in outputs if path], inputs, folders=folders)
 
 
 def tell(summary: object, outputs: list[Path | None], *, as_json: bool) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -12,13 +12,7 @@ from unswayed.errors import OptionError, OutputError
 from unswayed.files import refuse_overwriting
 
 if TYPE_CHECKING:
-    from unswayed.arrays import Bools
-    from unswayed.jobs.certifying import CertifyJob
-    from unswayed.jobs.inferring import Job
-    from unswayed.jobs.summaries import Summary
     from unswayed.report import Report
-    from unswayed.text.grammar import Grammar
-    from unswayed.unlearning.results import Audit
 
 Page = Annotated[
     Path | None,
@@ -54,33 +48,3 @@ def write_result(result: object, page: Path | None, model: Path, table: Path) ->
         from unswayed.report import of
 
         write(of(result), page, model, table)
-
-
-def reviewing(job: "CertifyJob") -> "Job":
-    from unswayed.report.review import ReviewJob
-
-    return ReviewJob(job.reasoner, inner=job)
-
-
-def write_review(job: "CertifyJob", summary: "Summary", page: Path, model: Path, table: Path) -> "Summary":
-    """From the summary of a job that `reviewing` gave. Returns the plain summary."""
-    from unswayed.report.certificates import review_report
-    from unswayed.report.review import Review
-
-    review = cast(Review, summary)
-    write(review_report(job, review), page, model, table)
-    return review.summary
-
-
-def audit_page(
-    audit: "Audit", model: Any, texts: list[str], notes: "Grammar", *, guarded: bool, frozen: "Bools | None"
-) -> "Report":
-    from unswayed.report.texts import audit_report, held_to
-    from unswayed.text.certificate import certify_notes
-    from unswayed.unlearning.auditing import linear_view
-    from unswayed.unlearning.package import Package
-
-    mask = model.frozen if isinstance(model, Package) else frozen
-    training = "Each update went through the model's guard." if guarded else held_to(mask)
-    proof = None if audit.certified is None else certify_notes(linear_view(model), notes.strip(texts), notes)
-    return audit_report(audit, training, proof)

@@ -1,15 +1,15 @@
 """The options that describe a threat."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from unswayed.errors import OptionError
 
 if TYPE_CHECKING:
-    from unswayed.certify import Threat
-    from unswayed.threats.exposure import Intervals
+    from unswayed.threats import Threat
 
 Shift = Annotated[
     float | None, typer.Option("--shift", metavar="E", help="Threat: each score moves by up to E.")
@@ -44,42 +44,29 @@ Alpha = Annotated[
 ]
 
 
-def chosen_threat(
-    *,
-    shift: float | None,
-    logit_shift: float | None,
-    lower: Path | None,
-    upper: Path | None,
-    radius: float | None,
-    sigma: float | None,
-    votes: int | None,
-    alpha: float | None,
-) -> "Threat | Intervals | None":
-    """None if no option was given. `Intervals` holds the two paths."""
-    from unswayed import certify
-    from unswayed.threats.exposure import Intervals
+def chosen_threat(arguments: Mapping[str, Any]) -> "Threat | None":
+    """The threat that a command's arguments name, or None if they name none."""
+    from unswayed import threats
 
-    kinds: dict[str, list[object]] = {
-        "--shift": [shift],
-        "--logit-shift": [logit_shift],
-        "--lower and --upper": [lower, upper],
-        "--radius, --sigma and --votes": [radius, sigma, votes, alpha],
-    }
-    given = [kind for kind, values in kinds.items() if any(value is not None for value in values)]
-    if len(given) > 1:
-        raise OptionError(f"Give one threat: either {given[0]}, or {given[1]}.")
-    if shift is not None:
-        return certify.Shift(shift)
-    if logit_shift is not None:
-        return certify.LogitShift(logit_shift)
-    if lower is not None and upper is not None:
-        return Intervals(lower, upper)
-    if radius is not None and sigma is not None and votes is not None:
-        return (
-            certify.Smoothing(radius, sigma, votes)
-            if alpha is None
-            else certify.Smoothing(radius, sigma, votes, alpha)
-        )
-    if given:
-        raise OptionError(f"{given[0]} go together. Give each of them.")
-    return None
+    # For each kind: the options that it needs, and those that it may have, in the order of its arguments.
+    kinds: list[tuple[type[Threat], list[str], list[str]]] = [
+        (threats.Shift, ["shift"], []),
+        (threats.LogitShift, ["logit_shift"], []),
+        (threats.Intervals, ["lower", "upper"], []),
+        (threats.Smoothing, ["radius", "sigma", "votes"], ["alpha"]),
+    ]
+    given = {name for name, value in arguments.items() if value is not None}
+    chosen = [(kind, needed, more) for kind, needed, more in kinds if given.intersection(needed + more)]
+    if not chosen:
+        return None
+    if len(chosen) > 1:
+        raise OptionError(f"Give one threat: either {_flags(chosen[0][1])}, or {_flags(chosen[1][1])}.")
+    kind, needed, more = chosen[0]
+    if not given.issuperset(needed):
+        raise OptionError(f"{_flags(needed)} go together. Give each of them.")
+    return kind(*(arguments[name] for name in needed + more if name in given))
+
+
+def _flags(names: list[str]) -> str:
+    *others, last = [f"--{name.replace('_', '-')}" for name in names]
+    return f"{', '.join(others)} and {last}" if others else last

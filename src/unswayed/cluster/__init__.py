@@ -3,7 +3,8 @@
 The workers must see the inputs, and any output folder, at the same paths as the caller.
 """
 
-from unswayed.cluster.reasoning import certify, infer, run
+from unswayed.cluster.reasoning import certify, infer
 from unswayed.cluster.smoothing import SmoothingSummary, smooth
+from unswayed.jobs.running import run
 
 __all__ = ["SmoothingSummary", "certify", "infer", "run", "smooth"]

@@ -1,66 +1,23 @@
-"""The reasoner's jobs on a cluster."""
+"""The reasoner's verbs on a cluster."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Unpack, cast
+from typing import Any, cast
 
-import polars as pl
-
-from unswayed.certify import Threat
-from unswayed.cluster.partitions import Partition
-from unswayed.cluster.scheduling import distribute
+from unswayed.binding.options import BoundMethod, Names, Options
 from unswayed.errors import OptionError
 from unswayed.files import StrPath
 from unswayed.jobs.certify_summary import CertifySummary
 from unswayed.jobs.certifying import CertifyJob
-from unswayed.jobs.inferring import InferJob, Job
+from unswayed.jobs.inferring import InferJob
+from unswayed.jobs.running import run
 from unswayed.jobs.summaries import Summary
 from unswayed.reasoner import Reasoner
-from unswayed.reasoner.core import CertifyOptions, Names, as_names
-from unswayed.threats.exposure import Intervals
+from unswayed.threats import Threat
 
 
-@dataclass(frozen=True)
-class _Reasoning:
-    job: Job
-
-    @property
-    def rows_at_once(self) -> int:
-        return self.job.rows_at_once
-
-    def __call__(self, partitions: Sequence[Partition]) -> tuple[Sequence[pl.DataFrame], Summary]:
-        (scores, *ends), job = partitions, self.job
-        job.reasoner.threads = (
-            job.reasoner.threads or 1
-        )  # on the worker's copy: Dask runs a task on each core
-        if ends:
-            lower, upper = ends
-            job = cast(CertifyJob, job).within(lower.read(), upper.read(), (lower.place, upper.place))
-        outcome = job(scores.read(), scores.place)
-        return (outcome.table, outcome.witnesses), outcome.summary
-
-
-def run(
-    job: Job,
-    scores: StrPath,
-    output: StrPath,
-    *,
-    scheduler: Any,
-    intervals: tuple[StrPath, StrPath] | None = None,
-    witnesses: StrPath | None = None,
-    rows_per_task: int | None = None,
-    advance: Callable[[float], None] = lambda share: None,
-) -> Summary:
-    """As `unswayed.jobs.streaming.stream`, for any job. `advance` is told each finished share."""
-    summary: Summary = distribute(
-        _Reasoning(job),
-        [scores, *(intervals or ())],
-        [output] if witnesses is None else [output, witnesses],
-        scheduler=scheduler,
-        rows_per_task=rows_per_task,
-        advance=advance,
-    )
-    return summary
+def _required(scheduler: Any) -> Any:
+    if scheduler is None:
+        raise OptionError("The scheduler is None. Give its address, as tcp://HOST:PORT, or a Client.")
+    return scheduler
 
 
 def infer(
@@ -76,40 +33,87 @@ def infer(
     most_probable: bool = False,
     rows_per_task: int | None = None,
 ) -> Summary:
-    """Write the marginals for a folder of Parquet files, and return the summary.
+    """Write the marginals for a folder of Parquet files. The output appears whole or not at all.
 
-    `scheduler` is an address or a `distributed.Client`. An `output` with a table's extension is one file.
-    Without one it is a folder of Parquet files, which the workers write. Either appears whole or not at all.
+    Args:
+        reasoner: The compiled model.
+        scores: A Parquet file, or a folder of them.
+        output: One file if it has a table's extension, or else a folder that the workers fill.
+        scheduler: A Dask scheduler's address, or a `Client`.
+        query: Atoms, variables, predicates or formulas. By default, every atom.
+        label: The column of true classes. By default it is `label`.
+        carry: Columns that are not evidence, whatever they are called.
+        log_z: Add the column `row:log_z`.
+        most_probable: Give each row's most probable world, and no marginals.
+        rows_per_task: The rows in one task. The default gives each worker thread several tasks.
+
+    Returns:
+        The summary of all rows.
+
+    Raises:
+        ClusterError: The scheduler or its workers cannot do the work.
+        DataError: The table cannot be used.
+        OutputError: The output cannot be written.
     """
-    job = InferJob(
-        reasoner, as_names(query), label, as_names(carry), log_z=log_z, most_probable=most_probable
-    )
-    return run(job, scores, output, scheduler=scheduler, rows_per_task=rows_per_task)
+    job = InferJob(reasoner, Options.among(locals()))
+    return run(job, scores, output, scheduler=_required(scheduler), rows_per_task=rows_per_task)
 
 
 def certify(
     reasoner: Reasoner,
     scores: StrPath,
     output: StrPath,
-    threat: Threat | Intervals,
+    threat: Threat,
     *,
     scheduler: Any,
     label: str | None = None,
     witnesses: StrPath | None = None,
     rows_per_task: int | None = None,
-    **options: Unpack[CertifyOptions],
+    query: Names = None,
+    attacked: Names = None,
+    budget: int | None = None,
+    weight_shift: float = 0.0,
+    threshold: float = 0.5,
+    verdicts_only: bool = False,
+    largest: bool = False,
+    work: float = 1.0,
+    method: BoundMethod = "auto",
+    carry: Names = None,
 ) -> CertifySummary:
-    """As `infer`, with the bounds and options of `Reasoner.certify`.
+    """Write bounds and verdicts for a folder of Parquet files. The outputs appear whole or not at all.
 
-    `Intervals` holds two paths, whose files may be cut anywhere. `witnesses` is an output for refutations.
+    Args:
+        reasoner: The compiled model.
+        scores: A Parquet file, or a folder of them.
+        output: One file if it has a table's extension, or else a folder that the workers fill.
+        threat: What may happen to the scores. `Intervals` holds two paths, whose files may be cut anywhere.
+        scheduler: A Dask scheduler's address, or a `Client`.
+        label: The column of true classes. By default it is `label`.
+        witnesses: A second output, for the scores that refute each refuted decision.
+        rows_per_task: The rows in one task. The default gives each worker thread several tasks.
+        query: Atoms, variables, predicates or formulas. By default, every atom.
+        attacked: The sensors that may move. By default, all. Columns of state names never move.
+        budget: Only the worst this many of them move.
+        weight_shift: Each soft rule's weight may also move by this much.
+        threshold: An atom is decided true when its marginal is above this.
+        verdicts_only: Leave out the bounds, and stop as soon as each decision is settled.
+        largest: Find each row's `row:largest`, a shift or radius at which all of its decisions hold.
+        work: Scales the allowance for closing gaps, which counts operations so that results repeat.
+        method: "lagrangian" gives that bound alone, in place of the cheapest exact route.
+        carry: Columns that are not evidence, whatever they are called.
+
+    Returns:
+        The summary of all rows.
+
+    Raises:
+        DataError: A column is missing or holds an invalid value, or an interval misses its score.
+        OptionError: A name is unknown, or an option is out of range or does not suit the threat.
+        ClusterError: The scheduler or its workers cannot do the work.
     """
-    job = reasoner._certify_job(threat, options, label=label)
-    job = replace(job, witnesses="refutations") if witnesses else job
-    intervals = (threat.lower, threat.upper) if isinstance(threat, Intervals) else None
-    if not all(isinstance(end, str) or hasattr(end, "__fspath__") for end in intervals or ()):
-        raise OptionError("On a cluster, Intervals takes two paths. Write the tables as Parquet first.")
+    job = CertifyJob(
+        reasoner, Options.among(locals(), witnessed="refutations" if witnesses else "none"), threat
+    )
     summary = run(
-        job, scores, output, scheduler=scheduler, intervals=intervals, witnesses=witnesses,
-        rows_per_task=rows_per_task,
-    )  # fmt: skip
+        job, scores, output, witnesses=witnesses, scheduler=_required(scheduler), rows_per_task=rows_per_task
+    )
     return cast(CertifySummary, summary)

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import polars as pl
 
-from unswayed.cluster.partitions import Partition
-from unswayed.cluster.scheduling import distribute, packed
+from unswayed.binding.options import Names, as_names
 from unswayed.errors import DataError, OptionError
 from unswayed.files import StrPath
-from unswayed.jobs.summaries import counted
+from unswayed.jobs.distributed.outputs import check_outputs
+from unswayed.jobs.distributed.partitions import Partition
+from unswayed.jobs.distributed.scheduling import distribute, packed
 from unswayed.names import suggestion
-from unswayed.reasoner.core import Names, as_names
+from unswayed.wording import counted
 
 if TYPE_CHECKING:
     from unswayed.smoothing import Smoothed
@@ -185,7 +186,6 @@ def smooth(
     work = _SmoothingWork(
         packed(smoothed), columns, as_frame, give, radius, query, threshold, attacked, budget, rows
     )
-    summary: SmoothingSummary = distribute(
-        work, [inputs], [output], scheduler=scheduler, rows_per_task=rows_per_task, advance=lambda share: None
-    )
+    check_outputs([output], [inputs], folders=True)
+    summary: SmoothingSummary = distribute(work, [inputs], [output], scheduler, rows_per_task, lambda _: None)
     return summary

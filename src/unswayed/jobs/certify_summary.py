@@ -2,10 +2,12 @@
 
 import operator
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import ROUND_CEILING, Context
+from typing import Self
 
-from unswayed.jobs.summaries import Summary, aligned, counted, percent, share
+from unswayed.jobs.summaries import Summary
+from unswayed.wording import aligned, counted, percent, share
 
 _MOST_SUBJECTS_SHOWN = 8
 
@@ -40,7 +42,7 @@ class Verdicts:
 
 
 @dataclass(frozen=True)
-class Curve:
+class CertifiedCurve:
     """For each shift or radius, the rows on which every queried decision is certified.
 
     `right` counts those whose labels all agree as well, out of `labelled`. The sensors' figures are empty
@@ -54,47 +56,59 @@ class Curve:
     sensors_certified: tuple[int, ...] = ()
     sensors_right: tuple[int, ...] = ()
 
-    def __add__(self, other: "Curve") -> "Curve":
+    def __add__(self, other: "CertifiedCurve") -> "CertifiedCurve":
         def total(name: str) -> tuple[int, ...]:
             return tuple(map(operator.add, getattr(self, name), getattr(other, name)))
 
         sensors = total("sensors_certified"), total("sensors_right")
-        return Curve(self.sizes, total("certified"), self.labelled + other.labelled, total("right"), *sensors)
+        return CertifiedCurve(
+            self.sizes, total("certified"), self.labelled + other.labelled, total("right"), *sensors
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
 class CertifySummary(Summary):
-    threat: str  # in words
+    """The summary of a run under a threat. It has the attributes of `Summary` too.
+
+    Attributes:
+        threat: The threat, in words.
+        route: The algorithm that gave the certificates.
+        verdicts: The counts of verdicts, for each kind of decision.
+        rows_certified: The rows on which every queried decision is certified.
+        certified_share: Their share of all rows, or None if there are no rows.
+        bounds: The number of intervals.
+        exact_bounds: How many of them have no gap.
+        largest_gap: The largest gap.
+        from_votes: Whether a bound is exact only for the intervals that the votes give.
+        abstention: Why the votes are too few, if they are.
+        votes_needed: The votes that would be enough.
+        curve: With `largest`, the rows that are certified at each size of the threat.
+    """
+
+    threat: str
     route: str
     verdicts: tuple[Verdicts, ...]
-    rows_certified: int  # on every queried decision
-    bounds: int  # intervals, and how many of them have no gap
+    rows_certified: int
+    bounds: int
     exact_bounds: int
     largest_gap: float
-    from_votes: bool = False  # then a bound is exact only for the intervals that the votes give
-    abstention: str | None = None  # why the votes are too few
+    from_votes: bool = False
+    abstention: str | None = None
     votes_needed: int | None = None
-    curve: Curve | None = None
+    curve: CertifiedCurve | None = None
     certified_share: float | None = field(init=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "certified_share", share(self.rows_certified, self.rows))
 
-    def __add__(self, other: Summary) -> "CertifySummary":
-        if not isinstance(other, CertifySummary):
-            return NotImplemented
-        return CertifySummary(
-            **vars(Summary.__add__(self, other)),
-            threat=self.threat,
-            route=self.route,
+    def __add__(self, other: Self) -> Self:
+        return replace(
+            super().__add__(other),
             verdicts=tuple(map(operator.add, self.verdicts, other.verdicts)),
             rows_certified=self.rows_certified + other.rows_certified,
             bounds=self.bounds + other.bounds,
             exact_bounds=self.exact_bounds + other.exact_bounds,
             largest_gap=max(self.largest_gap, other.largest_gap),
-            from_votes=self.from_votes,
-            abstention=self.abstention,
-            votes_needed=self.votes_needed,
             curve=self.curve + other.curve if self.curve and other.curve else None,
         )
 
@@ -108,7 +122,7 @@ class CertifySummary(Summary):
         rows = counted(self.rows_certified, "row")
         yield f"Every decision is certified on {rows} ({percent(self.certified_share)})."
 
-    def _curve_lines(self, curve: Curve) -> Iterator[str]:
+    def _curve_lines(self, curve: CertifiedCurve) -> Iterator[str]:
         title, total = (
             ("Certified accuracy", curve.labelled) if curve.labelled else ("Rows certified", self.rows)
         )
@@ -141,7 +155,7 @@ class CertifySummary(Summary):
     def __str__(self) -> str:
         route = f"Route: {self.route}. {self.tightness()}".rstrip()
         if self.exact_bounds < self.bounds and self.route.endswith("branching"):  # no other takes more work
-            route += " More --work may narrow it."
+            route += " More `work` may narrow it."
         lines = [*self.row_lines(), f"Threat: {self.threat}.", route]
         lines += [*filter(None, [self.abstention]), *self._verdict_lines(), *self.accuracy_lines()]
         return "\n".join([*lines, *(self._curve_lines(self.curve) if self.curve else ())])

@@ -1,29 +1,29 @@
 """Certifying a table: from names to the certifier's request, and from its arrays to columns."""
 
-import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any
 
 import numpy as np
 
 from unswayed.arrays import Bools, Floats
 from unswayed.binding.batch import Batch
 from unswayed.binding.empty_cells import Reliance
-from unswayed.certify import Certificates, Decision, Request, Smoothing, Threat, Verdict
-from unswayed.checks import real_number
+from unswayed.certify import Certificates, Decision, Request, Verdict
 from unswayed.errors import OptionError, Place
 from unswayed.frames import Categories, Interleaved, Numbers, Result, Words
-from unswayed.jobs.inferring import Job, Outcome
+from unswayed.jobs.inferring import IN_MEMORY, Job, Outcome
 from unswayed.jobs.reasons import reasons
-from unswayed.jobs.result_columns import impossible_rows
+from unswayed.jobs.review import Review, examined, review_of
+from unswayed.jobs.summaries import Summary
+from unswayed.jobs.tallying import tally
 from unswayed.jobs.witnesses import witness_table
-from unswayed.threats.exposure import Intervals, attacked_lines, check_votes, in_words, on_arrays
-
-if TYPE_CHECKING:
-    from unswayed.jobs.certify_summary import CertifySummary
+from unswayed.threats import Threat
+from unswayed.threats.exposure import Exposure, Flips, request_for
 
 LARGEST = "row:largest"
+_COST_OF_BOUNDS = 4  # in passes of the engine
 _BOUND_SUFFIXES = ("", ":lower", ":upper", ":gap")
 
 
@@ -37,33 +37,22 @@ class Certified:
     """One batch's certificates, still as arrays."""
 
     job: "CertifyJob"
-    batch: Batch
-    threat: Threat
-    attacked: Bools  # for each line of the batch
+    exposure: Exposure
     found: Certificates
+    flips: Flips | None
     impossible: Bools | None
     largest: Floats | None
+    reliance: Reliance | None
 
-    def __post_init__(self) -> None:
-        """No attack moves an empty cell, so a decision with no other cells would hold against anything."""
-        if self.reliance is None:
-            return
-        baseless = self.reliance.all_empty
-        verdicts = self.found.verdicts.copy()
-        verdicts[baseless & (verdicts == Verdict.CERTIFIED)] = Verdict.UNDECIDED
-        object.__setattr__(self, "found", replace(self.found, verdicts=verdicts))
-        if self.largest is not None:
-            object.__setattr__(self, "largest", np.where(baseless.any(axis=0), np.nan, self.largest))
-
-    @cached_property
-    def reliance(self) -> Reliance | None:
-        return self.job.reliance(self.batch)
+    @property
+    def batch(self) -> Batch:
+        return self.exposure.batch
 
     @cached_property
     def scores(self) -> Floats:
         """As the engine sees them, before any attack: votes have become shares."""
         sensors = len(self.batch.binding.scored)
-        return np.vstack([self.threat.scores(self.batch.scores[:sensors]), self.batch.scores[sensors:]])
+        return np.vstack([self.job.threat.scores(self.batch.scores[:sensors]), self.batch.scores[sensors:]])
 
     @cached_property
     def reasons(self) -> Words:
@@ -71,49 +60,41 @@ class Certified:
         scores = self.batch.scores if self.impossible is None else self.scores
         return reasons(self.job.reasoner.model, scores, self.batch.given, rows)
 
-    @cached_property
-    def votes_needed(self) -> int | None:
-        """None unless the votes are too few for even a unanimous sensor to be certified."""
-        if not isinstance(self.threat, Smoothing):
-            return None
-        reach = (
-            self.threat if self.attacked.all() and self.job.budget is None else replace(self.threat, radius=0)
-        )
-        needed = reach.votes_needed(len(self.batch.binding.scored))
-        return needed if needed > self.threat.votes else None
-
-    @property
-    def abstention(self) -> str | None:
-        if self.votes_needed is None or not isinstance(self.threat, Smoothing):
-            return None
-        return (
-            f"Abstaining: with {self.threat.votes:,} votes at alpha {self.threat.alpha:g}, not even a "
-            f"unanimous sensor stays above one half. That takes at least {self.votes_needed:,} votes."
-        )
-
     def name_of(self, decision: Decision) -> str:
         vocabulary = self.job.reasoner.vocabulary
         return decision.variable or vocabulary.classes[decision.columns].name
 
     def _decision_columns(self) -> list[Result]:
-        found, impossible = self.found, self.impossible
+        found = self.found
+        impossible = self.impossible
         results: list[Result] = []
         for decision, choices in zip(found.decisions, found.choices, strict=True):
             if len(decision.columns) > 1:
                 classes = self.job.reasoner.vocabulary.classes[decision.columns]
                 codes = choices if impossible is None else np.where(impossible, -1, choices)
                 results.append(Categories((f"{classes.name}:decision",), codes[None], classes.words))
-        words, verdicts = tuple(verdict.name.lower() for verdict in Verdict), found.verdicts
-        if self.votes_needed:
-            words, verdicts = ("abstained", "certified"), (verdicts == Verdict.CERTIFIED).view(np.int8)
+        words = tuple(verdict.name.lower() for verdict in Verdict)
+        verdicts = found.verdicts
+        if self.exposure.abstention:
+            words = ("abstained", "certified")
+            verdicts = (verdicts == Verdict.CERTIFIED).view(np.int8)
         names = _suffixed(tuple(map(self.name_of, found.decisions)), ":verdict")
-        return [
-            *results,
-            Categories(names, verdicts if impossible is None else np.where(impossible, -1, verdicts), words),
-        ]
+        results.append(
+            Categories(names, verdicts if impossible is None else np.where(impossible, -1, verdicts), words)
+        )
+        return results if self.flips is None else [*results, *self._flip_columns(self.flips)]
+
+    def _flip_columns(self, flips: Flips) -> list[Words]:
+        codes = np.full(self.found.verdicts.shape, -1)
+        marked: list[dict[str, int]] = [{} for _ in codes]
+        for (at, row), (_, text) in flips.items():
+            codes[at, row] = marked[at].setdefault(text, len(marked[at]))
+        names = (f"{self.name_of(decision)}:flipped_by" for decision in self.found.decisions)
+        return list(map(Words, names, codes, map(list, marked)))
 
     def table(self, *, reasons: bool) -> Any:
-        found, names = self.found, self.job.asked.names
+        found = self.found
+        names = self.job.asked.names
         arrays = zip(_BOUND_SUFFIXES, (found.marginals, found.lower, found.upper, found.gap), strict=True)
         parts = [Numbers(_suffixed(names, suffix), a, self.impossible) for suffix, a in arrays if len(a)]
         results = [Interleaved(tuple(parts)), *self._decision_columns()]
@@ -129,98 +110,85 @@ class Certified:
         return witness_table(self.found.witnesses, self.batch, self.job.asked.engine.model, self.scores)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False)
 class CertifyJob(Job):
     """As `Reasoner.certify`, with a summary and the same columns for every chunk."""
 
-    threat: Threat | Intervals
-    attacked: tuple[str, ...] | None = None
-    budget: int | None = None
-    weight_shift: float = 0.0
-    threshold: float = 0.5
-    verdicts_only: bool = False
-    largest: bool = False
-    witnesses: Literal["none", "refutations", "all"] = "none"
-    work: float = 1.0
-    method: Literal["auto", "lagrangian"] = "auto"
+    threat: Threat
 
     def __post_init__(self) -> None:
-        if not isinstance(self.threat, Threat | Intervals):
+        if not isinstance(self.threat, Threat):
             raise OptionError(
-                f"{self.threat!r} is not a threat. Pass a Shift, LogitShift, Smoothing or Intervals."
+                f"{self.threat!r} is not a threat. Pass a Shift, LogitShift, Smoothing, Intervals or Notes, "
+                "or an instance of your own subclass of Threat."
             )
-        if self.largest and (isinstance(self.threat, Intervals) or math.isnan(self.threat.size)):
-            raise OptionError("Intervals from tables have no size to search over. Use a shift or a radius.")
-        if self.verdicts_only and self.witnesses == "all":
-            raise OptionError(
-                "Verdicts alone have no bounds to witness. Ask for bounds, or for refutations only."
-            )
-        for name in ("weight_shift", "threshold", "work"):
-            object.__setattr__(self, name, real_number(getattr(self, name), name))
-        if self.budget is not None and math.isinf(real_number(self.budget, "budget")):
-            raise OptionError("The option budget is infinite. Leave it out to let every sensor move.")
-        self._request()
+        self.options.refuse_unused(has_threat=True)
+        _ = self.request  # a bad option is refused before any row is read
 
-    def _request(self) -> Request:
-        return Request(
-            query=self.asked.columns,
-            budget=self.budget,
-            weight_shift=self.weight_shift,
-            threshold=self.threshold,
-            verdicts_only=self.verdicts_only,
-            witnesses=self.witnesses,
-            work=self.work,
-            method=self.method,
-            threads=self.reasoner.threads,
-        )
+    @cached_property
+    def request(self) -> Request:
+        return request_for(self.options, self.asked.columns, self.reasoner.threads)
 
     @property
     def rows_at_once(self) -> int:
         """A witness is a row of its own, and a search takes far longer than one pass of the engine."""
-        rows = super().rows_at_once // (4 if self.witnesses == "none" else 2 * len(self.asked.names))
-        return max(rows, 1)
+        cost = _COST_OF_BOUNDS if self.options.witnessed == "none" else 2 * len(self.asked.names)
+        return min(max(super().rows_at_once // cost, 1), self.threat.most_rows)
+
+    @property
+    def limits_in_words(self) -> str:
+        """What follows the threat's own description."""
+        options = self.options
+        words = ""
+        if options.attacked is not None:
+            words += f", for {', '.join(options.attacked) or 'no sensor'} only"
+        if options.budget is not None:
+            among = "the sensors" if options.attacked is None else "them"
+            words += f", for the worst {options.budget} of {among}"
+        if options.weight_shift:
+            words += f"; each rule's weight moves by up to {options.weight_shift:g}"
+        return words
 
     @property
     def threat_in_words(self) -> str:
-        words = in_words(self.threat)
-        if self.attacked is not None:
-            words += f", for {', '.join(self.attacked) or 'no sensor'} only"
-        if self.budget is not None:
-            words += f", for the worst {self.budget} of {'the sensors' if self.attacked is None else 'them'}"
-        return words + (
-            f"; each rule's weight moves by up to {self.weight_shift:g}" if self.weight_shift else ""
-        )
+        return self.threat.describe() + self.limits_in_words
 
-    def certify(self, scores: Any, place: Place | None = None) -> Certified:
-        vocabulary, certifier = self.reasoner.vocabulary, self.reasoner.certifier(self.asked)
-        batch = self.read(scores, place, counts=isinstance(self.threat, Smoothing))
-        attacked = attacked_lines(vocabulary, batch, self.attacked)
-        threat = on_arrays(self.threat, vocabulary, batch, attacked)
-        request = replace(
-            self._request(),
-            attacked=None if self.attacked is None else batch.given[attacked],
-            evidence=batch.given[len(batch.binding.scored) :],
-        )
-        found = certifier.certify(batch.scores, batch.given, threat, request)
-        if isinstance(threat, Smoothing) and found.status.any():
-            check_votes(batch, threat.votes)
-            impossible: Bools | None = found.status != 0
-        else:
-            impossible = impossible_rows(batch, found.status)
-        largest = certifier.largest_size(batch.scores, batch.given, threat, request) if self.largest else None
-        return Certified(self, batch, threat, attacked, found, impossible, largest)
+    @property
+    def tables(self) -> tuple[Any, ...]:
+        return self.threat.tables
 
-    def summarise(self, certified: Certified) -> "CertifySummary":
-        from unswayed.jobs.tallying import tally
+    def for_chunk(self, parts: Sequence[tuple[Any, Place]]) -> "CertifyJob":
+        return replace(self, threat=self.threat.for_chunk(parts))
 
-        return tally(certified, self.labels.read(certified.batch))
+    def certify(self, scores: Any, place: Place = IN_MEMORY) -> Certified:
+        certifier = self.reasoner.certifier(self.asked)
+        exposure = self.threat.expose(scores, place, self)
+        batch = exposure.batch
+        largest = None
+        if self.options.largest:
+            largest = certifier.largest_size(
+                batch.scores, batch.given, exposure.perturbation, exposure.request
+            )
+        found, flips = exposure.certify(certifier)
+        impossible = None
+        if found.status.any():
+            self.threat.check_values(batch)
+            impossible = found.status != 0
+        if reliance := self.reliance(batch):
+            # No attack moves an empty cell, so a decision with no other cells would hold against anything.
+            found.verdicts[reliance.all_empty & (found.verdicts == Verdict.CERTIFIED)] = Verdict.UNDECIDED
+            if largest is not None:
+                largest[reliance.all_empty.any(axis=0)] = np.nan
+        return Certified(self, exposure, found, flips, impossible, largest, reliance)
 
-    def __call__(self, scores: Any, place: Place | None = None) -> "Outcome[CertifySummary]":
+    def summarise(self, certified: Certified) -> Summary:
+        summary = tally(certified, self.labels.read(certified.batch))
+        return review_of(certified, summary) if self.options.review else summary
+
+    def finished(self, summary: Summary) -> Summary:
+        return examined(summary, self) if isinstance(summary, Review) else summary
+
+    def __call__(self, scores: Any, place: Place = IN_MEMORY) -> Outcome:
         certified = self.certify(scores, place)
-        return Outcome(
-            certified.table(reasons=self.gives_reasons), self.summarise(certified), certified.witness_table()
-        )
-
-    def within(self, lower: Any, upper: Any, places: tuple[Place, Place]) -> "CertifyJob":
-        """The same job on one chunk's share of the interval tables."""
-        return replace(self, threat=Intervals(lower, upper, places))
+        table = certified.table(reasons=self.gives_reasons)
+        return Outcome(table, self.summarise(certified), certified.witness_table())

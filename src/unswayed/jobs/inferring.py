@@ -1,52 +1,58 @@
 """A verb with its options, applied to one chunk at a time. A job is picklable, for workers."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from unswayed.arrays import Ints
 from unswayed.binding.batch import Batch
 from unswayed.binding.empty_cells import Reliance, has_empty_cells
-from unswayed.binding.labels import LabelReader
+from unswayed.binding.labels import LabelReader, Labels
+from unswayed.binding.options import Options
 from unswayed.binding.queries import Query
-from unswayed.errors import OptionError, Place
+from unswayed.errors import Place
 from unswayed.jobs.reasons import can_be_impossible
-from unswayed.jobs.result_columns import impossible_rows, marginal_columns, reason_column, world_columns
+from unswayed.jobs.result_columns import infer_marginals, infer_worlds, reason_column
 from unswayed.jobs.summaries import Lines, Summary, accuracies, summarise
 
 if TYPE_CHECKING:
     from unswayed.reasoner.core import Reasoner
 
 _CELLS_AT_ONCE = 1 << 21
-_Summary_co = TypeVar("_Summary_co", bound=Summary, covariant=True)
+IN_MEMORY = Place()
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome(Generic[_Summary_co]):
+class Outcome:
     """Tables are of the kind that the job was given."""
 
     table: Any
-    summary: _Summary_co
+    summary: Summary
     witnesses: Any = None
 
 
 @dataclass(frozen=True, eq=False)
 class Job(ABC):
+    """What every verb over a table has in common."""
+
     reasoner: "Reasoner"
-    query: tuple[str, ...] = ()
-    label: str | None = None
-    carry: tuple[str, ...] = ()
+    options: Options
+
+    def __post_init__(self) -> None:
+        self.options.refuse_unused(has_threat=False)
+        self.reasoner.resolve(self.options.query)
 
     @property
     def asked(self) -> Query:
-        return self.reasoner.resolve(self.query)
+        return self.reasoner.resolve(self.options.query)
 
     @cached_property
     def labels(self) -> LabelReader:
-        return LabelReader(self.reasoner.vocabulary, self.asked, self.label)
+        return LabelReader(self.reasoner.vocabulary, self.asked, self.options.label)
 
     @cached_property
     def gives_reasons(self) -> bool:
@@ -70,46 +76,49 @@ class Job(ABC):
         decisions = decisions_on(self.asked.engine, self.asked.columns)
         return Reliance.of(batch, self.components, [decision.columns[0] for decision in decisions])
 
-    def read(self, scores: Any, place: Place | None, *, counts: bool = False) -> Batch:
-        carry = self.carry if self.label is None else (*self.carry, self.label)
-        return self.reasoner.read(scores, carry=carry, place=place or Place(), counts=counts)
+    def read(self, scores: Any, place: Place, *, counts: bool = False) -> Batch:
+        return self.reasoner.read(scores, carry=self.options.carried, place=place, counts=counts)
+
+    def wanted(self, labels: Labels) -> Ints:
+        """The queried columns, and then any others that have labels."""
+        return np.array([*dict.fromkeys([*self.asked.columns.tolist(), *labels.columns])], np.int64)
+
+    @property
+    def tables(self) -> tuple[Any, ...]:
+        """The job's own tables or paths, which are read in step with the scores."""
+        return ()
+
+    def for_chunk(self, parts: Sequence[tuple[Any, Place]]) -> "Job":
+        """The job on one chunk, given the same rows of each of its `tables`."""
+        return self
+
+    def finished(self, summary: Summary) -> Summary:
+        """The last step of a run, once the summaries of all chunks are added up."""
+        return summary
 
     @abstractmethod
-    def __call__(self, scores: Any, place: Place | None = None) -> Outcome[Summary]: ...
+    def __call__(self, scores: Any, place: Place = IN_MEMORY) -> Outcome: ...
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class InferJob(Job):
     """As `Reasoner.marginals` or `most_probable`, with a summary, and the same columns for every chunk."""
 
-    log_z: bool = False
-    most_probable: bool = False
-
-    def __post_init__(self) -> None:
-        if self.log_z and self.most_probable:
-            raise OptionError("Log Z comes with the marginals. Ask for it or for the most probable world.")
-        self.reasoner.resolve(self.query)
-
-    def __call__(self, scores: Any, place: Place | None = None) -> Outcome[Summary]:
-        asked, batch = self.asked, self.read(scores, place)
+    def __call__(self, scores: Any, place: Place = IN_MEMORY) -> Outcome:
+        model = self.reasoner.model
+        batch = self.read(scores, place)
         labels = self.labels.read(batch)
-        engine = asked.engine.observing(batch.facts)
-        if self.most_probable:
-            worlds, status = engine.most_probable(batch.scores, batch.given)
-            impossible = impossible_rows(batch, status)
-            results = world_columns(asked, worlds, impossible)
-            answers = Lines.of(np.where(status == 0, worlds, np.nan), np.arange(len(worlds)))
+        if self.options.most_probable:
+            found = infer_worlds(self.asked, batch)
+            wanted: Ints = np.arange(len(found.values))
         else:
-            wanted = np.array([*dict.fromkeys([*asked.columns.tolist(), *labels.columns])], np.int64)
-            answer = engine.run(
-                batch.scores, batch.given, wanted, log_z=self.log_z, threads=self.reasoner.threads
-            )
-            impossible = impossible_rows(batch, answer.status)
-            results = marginal_columns(asked, answer, impossible, log_z=self.log_z)
-            answers = Lines.of(answer.marginals, wanted)
-        reasons = reason_column(self.reasoner.model, batch, impossible, always=self.gives_reasons)
-        scored = accuracies(labels, answers, Lines.of(batch.scores, batch.given))
-        summary = summarise(
-            self.reasoner.model, batch, reasons[0] if reasons else None, labels, scored, self.reliance(batch)
+            wanted = self.wanted(labels)
+            found = infer_marginals(self.asked, batch, wanted, self.options.log_z, self.reasoner.threads)
+        values = (
+            found.values if found.impossible is None else np.where(found.impossible, np.nan, found.values)
         )
-        return Outcome(batch.with_results([*results, *reasons]), summary)
+        scored = accuracies(
+            labels, Lines.of(np.asarray(values, float), wanted), Lines.of(batch.scores, batch.given)
+        )
+        why = reason_column(model, batch, found.impossible, always=self.gives_reasons)
+        summary = summarise(model, batch, why[0] if why else None, labels, scored, self.reliance(batch))
+        return Outcome(batch.with_results([*found.results, *why]), summary)

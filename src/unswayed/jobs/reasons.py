@@ -7,7 +7,7 @@ import numpy as np
 from unswayed.arrays import Bools, Floats, Ints
 from unswayed.frames import Words
 from unswayed.model import Model
-from unswayed.model.formulas import And, Atom, Formula, Iff, Not, OneOf, Or, operands_of
+from unswayed.model.formulas import And, Atom, Cardinality, Formula, Iff, Not, OneOf, Or, operands_of
 
 REASON = "row:reason"
 _TOGETHER = "impossible: together, the scores of exactly 0 and 1 leave no world that the model allows"
@@ -38,8 +38,11 @@ def _outcomes(formula: Formula, open_states: list[Bools]) -> tuple[Bools, Bools]
             return np.asarray(true.any(axis=0)), np.asarray(false.all(axis=0))
         case Iff():
             return true.all(axis=0) | false.all(axis=0), (true[0] & false[1]) | (false[0] & true[1])
-        case OneOf(_, allow_none):
-            return ((~false).sum(axis=0) <= 1) & (true.any(axis=0) | allow_none), np.ones(true.shape[1], bool)
+        case OneOf() | Cardinality():
+            fewest = (~false).sum(axis=0)
+            most = true.sum(axis=0)
+            may_hold = np.maximum(fewest, formula.least) <= np.minimum(most, formula.most)
+            return may_hold, (fewest < formula.least) | (most > formula.most)
 
 
 def _breaches(model: Model, scores: Floats, given: Ints) -> Iterator[tuple[str, Bools]]:
@@ -68,7 +71,8 @@ def _breaches(model: Model, scores: Floats, given: Ints) -> Iterator[tuple[str, 
 
 def reasons(model: Model, scores: Floats, given: Ints, impossible: Bools) -> Words:
     """The column that says, for each impossible row, which rule it breaks."""
-    codes, words = np.full(len(impossible), -1), dict[str, int]()
+    codes = np.full(len(impossible), -1)
+    words = dict[str, int]()
     if impossible.any():
         found = np.full(np.count_nonzero(impossible), -1)
         for reason, broken in _breaches(model, scores[:, impossible], given):

@@ -1,12 +1,14 @@
 """Running a batch through the engine, and laying the answer out as columns."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 
-from unswayed.arrays import Bools, Ints
+from unswayed.arrays import Bools, Floats, Ints
 from unswayed.binding.batch import Batch
 from unswayed.binding.queries import Query
-from unswayed.engine import Answer
-from unswayed.frames import Numbers, Result, Words
+from unswayed.engine import Answer, Engine
+from unswayed.frames import ArrayFrame, Numbers, Result, Words
 from unswayed.jobs.reasons import reasons
 from unswayed.model import Model
 
@@ -28,12 +30,53 @@ def reason_column(model: Model, batch: Batch, impossible: Bools | None, *, alway
     return [reasons(model, batch.scores, batch.given, rows)]
 
 
-def marginal_columns(query: Query, answer: Answer, impossible: Bools | None, *, log_z: bool) -> list[Result]:
+class Inferred(NamedTuple):
+    """A batch's answer, laid out as columns. `values` holds the answer for each of the wanted columns."""
+
+    batch: Batch
+    results: list[Result]
+    impossible: Bools | None
+    values: Floats | Bools
+
+    def table(self, model: Model, *, reasons: bool) -> Any:
+        why = reason_column(model, self.batch, self.impossible, always=reasons)
+        return self.batch.with_results([*self.results, *why])
+
+
+def run_engine(
+    engine: Engine, batch: Batch, wanted: Ints, log_z: bool, threads: int | None
+) -> tuple[Batch, Answer, Bools | None]:
+    """The engine checks each score's range anyway, so rounding is looked for only if it objects."""
+    engine = engine.observing(batch.facts)
+    answer = engine.run(batch.scores, batch.given, wanted, log_z=log_z, threads=threads)
+    if not np.count_nonzero(answer.status):
+        return batch, answer, None
+    if (rounded := batch.rounded()) is not batch:
+        batch = rounded
+        answer = engine.run(batch.scores, batch.given, wanted, log_z=log_z, threads=threads)
+    return batch, answer, impossible_rows(batch, answer.status)
+
+
+def infer_marginals(query: Query, batch: Batch, wanted: Ints, log_z: bool, threads: int | None) -> Inferred:
+    """`wanted` starts with the query's columns."""
+    batch, answer, impossible = run_engine(query.engine, batch, wanted, log_z, threads)
     results: list[Result] = [Numbers(query.names, answer.marginals[: len(query.names)], impossible)]
-    return [*results, Numbers((LOG_Z,), answer.log_z[None], impossible)] if log_z else results
+    if log_z:
+        results.append(Numbers((LOG_Z,), answer.log_z[None], impossible))
+    return Inferred(batch, results, impossible, answer.marginals)
 
 
-def world_columns(query: Query, worlds: Bools, impossible: Bools | None) -> list[Result]:
+def infer_worlds(query: Query, batch: Batch) -> Inferred:
+    """The values are those of all of the model's columns."""
+    worlds, status = query.engine.observing(batch.facts).most_probable(batch.scores, batch.given)
+    impossible = impossible_rows(batch, status)
+    if isinstance(batch.frame, ArrayFrame):  # an array cannot hold a state's name
+        truths = Numbers(query.names, worlds[query.columns].astype(np.int8), impossible)
+        return Inferred(batch, [truths], None, worlds)
+    return Inferred(batch, _world_columns(query, worlds, impossible), impossible, worlds)
+
+
+def _world_columns(query: Query, worlds: Bools, impossible: Bools | None) -> list[Result]:
     """0 or 1 for each Boolean that was asked for, and then a state's name for each other variable."""
     model = query.engine.model
     atoms = [model.columns[name] for name in query.names]

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Self
 
 import numpy as np
@@ -16,14 +16,10 @@ from unswayed.display import Displayed
 from unswayed.frames import Words
 from unswayed.model import Model
 from unswayed.names import listing
+from unswayed.wording import aligned, counted, percent, share
 
 _MOST_REASONS_KEPT = 20
 _MOST_NAMES_SHOWN = 20
-_ALMOST_ALL = 0.9999
-
-
-def share(count: float | None, total: int) -> float | None:
-    return count / total if count is not None and total else None
 
 
 @dataclass(frozen=True)
@@ -72,21 +68,6 @@ def merged(accuracies: tuple[Accuracy, ...]) -> tuple[Accuracy, ...]:
     return tuple(totals[subject] for subject in order if totals[subject].cases)
 
 
-def percent(rate: float | None) -> str:
-    """100% means all."""
-    return "-" if rate is None else f"{rate if rate >= 1 else min(rate, _ALMOST_ALL):.2%}"
-
-
-def aligned(table: list[list[str]]) -> Iterator[str]:
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    for title, *cells in table:
-        yield "  ".join([title.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 @dataclass(frozen=True)
 class Summary(Displayed):
     """Of a run over a table. `str` gives it in words.
@@ -117,11 +98,12 @@ class Summary(Displayed):
     decisions_on_empty_cells: int = 0
     decisions_without_evidence: int = 0
 
-    def __add__(self, other: "Summary") -> "Summary":
+    def __add__(self, other: Self) -> Self:
         kinds = list(self.reasons | other.reasons)[:_MOST_REASONS_KEPT]
         evidence = tuple(dict.fromkeys(self.evidence_columns + other.evidence_columns))
         empty = Counter(self.empty_cells_by_column) + Counter(other.empty_cells_by_column)
-        return Summary(
+        return replace(
+            self,
             rows=self.rows + other.rows,
             impossible=self.impossible + other.impossible,
             reasons={kind: self.reasons.get(kind, 0) + other.reasons.get(kind, 0) for kind in kinds},
@@ -137,6 +119,7 @@ class Summary(Displayed):
         )
 
     def column_lines(self) -> Iterator[str]:
+        """Which columns were evidence, and which were only carried along."""
         if self.evidence_columns or self.carried_columns:
             yield f"Read as evidence: {listing(self.evidence_columns, limit=_MOST_NAMES_SHOWN)}."
         if self.carried_columns:
@@ -158,6 +141,7 @@ class Summary(Displayed):
             yield f"Accuracy leaves out {counted(self.unread_labels, 'label')}: not 0, 1 or a known class."
 
     def row_lines(self) -> Iterator[str]:
+        """What became of the rows, with the lines on columns and cautions."""
         yield f"Answered {counted(self.rows - self.impossible, 'row')}."
         if self.impossible:
             yield f"Left {counted(self.impossible, 'impossible row')} empty; the column row:reason says why."
@@ -167,6 +151,7 @@ class Summary(Displayed):
         yield from self.caution_lines()
 
     def accuracy_lines(self) -> Iterator[str]:
+        """The table of accuracies, if there are labels."""
         table = [["", "with rules", "sensors alone"]]
         for part in self.accuracies:
             title = f"Accuracy, {part.subject} ({counted(part.cases, 'label')})"

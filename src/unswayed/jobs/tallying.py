@@ -2,40 +2,49 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from unswayed.arrays import Bools, Ints
 from unswayed.binding.labels import Labels
-from unswayed.certify import Decision, Smoothing, Verdict
-from unswayed.jobs.certify_summary import CertifySummary, Curve, Verdicts
-from unswayed.jobs.certifying import Certified
+from unswayed.certify import Decision, Verdict
+from unswayed.jobs.certify_summary import CertifiedCurve, CertifySummary, Verdicts
 from unswayed.jobs.summaries import Accuracy, Lines, count, subject_of, summarise
-from unswayed.threats.exposure import SensorsAlone
+from unswayed.threats.alone import SensorsAlone
+
+if TYPE_CHECKING:
+    from unswayed.jobs.certifying import Certified
 
 _CURVE_STEPS = np.arange(21) / 8  # in units of the threat's own size
 
 
-class _Tally:
-    def __init__(self, certified: Certified, labels: Labels) -> None:
-        self.certified, self.labels, self.decisions = certified, labels, certified.found.decisions
-        job, batch = certified.job, certified.batch
+class _VerdictCounts:
+    def __init__(self, certified: "Certified", labels: Labels) -> None:
+        self.certified = certified
+        self.labels = labels
+        self.decisions = certified.found.decisions
+        self.threshold = certified.job.options.threshold
+        batch = certified.batch
         line_of = {c: line for line, c in enumerate(batch.given[: len(batch.binding.scored)].tolist())}
         self.sensed = [all(column in line_of for column in d.columns) for d in self.decisions]
         columns = [c for d, own in zip(self.decisions, self.sensed, strict=True) if own for c in d.columns]
         lines = np.array([line_of[column] for column in columns], np.int64)
-        self.alone = SensorsAlone(certified.threat, batch.scores, lines, certified.attacked, job.budget)
+        self.alone = SensorsAlone(
+            certified.exposure.adversary(certified.job.asked.engine), batch.scores, lines
+        )
         self.sensors = Lines.of(self.alone.scores, np.array(columns, np.int64))
         self.holds = certified.found.verdicts == Verdict.CERTIFIED
-        self.sensors_hold = self._sensors_hold(certified.threat.size)
+        self.sensors_hold = self._sensors_hold(certified.exposure.perturbation.size)
 
     def _sensors_hold(self, size: float) -> Bools:
-        ends, holds = self.alone.ends(size), np.zeros(self.holds.shape, bool)
+        ends = self.alone.ends(size)
+        holds = np.zeros(self.holds.shape, bool)
         for at, decision in enumerate(self.decisions):
             if self.sensed[at]:
                 lines = [self.sensors.line_of[column] for column in decision.columns]
                 one_sensor = decision.variable is not None
-                holds[at] = self.alone.holds(lines, ends, self.certified.job.threshold, one_sensor=one_sensor)
+                holds[at] = self.alone.holds(lines, ends, self.threshold, one_sensor=one_sensor)
         return holds
 
     def _subject(self, at: int) -> str:
@@ -46,7 +55,7 @@ class _Tally:
         totals: dict[str, Verdicts] = {}
         for at, verdicts in enumerate(self.certified.found.verdicts):
             held = count(self.holds[at])
-            refuted = 0 if self.certified.votes_needed else count(verdicts == Verdict.REFUTED)
+            refuted = 0 if self.certified.exposure.votes_needed else count(verdicts == Verdict.REFUTED)
             alone = count(self.sensors_hold[at]) if self.sensed[at] else None
             part = Verdicts(self._subject(at), held, refuted, len(verdicts) - held - refuted, alone)
             totals[part.subject] = totals[part.subject] + part if part.subject in totals else part
@@ -54,7 +63,8 @@ class _Tally:
 
     def _truth(self, decision: Decision) -> Ints | None:
         atoms = self.labels.atoms
-        first, alone = decision.columns[0], len(decision.columns) == 1
+        first = decision.columns[0]
+        alone = len(decision.columns) == 1
         if alone and first in atoms:
             return atoms[first]
         for classes, truth in self.labels.classes.items():
@@ -69,7 +79,8 @@ class _Tally:
 
     def labelled(self) -> Iterator[tuple[int, Bools, Bools, Bools]]:
         """For each labelled decision: the rows with a label, where it is right, and where its sensors are."""
-        found, vocabulary = self.certified.found, self.certified.job.reasoner.vocabulary
+        found = self.certified.found
+        vocabulary = self.certified.job.reasoner.vocabulary
         for at, decision in enumerate(self.decisions):
             if (truth := self._truth(decision)) is None:
                 continue
@@ -77,7 +88,7 @@ class _Tally:
             if not self.sensed[at]:
                 own = np.zeros_like(right)
             elif len(decision.columns) == 1:
-                own = self.sensors.atom_is_right(decision.columns[0], truth, self.certified.job.threshold)
+                own = self.sensors.atom_is_right(decision.columns[0], truth, self.threshold)
             else:
                 own = self.sensors.class_is_right(vocabulary.classes[decision.columns], truth)
             yield at, truth >= 0, right, own
@@ -93,24 +104,22 @@ class _Tally:
                 )
             yield part
 
-    def curve(self) -> Curve | None:
-        threat, largest = self.certified.threat, self.certified.largest
+    def curve(self) -> CertifiedCurve | None:
+        largest = self.certified.largest
         if largest is None:
             return None
-        unit = threat.size or (threat.sigma if isinstance(threat, Smoothing) else 0.1)
-        sizes = (_CURVE_STEPS * min(unit, threat.limit / _CURVE_STEPS[-1])).tolist()
+        perturbation = self.certified.exposure.perturbation
+        sizes = (_CURVE_STEPS * min(perturbation.curve_unit, perturbation.limit / _CURVE_STEPS[-1])).tolist()
         labelled, wrong, sensors_wrong = np.zeros((3, len(largest)), bool)
         for _, known, right, own in self.labelled():
-            labelled, wrong, sensors_wrong = (
-                labelled | known,
-                wrong | (known & ~right),
-                sensors_wrong | (known & ~own),
-            )
+            labelled |= known
+            wrong |= known & ~right
+            sensors_wrong |= known & ~own
         ours = [largest >= size for size in sizes]
         theirs: list[Bools] = (
             [np.asarray(self._sensors_hold(size).all(axis=0)) for size in sizes] if all(self.sensed) else []
         )
-        return Curve(
+        return CertifiedCurve(
             tuple(sizes),
             tuple(map(count, ours)),
             count(labelled),
@@ -120,8 +129,9 @@ class _Tally:
         )
 
 
-def tally(certified: Certified, labels: Labels) -> CertifySummary:
-    counts, found = _Tally(certified, labels), certified.found
+def tally(certified: "Certified", labels: Labels) -> CertifySummary:
+    counts = _VerdictCounts(certified, labels)
+    found = certified.found
     model = certified.job.reasoner.model
     accuracies = list(counts.accuracies())
     return CertifySummary(
@@ -133,8 +143,8 @@ def tally(certified: Certified, labels: Labels) -> CertifySummary:
         bounds=len(found.gap) * count(found.status == 0),
         exact_bounds=count((found.gap == 0) & (found.status == 0)),
         largest_gap=float(np.nanmax(found.gap, initial=0.0)),
-        from_votes=isinstance(certified.threat, Smoothing),
-        abstention=certified.abstention,
-        votes_needed=certified.votes_needed,
+        from_votes=certified.job.threat.reads_votes,
+        abstention=certified.exposure.abstention,
+        votes_needed=certified.exposure.votes_needed,
         curve=counts.curve(),
     )

@@ -47,7 +47,8 @@ class Spelling:
     """How the rule file, if there is one, writes atoms."""
 
     def __init__(self, model: Model, text: str | None) -> None:
-        self._model, source = model, Text.of(text or "", ADDED)
+        self._model = model
+        source = Text.of(text or "", ADDED)
         self._arity = {it.name: len(it.types) for it in statements(source) if isinstance(it, Predicate)}
         self._mark = "?" if re.search(r"\?\w", re.sub(STRING, "", source.code())) else ""
 
@@ -108,8 +109,9 @@ def biases(model: Model, spelling: Spelling, given: Ints, labelled: Ints) -> lis
 def children(model: Model, among: set[Atom]) -> dict[Atom, list[Atom]]:
     """For each of these atoms, those of them that imply it by a hard rule."""
     found: dict[Atom, dict[Atom, None]] = defaultdict(dict)
-    for rule in model.rules:
-        for formula in conjuncts(rule.formula) if rule.weight is None else ():
+    hard = [rule for rule in model.rules if rule.weight is None]
+    for rule in hard:
+        for formula in conjuncts(rule.formula):
             match formula:
                 case Or((Not(Atom() as child), Atom() as parent)) | Or(
                     (Atom() as parent, Not(Atom() as child))

@@ -8,24 +8,24 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import ndtri
 
 from unswayed.arrays import Bools, Floats
-from unswayed.certify import Smoothing
-from unswayed.certify.region import HIGH, LOW, REST_HIGH, REST_LOW, Adversary, Region
+from unswayed.certify.adversary import Adversary
+from unswayed.certify.region import HIGH, LOW, REST_HIGH, REST_LOW, Region
 from unswayed.learn.objective import LABEL_NOISE, Cases, Objective
 from unswayed.learn.parameters import Parameters
 from unswayed.learn.sample import Sample
 
 # The threat's own size counts most. The others keep the fit from buying it with accuracy at every other size.
-_SHARE_OF_OTHER_SIZES, _SHARE_OF_NOMINAL = 0.3, 0.1
-_MULTIPLES, _PARTS_OF_REACH = (0.5, 2.0), (0.2, 0.5, 0.8)
+_SHARE_OF_OTHER_SIZES = 0.3
+_SHARE_OF_NOMINAL = 0.1
 _NOISE_UNDER_ATTACK = 0.05
 _SLOPE_OF_ROUNDING = 1e-9
 
 
 def nominal_cases(parameters: Parameters, sample: Sample, share: float = 1.0) -> Cases:
-    yes, no = share * (sample.truth == 1), share * (sample.truth == 0)
+    yes = share * (sample.truth == 1)
+    no = share * (sample.truth == 0)
     return Cases(parameters.logs(sample.filled(sample.scores)), yes, no, np.full(len(sample), LABEL_NOISE))
 
 
@@ -38,32 +38,26 @@ def _aims(sample: Sample) -> Iterator[Bools]:
     for subject in sample.subjects:
         if subject.is_class:
             aim = np.zeros(sample.truth.shape, bool)
-            aim[subject.span], atoms[subject.span] = True, False
+            aim[subject.span] = True
+            atoms[subject.span] = False
             yield aim
     if atoms.any():
         yield from (atoms & (sample.truth == value) for value in (1, 0))
 
 
-def _other_sizes(attack: Adversary) -> list[float]:
-    """A vote's certificate holds at all radii at once, so those span all that the votes can certify."""
-    threat = attack.threat
-    if not isinstance(threat, Smoothing):
-        return [min(m * threat.size, threat.limit) for m in _MULTIPLES] if threat.size > 0 else []
-    unanimous = np.full((int(attack.sensed.sum()), 1), float(threat.votes))
-    reach = threat.sigma * ndtri(threat.ends(unanimous, np.zeros(1))[0].min(initial=1.0))
-    return [part * reach for part in _PARTS_OF_REACH] if 0 < reach < np.inf else []
-
-
 def _regions(attack: Adversary, sample: Sample) -> Iterator[tuple[Region, float]]:
-    others = [] if sample.is_wide else _other_sizes(attack)
-    shares = dict.fromkeys(others, _SHARE_OF_OTHER_SIZES) | {attack.threat.size: 1.0}
+    others = [] if sample.is_wide else attack.perturbation.other_sizes(sample.sensors)
+    shares = dict.fromkeys(others, _SHARE_OF_OTHER_SIZES) | {attack.perturbation.size: 1.0}
     for size, share in shares.items():
         yield attack.region(sample.values, sample.scores, np.array([size])), share
 
 
 class _Attacker:
     def __init__(self, parameters: Parameters, vector: Floats, sample: Sample, aim: Cases) -> None:
-        self._parameters, self._vector, self._columns, self._aim = parameters, vector, sample.columns, aim
+        self._parameters = parameters
+        self._vector = vector
+        self._columns = sample.columns
+        self._aim = aim
         self._filled = sample.filled
         # Where every sensor is undecided no marginal is saturated, so the slopes have their true signs.
         undecided = aim.logs.copy()
@@ -107,7 +101,8 @@ def views(parameters: Parameters, vector: Floats, sample: Sample) -> list[Cases]
     if sample.attack is None:
         return [nominal_cases(parameters, sample)]
     found = [nominal_cases(parameters, sample, _SHARE_OF_NOMINAL)]
-    whole, regions = nominal_cases(parameters, sample), list(_regions(sample.attack, sample))
+    whole = nominal_cases(parameters, sample)
+    regions = list(_regions(sample.attack, sample))
     noise = np.full(len(sample), _NOISE_UNDER_ATTACK)
     for labels in _aims(sample):
         aim = replace(whole, yes=whole.yes * labels, no=whole.no * labels)

@@ -10,17 +10,16 @@ import numpy as np
 from unswayed.arrays import Bools, Floats, Ints
 from unswayed.binding.batch import Batch
 from unswayed.binding.labels import LabelReader
+from unswayed.binding.options import Names, Options, as_names
 from unswayed.binding.vocabulary import Classes
-from unswayed.certify import Request, Shift, Smoothing, Threat
 from unswayed.checks import real_number
-from unswayed.errors import DataError, OptionError
+from unswayed.errors import DataError, OptionError, Place
 from unswayed.frames import Numbers
 from unswayed.jobs.certifying import CertifyJob
-from unswayed.jobs.result_columns import impossible_rows
+from unswayed.jobs.result_columns import run_engine
 from unswayed.names import listing
 from unswayed.reasoner import Reasoner
-from unswayed.reasoner.core import Names, as_names
-from unswayed.threats.exposure import Intervals, check_votes
+from unswayed.threats import Shift, Threat
 
 
 @dataclass(frozen=True)
@@ -44,47 +43,66 @@ class ConformalSets:
     thresholds: Floats  # one for each class
     alpha: float
     label: str | None
-    smoothing: Smoothing | None  # if so, tables hold votes
+    doubt: Threat | None  # what remains of the threat with no attacker
 
     def predict(self, scores: Any, *, carry: Names = None) -> Any:
-        """A column of 0 and 1 for each class, such as `dog:in_set`, in the kind of table that came in."""
-        batch = self._read(scores, carry)
-        names = tuple(f"{self.reasoner.columns[column]}:in_set" for column in self.classes.columns)
-        return batch.with_results([Numbers(names, self._members(batch).view(np.int8), None)])
+        """Give each row's set.
+
+        Args:
+            scores: A table of scores, or one row.
+            carry: Columns that are not evidence, whatever they are called.
+
+        Returns:
+            The same kind of table, with a column of 0 and 1 for each class, such as `dog:in_set`.
+        """
+        batch, members = self._members(scores, carry)
+        names = tuple(f"{name}:in_set" for name in self._names)
+        return batch.with_results([Numbers(names, members.view(np.int8), None)])
 
     def evaluate(self, scores: Any, *, carry: Names = None) -> Coverage:
-        """How the sets do on labelled rows."""
-        batch = self._read(scores, carry)
-        names = tuple(self.reasoner.columns[column] for column in self.classes.columns)
-        _, truth = _labelled_classes(self.reasoner, batch, names, self.label)
-        rows, members = np.flatnonzero(truth >= 0), self._members(batch)
+        """Measure the sets on labelled rows.
+
+        Args:
+            scores: A table of scores and labels.
+            carry: Columns that are not evidence, whatever they are called.
+
+        Returns:
+            How often a set holds the true class, and the mean size of a set.
+
+        Raises:
+            DataError: No row has a known class as its label.
+        """
+        batch, members = self._members(scores, carry)
+        _, truth = _labelled_classes(self.reasoner, batch, self._names, self.label)
+        rows = np.flatnonzero(truth >= 0)
         return Coverage(
             len(rows), float(members[truth[rows], rows].mean()), float(members[:, rows].sum() / len(rows))
         )
 
-    def _read(self, scores: Any, carry: Names) -> Batch:
-        carried = (*as_names(carry), *as_names(self.label))
-        return self.reasoner.read(scores, carry=carried, counts=self.smoothing is not None)
+    @property
+    def _names(self) -> tuple[str, ...]:
+        return tuple(self.reasoner.columns[column] for column in self.classes.columns)
 
-    def _members(self, batch: Batch) -> Bools:
-        reasoner, columns = self.reasoner, np.array(self.classes.columns)
-        if self.smoothing is None:
-            highest, status, _ = reasoner.engine.observing(batch.facts).run(
-                batch.scores, batch.given, columns, threads=reasoner.threads
+    def _members(self, scores: Any, carry: Names) -> tuple[Batch, Bools]:
+        reasoner = self.reasoner
+        options = Options(query=self._names, label=self.label, carry=as_names(carry))
+        if self.doubt is None:
+            batch = reasoner.read(scores, carry=options.carried)
+            _, answer, _ = run_engine(
+                reasoner.engine, batch, np.array(self.classes.columns), False, reasoner.threads
             )
-            impossible_rows(batch, status)
-            highest = highest * (1 + reasoner.engine.rounding)
+            highest = answer.marginals * (1 + reasoner.engine.rounding)
         else:  # votes only estimate the smoothed scores, so take the most that the marginal can be
-            check_votes(batch, self.smoothing.votes)
-            request = Request(query=columns, evidence=batch.facts, threads=reasoner.threads)
-            highest = reasoner.certifier().certify(batch.scores, batch.given, self.smoothing, request).upper
-        return ~(highest < self.thresholds[:, None])
+            certified = CertifyJob(reasoner, options, self.doubt).certify(scores)
+            batch = certified.batch
+            highest = certified.found.upper
+        return batch, ~(highest < self.thresholds[:, None])
 
 
 def conformal_sets(
     reasoner: Reasoner,
     scores: Any,
-    threat: Threat | Intervals | None = None,
+    threat: Threat | None = None,
     *,
     alpha: float = 0.1,
     label: str | None = None,
@@ -103,28 +121,39 @@ def conformal_sets(
 
     Under `Smoothing` the votes of a calibration row and of a new row may each mislead, so twice the threat's
     alpha is taken out of this one.
+
+    Args:
+        reasoner: The compiled model.
+        scores: The calibration rows, with their labels.
+        threat: What may happen to the scores. By default, nothing.
+        alpha: The share of rows whose set may miss the true class.
+        label: The column of true classes. By default it is `label`.
+        query: The classes to make sets of, if several groups have labels.
+        attacked: The sensors that may move. By default, all.
+        budget: Only the worst this many of them move.
+        per_class: Keep the rate within each class.
+        carry: Columns that are not evidence, whatever they are called.
+
+    Returns:
+        The calibrated sets.
+
+    Raises:
+        DataError: There are too few labelled rows for this alpha, or a label is unknown.
+        OptionError: Alpha is out of range, or several groups of classes have labels.
     """
-    real_number(alpha, "alpha")
-    threat = Shift(0.0) if threat is None else threat
-    smoothing = replace(threat, radius=0.0) if isinstance(threat, Smoothing) else None
-    spent = 2 * smoothing.alpha if smoothing else 0.0
-    if not spent < alpha < 1:
-        why = ", twice the smoothing's own alpha," if smoothing else ""
+    job = CertifyJob(reasoner, Options.among(locals(), query=None), Shift(0.0) if threat is None else threat)
+    spent = 2 * job.threat.failure_chance
+    if not spent < real_number(alpha, "alpha") < 1:
+        why = ", twice the smoothing's own alpha," if spent else ""
         raise OptionError(f"Alpha lies strictly between {spent:g}{why} and 1, but {alpha} was given.")
-    batch = reasoner.read(scores, carry=(*as_names(carry), *as_names(label)), counts=smoothing is not None)
-    classes, truth = _labelled_classes(reasoner, batch, as_names(query), label)
-    job = CertifyJob(
-        reasoner,
-        tuple(reasoner.columns[column] for column in classes.columns),
-        label,
-        as_names(carry),
-        threat=threat,
-        attacked=None if attacked is None else as_names(attacked),
-        budget=budget,
-    )
+    exposure = job.threat.expose(scores, Place(), job)
+    job.threat.check_values(exposure.batch)
+    classes, truth = _labelled_classes(reasoner, exposure.batch, as_names(query), label)
+    request = replace(exposure.request, query=classes.columns)
+    found, _ = replace(exposure, request=request).certify(reasoner.certifier())
     rows = np.flatnonzero(truth >= 0)
     # An impossible row is covered as it stands, but an attack may make it possible and then uncovered.
-    worst = np.nan_to_num(job.certify(scores).found.lower[truth[rows], rows])
+    worst = np.nan_to_num(found.lower[truth[rows], rows])
     misses = Fraction(str(alpha)) - Fraction(str(spent))
     if per_class:
         thresholds = [
@@ -133,7 +162,7 @@ def conformal_sets(
         ]
     else:
         thresholds = [_quantile(worst, misses, "rows")] * len(classes.words)
-    return ConformalSets(reasoner, classes, np.array(thresholds), alpha, label, smoothing)
+    return ConformalSets(reasoner, classes, np.array(thresholds), alpha, label, job.threat.at_rest())
 
 
 def _quantile(worst: Floats, misses: Fraction, what: str) -> float:
@@ -150,7 +179,8 @@ def _labelled_classes(
     reasoner: Reasoner, batch: Batch, query: tuple[str, ...], label: str | None
 ) -> tuple[Classes, Ints]:
     asked = reasoner.resolve(query)
-    labels, columns = LabelReader(reasoner.vocabulary, asked, label).read(batch), set(asked.columns.tolist())
+    labels = LabelReader(reasoner.vocabulary, asked, label).read(batch)
+    columns = set(asked.columns.tolist())
     found = dict(labels.classes)
     for classes in reasoner.vocabulary.classes.values():
         if classes not in found and labels.atoms.keys() >= set(classes.columns):

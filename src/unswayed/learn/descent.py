@@ -26,7 +26,8 @@ class Prior:
     """
 
     def __init__(self, centre: Floats, own_spread: Floats, shared: Sequence[SharedMove]) -> None:
-        self.centre, self._shared = centre, len(shared)
+        self.centre = centre
+        self._shared = len(shared)
         moves = [*shared, *(SharedMove(np.array([at]), 1.0, sd) for at, sd in enumerate(own_spread))]
         places = np.concatenate([move.places for move in moves])
         amounts = np.concatenate([np.resize(move.amounts * move.spread, len(move.places)) for move in moves])

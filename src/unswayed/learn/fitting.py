@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from unswayed.certify import Threat
+from unswayed.binding.batch import table_at
+from unswayed.binding.options import Names, Options, as_names
 from unswayed.checks import real_number
 from unswayed.errors import OptionError, Place, TooLargeError
 from unswayed.files import StrPath
@@ -19,7 +20,7 @@ from unswayed.learn.additions import ADDED, Spelling
 from unswayed.learn.drafts import Draft, Scope, sensors_alone
 from unswayed.learn.folds import PENALTIES, Folds
 from unswayed.learn.learner import Learner, from_sensors, from_written
-from unswayed.learn.results import Choice, Comparison, FitResult, FitSummary, RuleWeight
+from unswayed.learn.results import Choice, FitResult, FitSummary, HeldOutFigures, RuleWeight
 from unswayed.learn.sample import Sample, read_sample
 from unswayed.learn.validation import (
     Answers,
@@ -32,22 +33,28 @@ from unswayed.learn.validation import (
 from unswayed.model import Model
 from unswayed.names import suggestion
 from unswayed.reasoner import Reasoner
-from unswayed.reasoner.core import Names, as_names
-from unswayed.reasoner.opening import open_model
-from unswayed.threats.exposure import Intervals
+from unswayed.reasoner.opening import load, rule_text
+from unswayed.threats import Threat
 
 MAX_ROWS = 20_000
 _ROUNDING_OF_LOSS = 1e-6
 PARTS = ("weights", "biases", "trust")
 
 
-def _table(source: Any, reasoner: Reasoner, place: Place) -> tuple[Any, Place]:
-    if not isinstance(source, str | os.PathLike):
-        return source, place
-    from unswayed.tables import read_table
-
-    name = "standard input" if str(source) == "-" else str(source)
-    return read_table(source, expect=reasoner.vocabulary.variable_of), Place(name)
+def _read(
+    reasoner: Reasoner, scores: Any, options: Options, threat: Threat | None
+) -> tuple[Sample, tuple[str, ...], str | None]:
+    """All rows, the label columns that name nothing in the model, and the threat in words."""
+    table, place = table_at(scores, Place(), reasoner.vocabulary)
+    if threat is None:
+        batch = reasoner.read(table, carry=options.carried, place=place)
+        batch.check_range()
+        return *read_sample(reasoner, batch, options.label, None), None
+    job = CertifyJob(reasoner, options, threat)
+    exposure = threat.expose(table, place, job)
+    threat.check_values(exposure.batch)
+    attack = exposure.adversary(reasoner.engine)
+    return *read_sample(reasoner, exposure.batch, options.label, attack), job.threat_in_words
 
 
 def _check_options(keep: tuple[str, ...], penalty: float | None, max_rows: int, seed: int) -> None:
@@ -73,12 +80,14 @@ def _learners(model: Model, spelling: Spelling, sample: Sample, scope: Scope) ->
     return [written, imitating] if imitating else [written]
 
 
-def _comparisons(sample: Sample, sensors: Answers, before: Answers, after: Answers) -> Iterator[Comparison]:
+def _comparisons(
+    sample: Sample, sensors: Answers, before: Answers, after: Answers
+) -> Iterator[HeldOutFigures]:
     for subject in sample.subjects:
         own, old, new = (metrics(answers, sample, subject) for answers in (sensors, before, after))
         if old and new:
             labels = int(np.count_nonzero(sample.truth[subject.span] >= 0))
-            yield Comparison(subject.name, labels, None if subject.lines is None else own, old, new)
+            yield HeldOutFigures(subject.name, labels, None if subject.lines is None else own, old, new)
 
 
 def _rule_weights(model: Model, draft: Draft) -> Iterator[RuleWeight]:
@@ -100,7 +109,7 @@ def fit(
     scores: Any,
     *,
     label: str | None = None,
-    threat: Threat | Intervals | None = None,
+    threat: Threat | None = None,
     attacked: Names = None,
     budget: int | None = None,
     keep: Names = None,
@@ -122,56 +131,49 @@ def fit(
     counts as, so that an outage raises no alarm.
 
     Args:
-        model: a path, the text of rules, a `Model` or a `Reasoner`. Only the first two give new rule text.
-        scores: a table or its path. `label:dog` holds 0 or 1; an empty cell is no label.
-        label: the column that names the true class; by default `label`.
-        threat, attacked, budget: as for `Reasoner.certify`.
-        keep: any of "weights", "biases" and "trust", to leave as written.
-        new_rules: whether a labelled hierarchy may get soft rules on each parent's children.
-        suggest: also list implications and exclusions that hold in the labels. They are not adopted.
-        penalty: how strongly each parameter is held to its start; by default, chosen on held-out rows.
-        max_rows: more labelled rows than this are sampled.
-        seed: for that sample, and for the folds.
-        evidence, closed_world: as for `load`.
-        carry: columns that are not evidence, whatever they are called.
-        advance: is told the share of the work that each step was.
+        model: Anything that `load` takes. Only a rule file or the text of rules gives new rule text.
+        scores: A table or its path. `label:dog` holds 0 or 1, and an empty cell is no label.
+        label: The column of true classes. By default it is `label`.
+        threat: The threat under which to aim at certified accuracy.
+        attacked: The sensors that it may move. By default, all.
+        budget: Only the worst this many of them move.
+        keep: Any of "weights", "biases" and "trust", to leave as written.
+        new_rules: Whether a labelled hierarchy may get soft rules on each parent's children.
+        suggest: Also list implications and exclusions that hold in the labels. They are not adopted.
+        penalty: How strongly each parameter is held to its start. By default, held-out rows choose it.
+        max_rows: More labelled rows than this are sampled.
+        seed: The seed of that sample, and of the folds.
+        evidence: A file of facts that hold in every row.
+        closed_world: Predicates whose atoms are false unless that file says otherwise.
+        carry: Columns that are not evidence, whatever they are called.
+        advance: Is told the share of the work that each step was.
 
-    >>> dogs = [0.9, 0.8, 0.7, 0.2, 0.1, 0.3] * 5
-    >>> result = fit("latent pet\\n1 dog => pet", {"dog": dogs, "label:pet": [p > 0.5 for p in dogs]})
-    >>> [result.reasoner.marginals({"dog": p})["pet"] > 0.5 for p in (0.2, 0.8)]
-    [False, True]
+    Returns:
+        The fitted model, its rules, and its figures on held-out rows.
+
+    Raises:
+        DataError: Fewer than two rows have labels, or a cell cannot be read.
+        OptionError: An option is out of range, or there is nothing to fit.
+
+    Examples:
+        >>> dogs = [0.9, 0.8, 0.7, 0.2, 0.1, 0.3] * 5
+        >>> result = fit("latent pet\\n1 dog => pet", {"dog": dogs, "label:pet": [p > 0.5 for p in dogs]})
+        >>> [result.reasoner.marginals({"dog": p})["pet"] > 0.5 for p in (0.2, 0.8)]
+        [False, True]
     """
-    keep, targets = as_names(keep), None if attacked is None else as_names(attacked)
+    options = Options.among(locals())
+    keep = as_names(keep)
     _check_options(keep, penalty, max_rows, seed)
-    if threat is None and (targets is not None or budget is not None):
-        raise OptionError("Attacked sensors and a budget need a threat, such as a shift of 0.1.")
-    reasoner, text = open_model(model, evidence=evidence, closed_world=closed_world)
-    job = None if threat is None else CertifyJob(reasoner, threat=threat, attacked=targets, budget=budget)
-    named = [
-        model,
-        scores,
-        evidence,
-        *((threat.lower, threat.upper) if isinstance(threat, Intervals) else ()),
-    ]
-    table, place = _table(scores, reasoner, Place())
-    if isinstance(threat, Intervals):
-        lower, upper = (_table(end, reasoner, at) for end, at in zip(named[3:], threat.places, strict=True))
-        threat = Intervals(lower[0], upper[0], (lower[1], upper[1]))
-    whole, unused = read_sample(
-        reasoner,
-        table,
-        place,
-        label=label,
-        carry=as_names(carry),
-        threat=threat,
-        attacked=targets,
-        budget=budget,
-    )
+    options.refuse_unused(has_threat=threat is not None)
+    reasoner = load(model, evidence=evidence, closed_world=closed_world)
+    text = rule_text(model)
+    whole, unused, threat_in_words = _read(reasoner, scores, options, threat)
     rng = np.random.default_rng(seed)
     labelled = np.flatnonzero((whole.truth >= 0).any(axis=0))
     sample = whole.rows(rng.permutation(labelled)[:max_rows])
 
-    written, spelling = reasoner.model, Spelling(reasoner.model, text)
+    written = reasoner.model
+    spelling = Spelling(reasoner.model, text)
     weights, biases, trust = (part not in keep for part in PARTS)
     scope = Scope(weights, biases, trust, new_rules=new_rules and weights, in_text=text is not None)
     learners = _learners(written, spelling, sample, scope)
@@ -190,14 +192,15 @@ def fit(
     # The trial of the written model has learned stand-ins, which the file as written lacks.
     before = answers_of(written, held_out) if held_out.has_empty_cells else trials[0].answers.first(judged)
 
-    sensors, sensed = answers_of_sensors(held_out), [s for s in held_out.subjects if s.lines is not None]
+    sensors = answers_of_sensors(held_out)
+    sensed = [s for s in held_out.subjects if s.lines is not None]
     ours, theirs = (badness(answers, held_out, sensed) for answers in (delivery.answers, sensors))
     summary = FitSummary(
         rows=len(labelled),
         rows_used=len(sample),
         rows_fitted=delivery.rows_fitted,
         rows_held_out=len(held_out),
-        threat=job.threat_in_words if job else None,
+        threat=threat_in_words,
         choice=best.choice,
         penalty=best.penalty,
         loses_to_sensors=not about_as_good(ours, theirs * (1 + _ROUNDING_OF_LOSS)),
@@ -209,10 +212,9 @@ def fit(
         added_constants=dict(written.added_constants),
     )
     rules = None if text is None else _with_suggestions(draft.written_into(text, written), summary)
+    named = (model, scores, evidence, *(threat.tables if threat else ()))
     inputs = tuple(path for path in named if isinstance(path, str | os.PathLike) and path is not text)
     if rules is None:
         return FitResult(Reasoner(draft.applied(written), threads=reasoner.threads), None, summary, inputs)
     # Reading the new text shows that it loads, and makes the result just what its file will be.
-    return FitResult(
-        open_model(rules, evidence=evidence, closed_world=closed_world)[0], rules, summary, inputs
-    )
+    return FitResult(load(rules, evidence=evidence, closed_world=closed_world), rules, summary, inputs)

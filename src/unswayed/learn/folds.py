@@ -25,7 +25,7 @@ _FINAL_STEPS = (30, 100)
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class FitTrial:
     """A way to fit, with its answers on the held-out rows."""
 
     choice: Choice
@@ -74,7 +74,7 @@ class Folds:
         pairs = zip(drafts, self._tests, strict=True)
         return Answers.joined([answers_of(draft.applied(self._model), test) for draft, test in pairs])
 
-    def of_draft(self, draft: Draft, choice: Choice) -> Trial:
+    def of_draft(self, draft: Draft, choice: Choice) -> FitTrial:
         """A draft that reads no label, except to learn what an empty cell counts as."""
         whole = draft.with_stand_ins(self._model, self._sample)
         drafts = self._completed([draft] * len(self._trains))
@@ -82,15 +82,17 @@ class Folds:
             answers = self._answers(drafts)
         else:
             answers = answers_of(draft.applied(self._model), self.held_out)
-        return Trial(choice, choice is Choice.SENSORS_ALONE, None, drafts, answers, lambda: whole)
+        return FitTrial(choice, choice is Choice.SENSORS_ALONE, None, drafts, answers, lambda: whole)
 
     def of_learner(
         self, learner: Learner, penalties: Sequence[float], advance: Callable[[float], None]
-    ) -> Trial:
+    ) -> FitTrial:
         """With the strongest penalty that is within one standard error of the best."""
         moves = [learner.prior.origin()] * len(self._trains)
         path: dict[float, tuple[list[Floats], Floats]] = {}
-        for penalty in [math.inf, *penalties] if learner.imitates and len(penalties) > 1 else penalties:
+        # An infinite penalty keeps the start, which is worth a trial if that repeats the sensors.
+        tried = [math.inf, *penalties] if learner.imitates and len(penalties) > 1 else penalties
+        for penalty in tried:
             if penalty < math.inf:
                 moves = [
                     learner.descended(train, penalty, start, _STEPS)
@@ -108,20 +110,21 @@ class Folds:
         def refit() -> Draft:
             found = moves[0]
             rounds = _FINAL_STEPS[:1] if self._sample.is_wide else _FINAL_STEPS
-            for steps in rounds if penalty < math.inf else ():
-                found = learner.descended(self._sample, penalty, found, steps)
+            if penalty < math.inf:
+                for steps in rounds:
+                    found = learner.descended(self._sample, penalty, found, steps)
             return learner.draft(found).with_stand_ins(self._model, self._sample)
 
         drafts = self._completed([learner.draft(found) for found in moves])
-        return Trial(Choice.FITTED, learner.imitates, penalty, drafts, self._answers(drafts), refit)
+        return FitTrial(Choice.FITTED, learner.imitates, penalty, drafts, self._answers(drafts), refit)
 
-    def best(self, trials: Sequence[Trial]) -> Trial:
+    def best(self, trials: Sequence[FitTrial]) -> FitTrial:
         """The trial with the least held-out loss, or a cautious one that is about as good."""
         losses = {trial: badness(trial.answers, self.held_out, self.held_out.subjects) for trial in trials}
         best = min(trials, key=lambda trial: losses[trial].sum())
         return next((t for t in trials if t.cautious and about_as_good(losses[t], losses[best])), best)
 
-    def deliver(self, trial: Trial) -> Delivery:
+    def deliver(self, trial: FitTrial) -> Delivery:
         """The fit to all rows if it bears out the held-out figures, or else a fold's own model.
 
         The loss is not convex, so the fit to all rows can end far from the folds' models that were judged.

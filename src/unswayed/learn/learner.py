@@ -29,8 +29,10 @@ from unswayed.model import Model
 
 _OWN_SPREADS = (0.5, 1.0, 0.5, 2.0)  # of a log-scale, a bias, a log-knee and a weight, at a penalty of 1
 _SPREAD_OF_BIAS = 5.0
-_FIRST_SCALE_OF_PARENT, _FIRST_WEIGHT_OF_SOME_CHILD = 0.2, 3.0
-_PENALTY_OF_IMITATION, _STEPS_OF_IMITATION = 0.03, (10, 20, 30)
+_FIRST_SCALE_OF_PARENT = 0.2
+_FIRST_WEIGHT_OF_SOME_CHILD = 3.0
+_PENALTY_OF_IMITATION = 0.03
+_STEPS_OF_IMITATION = (10, 20, 30)
 _MOST_ROWS_IMITATED = 2000
 _ROUNDS_WITH_A_BUDGET = 3
 
@@ -70,7 +72,8 @@ class Learner:
 
 def _shared_moves(parameters: Parameters, kinds: Ints, additions: list[Addition]) -> Iterator[SharedMove]:
     """Sensors of one kind move together, and so do rules of one kind. Each bias moves by itself."""
-    sensors, weights = parameters.sensors, parameters.start()[3 * parameters.sensors :]
+    sensors = parameters.sensors
+    weights = parameters.start()[3 * parameters.sensors :]
     for block in range(3):
         for kind in np.unique(kinds[:sensors]):
             yield SharedMove(block * sensors + np.flatnonzero(kinds[:sensors] == kind), 1.0, 1.0)
@@ -159,7 +162,8 @@ def from_sensors(model: Model, spelling: Spelling, sample: Sample, scope: Scope)
         log_scale[is_parent] += np.log(_FIRST_SCALE_OF_PARENT)
         at_pivot[is_parent] *= _FIRST_SCALE_OF_PARENT
         weights[len(weights) - len(additions) + some_child] = _FIRST_WEIGHT_OF_SOME_CHILD
-    prior, objective = _prior(parameters, start, kinds, additions), _imitation(parameters, sample, lines)
+    prior = _prior(parameters, start, kinds, additions)
+    objective = _imitation(parameters, sample, lines)
     moves = prior.origin()
     for steps in _STEPS_OF_IMITATION:
         moves = descend(objective, prior, _PENALTY_OF_IMITATION, moves, steps)

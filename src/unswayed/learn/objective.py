@@ -36,7 +36,8 @@ class Cases:
 
 class Objective:
     def __init__(self, parameters: Parameters, columns: Ints, cases: Cases) -> None:
-        self._parameters, self._columns = parameters, columns
+        self._parameters = parameters
+        self._columns = columns
         step = max(_FEWEST_ROWS_AT_ONCE, _CELLS_IN_CACHE // len(parameters.given) // 32 * 32)
         edges = np.linspace(0, len(cases.noise), max(1, len(cases.noise) // step) + 1).astype(int)
         self._chunks = [cases.rows(slice(*edges[at : at + 2])) for at in range(len(edges) - 1)]
@@ -83,7 +84,8 @@ class Objective:
             yield losses, self._parameters.pull_back(vector, cases.logs, slopes)
 
     def __call__(self, vector: Floats) -> tuple[float, Floats]:
-        loss, gradient = 0.0, np.zeros(len(vector))
+        loss = 0.0
+        gradient = np.zeros(len(vector))
         for losses, gradients in self.by_row(vector):
             loss += float(losses.sum())
             gradient += gradients.sum(axis=1)

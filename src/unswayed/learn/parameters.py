@@ -35,7 +35,9 @@ class Parameters:
     def __init__(
         self, model: Model, given: Ints, sources: Iterable[Source], pivots: Floats, facts: Ints
     ) -> None:
-        self.model, self.sensors, self._pivots = model, len(pivots), pivots[:, None]
+        self.model = model
+        self.sensors = len(pivots)
+        self._pivots = pivots[:, None]
         self._place = {source: place for place, source in enumerate(sources)}
         learned = [rule for rule in model.rules if self._learns(rule)]
         kept = tuple(rule for rule in model.rules if not self._learns(rule))

@@ -9,12 +9,13 @@ from pathlib import Path
 from unswayed.display import Displayed
 from unswayed.errors import OutputError
 from unswayed.files import StrPath, atomic_path, refuse_overwriting
-from unswayed.jobs.summaries import aligned, counted
 from unswayed.model import Model, Trust, save_model
 from unswayed.names import listing
 from unswayed.reasoner import Reasoner
+from unswayed.wording import aligned, counted
 
-_MOST_SUBJECTS_SHOWN, _MOST_SUGGESTIONS_SHOWN = 6, 10
+_MOST_SUBJECTS_SHOWN = 6
+_MOST_SUGGESTIONS_SHOWN = 10
 
 
 class Choice(StrEnum):
@@ -36,7 +37,7 @@ class Metrics:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class HeldOutFigures:
     """On the held-out labels of one kind. `sensors` is None if these have no sensors of their own."""
 
     subject: str
@@ -86,10 +87,8 @@ class FitSummary(Displayed):
     threat: str | None
     choice: Choice
     penalty: float | None  # infinite if the labels could not improve on repeating the sensors
-    loses_to_sensors: (
-        bool  # by more than a standard error, in log-loss or, under a threat, certified accuracy
-    )
-    comparisons: tuple[Comparison, ...]
+    loses_to_sensors: bool  # by more than a standard error, in log-loss or certified accuracy
+    comparisons: tuple[HeldOutFigures, ...]
     weights: tuple[RuleWeight, ...]
     trust: dict[str, Trust]
     suggestions: tuple[Suggestion, ...] | None  # None unless they were asked for
@@ -116,7 +115,7 @@ class FitSummary(Displayed):
                 "a model from the validation. More rows would make the fit steadier."
             )
         if self.rows_used < self.rows:
-            yield f"The rows were drawn at random from {self.rows:,}; --max-rows takes more."
+            yield f"The rows were drawn at random from {self.rows:,}; `max_rows` takes more."
         if self.unused_labels:
             yield f"Left out {listing(self.unused_labels)}: the model has no such atom."
         for type_name, constants in self.added_constants.items():
@@ -155,19 +154,34 @@ def check_destination(path: StrPath, inputs: tuple[StrPath | None, ...], *, has_
 
 @dataclass(frozen=True, eq=False)
 class FitResult(Displayed):
-    """`rules` is the new rule file, if the model came from one."""
+    """What `fit` returns. `str` gives its summary.
+
+    Attributes:
+        reasoner: The fitted model, compiled.
+        rules: The new rule file, if the model came from one.
+        summary: What changed, and the figures on held-out rows.
+        inputs: The paths that `save` will not overwrite.
+    """
 
     reasoner: Reasoner
     rules: str | None = field(repr=False)
     summary: FitSummary = field(repr=False)
-    inputs: tuple[StrPath | None, ...] = field(default=(), repr=False)  # which `save` will not overwrite
+    inputs: tuple[StrPath | None, ...] = field(default=(), repr=False)
 
     @property
     def model(self) -> Model:
+        """The fitted model."""
         return self.reasoner.model
 
     def save(self, path: StrPath) -> None:
-        """Write the rules as `.mln`, or the ground model as `.json`. The write is atomic."""
+        """Write the rules as `.mln`, or the ground model as `.json`. The write is atomic.
+
+        Args:
+            path: The file to write, or "-" for the rules on standard output.
+
+        Raises:
+            OutputError: The extension does not suit the model, or the path is one of the inputs.
+        """
         check_destination(path, self.inputs, has_rules=self.rules is not None)
         if self.rules is None or Path(path).suffix.lower() == ".json":
             save_model(self.model, path)

@@ -7,13 +7,11 @@ import numpy as np
 from unswayed.arrays import Bools, Floats, Ints
 from unswayed.binding.batch import Batch
 from unswayed.binding.labels import LabelReader, Labels
-from unswayed.certify import Smoothing, Threat
-from unswayed.certify.region import Adversary
-from unswayed.errors import DataError, Place
+from unswayed.certify.adversary import Adversary
+from unswayed.errors import DataError
 from unswayed.jobs.summaries import subject_of
 from unswayed.names import folded, listing
 from unswayed.reasoner import Reasoner
-from unswayed.threats.exposure import Intervals, attacked_lines, check_votes, on_arrays
 
 _MOST_NARROW_LINES = 128
 
@@ -67,7 +65,9 @@ class Sample:
         return len(self.given) > _MOST_NARROW_LINES
 
     def rows(self, rows: Ints | Bools) -> "Sample":
-        values, scores, truth = self.values[:, rows], self.scores[:, rows], self.truth[:, rows]
+        values = self.values[:, rows]
+        scores = self.scores[:, rows]
+        truth = self.truth[:, rows]
         attack = self.attack and self.attack.rows(rows)
         return replace(self, values=values, scores=scores, truth=truth, attack=attack)
 
@@ -86,17 +86,18 @@ def _refuse_unread(labels: Labels, batch: Batch, names: tuple[str, ...]) -> None
         for classes, codes in labels.classes.items()
     }
     for name, codes in columns.items():
-        for row in np.flatnonzero(codes == -2)[:1]:
+        if (unread := codes == -2).any():
             raise DataError(
-                f"{batch.place.cell(row, name)} is not a label. Write 0 or 1 for an atom and the name of a "
-                "class for a class, or leave the cell empty."
+                f"{batch.place.cell(int(unread.argmax()), name)} is not a label. Write 0 or 1 for an atom "
+                "and the name of a class for a class, or leave the cell empty."
             )
 
 
 def _labelled(labels: Labels, sensed: Ints) -> tuple[Ints, Ints, tuple[Subject, ...]]:
     line_of = {column: line for line, column in enumerate(sensed.tolist())}
     columns: list[int] = []
-    truths, subjects = [], []
+    truths = []
+    subjects = []
 
     def add(name: str, members: list[int], truth: Ints, is_class: bool) -> None:
         if (truth >= 0).any():
@@ -115,24 +116,10 @@ def _labelled(labels: Labels, sensed: Ints) -> tuple[Ints, Ints, tuple[Subject, 
 
 
 def read_sample(
-    reasoner: Reasoner,
-    scores: object,
-    place: Place,
-    *,
-    label: str | None,
-    carry: tuple[str, ...],
-    threat: Threat | Intervals | None,
-    attacked: tuple[str, ...] | None,
-    budget: int | None,
+    reasoner: Reasoner, batch: Batch, label: str | None, attack: Adversary | None
 ) -> tuple[Sample, tuple[str, ...]]:
     """Every row of the table, and the label columns that name nothing in the model."""
     vocabulary = reasoner.vocabulary
-    carry = carry if label is None else (*carry, label)
-    batch = reasoner.read(scores, carry=carry, place=place, counts=isinstance(threat, Smoothing))
-    if isinstance(threat, Smoothing):
-        check_votes(batch, threat.votes)
-    else:
-        batch.check_range()
     labels = LabelReader(vocabulary, reasoner.resolve(), label, whole=True).read(batch)
     _refuse_unread(labels, batch, vocabulary.columns)
     unused = tuple(
@@ -144,17 +131,9 @@ def read_sample(
     columns, truth, subjects = _labelled(labels, batch.given[:sensors])
     if np.count_nonzero((truth >= 0).any(axis=0)) < 2:
         raise DataError(
-            f"{place.source} has fewer than two rows with labels. Give 0 or 1 in columns such as "
-            f"'label:{vocabulary.columns[-1]}', or the true class in a column that you name with --label."
+            f"{batch.place.source} has fewer than two rows with labels. Give 0 or 1 in columns such as "
+            f"'label:{vocabulary.columns[-1]}', or the true class in a column named by the option `label`."
             + (f" The model has no atom for {listing(unused)}." if unused else "")
-        )
-    attack = None
-    if threat is not None:
-        lines = attacked_lines(vocabulary, batch, attacked)
-        sensor = np.array([vocabulary.variable_of[vocabulary.columns[c]] for c in batch.given], np.int64)
-        sensed = np.arange(len(batch.given)) < sensors
-        attack = Adversary(
-            on_arrays(threat, vocabulary, batch, lines), batch.given, sensor, sensed, lines, budget
         )
     as_scores = attack.scores(batch.scores) if attack else batch.scores
     return Sample(batch.scores, as_scores, batch.given, sensors, columns, truth, subjects, attack), unused

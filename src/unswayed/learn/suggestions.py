@@ -24,7 +24,8 @@ def _log_chance_of_no_overlap(rows: Floats, first: Floats, second: Floats) -> Fl
 
 
 def _truths(sample: Sample) -> tuple[Bools, Bools]:
-    true, false = sample.truth == 1, sample.truth == 0
+    true = sample.truth == 1
+    false = sample.truth == 0
     for subject in sample.subjects:
         if subject.is_class:
             false[subject.span] = ~true[subject.span] & true[subject.span].any(axis=0)
@@ -36,15 +37,14 @@ def suggest(model: Model, spelling: Spelling, sample: Sample) -> tuple[Suggestio
     tables. What follows from the model's hard rules, or from another suggestion, is left out."""
     true, false = _truths(sample)
     lines = np.sort(np.argsort(-true.sum(axis=1), kind="stable")[:MOST_ATOMS])
-    true_, false_, columns = (
-        true[lines].astype(np.float32),
-        false[lines].astype(np.float32),
-        sample.columns[lines],
-    )
+    true_ = true[lines].astype(np.float32)
+    false_ = false[lines].astype(np.float32)
+    columns = sample.columns[lines]
     both, only_first, neither = (
         (a @ b.T).astype(float) for a, b in ((true_, true_), (true_, false_), (false_, false_))
     )
-    rows, first = both + only_first + only_first.T + neither, both + only_first
+    rows = both + only_first + only_first.T + neither
+    first = both + only_first
     level = np.log(_CHANCE / (1.5 * len(lines) ** 2))
     implies = (only_first == 0) & (_log_chance_of_no_overlap(rows, first, neither) < level)
     excludes = (both == 0) & (_log_chance_of_no_overlap(rows, first, first.T) < level)
@@ -57,7 +57,8 @@ def suggest(model: Model, spelling: Spelling, sample: Sample) -> tuple[Suggestio
             rivals = [atoms[other].variable == atoms[column].variable for other in columns]
             supposed[rivals, line] = columns[rivals] == column
     given_that = Engine(model).run_odds(supposed, columns, columns).marginals.T
-    forced, forbidden = given_that >= 1 - 1e-12, given_that <= 1e-300
+    forced = given_that >= 1 - 1e-12
+    forbidden = given_that <= 1e-300
 
     above = ((implies | forced) & ~(implies | forced).T).astype(np.float32)
     apart = (excludes | forbidden).astype(np.float32)

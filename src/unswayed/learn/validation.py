@@ -12,7 +12,7 @@ from unswayed.engine import Engine
 from unswayed.learn.results import Metrics
 from unswayed.learn.sample import Sample, Subject
 from unswayed.model import Model
-from unswayed.threats.exposure import SensorsAlone
+from unswayed.threats.alone import SensorsAlone
 
 _ERRORS_OF_OPTIMISM = 3
 _ROUNDING_OF_LOSS = 1e-6
@@ -51,7 +51,7 @@ def answers_of(model: Model, sample: Sample) -> Answers:
         verdicts_only=True,
         work=_WORK_OF_VERDICTS,
     )
-    found = Certifier(engine).certify(sample.values, sample.given, attack.threat, request)
+    found = Certifier(engine).certify(sample.values, sample.given, attack.perturbation, request)
     place = {c: (at, d.columns.index(c)) for at, d in enumerate(found.decisions) for c in d.columns}
     for line, column in enumerate(sample.columns.tolist()):
         at, member = place[column]
@@ -62,7 +62,8 @@ def answers_of(model: Model, sample: Sample) -> Answers:
 
 def answers_of_sensors(sample: Sample) -> Answers:
     """Each label's own sensor, with no rules. NaN where it has none."""
-    marginals, proven = np.full(sample.truth.shape, np.nan), np.zeros(sample.truth.shape, bool)
+    marginals = np.full(sample.truth.shape, np.nan)
+    proven = np.zeros(sample.truth.shape, bool)
     for subject in sample.subjects:
         if subject.lines is None:
             continue
@@ -72,8 +73,9 @@ def answers_of_sensors(sample: Sample) -> Answers:
                 scores = np.nan_to_num(scores / np.nansum(scores, axis=0), nan=1 / len(scores))
         marginals[subject.span] = np.nan_to_num(scores, nan=0.5)
         if attack := sample.attack:
-            alone = SensorsAlone(attack.threat, sample.values, subject.lines, attack.attacked, attack.budget)
-            ends, lines = alone.ends(attack.threat.size), list(range(len(scores)))
+            alone = SensorsAlone(attack, sample.values, subject.lines)
+            ends = alone.ends(attack.perturbation.size)
+            lines = list(range(len(scores)))
             one_sensor = len(set(attack.sensor[subject.lines])) == 1
             decisions = [lines] if subject.is_class else [[line] for line in lines]
             holds = np.array([alone.holds(some, ends, 0.5, one_sensor=one_sensor) for some in decisions])
@@ -102,7 +104,8 @@ def average_precision(truth: Bools, scores: Floats) -> float | None:
 
 def metrics(answers: Answers, sample: Sample, subject: Subject) -> Metrics | None:
     """A row with no answer is wrong, and as wrong as log-loss can tell."""
-    marginals, truth = answers.marginals[subject.span], sample.truth[subject.span]
+    marginals = answers.marginals[subject.span]
+    truth = sample.truth[subject.span]
     if not (known := truth >= 0).any():
         return None
     return Metrics(

@@ -9,14 +9,14 @@ import torch
 from torch.autograd.function import once_differentiable
 
 from unswayed.arrays import Floats
+from unswayed.binding.options import Names
 from unswayed.errors import DataError, OptionError
 from unswayed.files import StrPath
 from unswayed.model import Model
 from unswayed.names import listing
 from unswayed.nn.passes import Backward, Passes
 from unswayed.reasoner import Reasoner
-from unswayed.reasoner.core import Names
-from unswayed.reasoner.opening import open_model, sensor_columns
+from unswayed.reasoner.opening import load, sensor_columns
 
 
 def _lines(tensor: torch.Tensor) -> Floats:
@@ -81,7 +81,7 @@ def _check_shape(tensor: torch.Tensor, names: tuple[str, ...], what: str) -> Non
 class _ReasoningModule(torch.nn.Module):
     def __init__(self, rules: StrPath | Model | Reasoner, inputs: Names, query: Names, logits: bool) -> None:
         super().__init__()
-        self.reasoner = open_model(rules)[0]
+        self.reasoner = load(rules)
         self.inputs, given = sensor_columns(self.reasoner, inputs)
         asked = self.reasoner.resolve(query)
         self.outputs = asked.names

@@ -1,72 +1,38 @@
 """The reasoner: a compiled model that answers users' tables."""
 
 import logging
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Callable
 from functools import lru_cache
-from os import PathLike
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from unswayed.arrays import Ints
 from unswayed.binding.batch import Batch
 from unswayed.binding.columns import NO_SCORES, Binding, bind
 from unswayed.binding.one_row import RowRunner, declining, row_runner
+from unswayed.binding.options import BoundMethod, Names, Options, as_names, witnesses_wanted
 from unswayed.binding.queries import Query, resolve
 from unswayed.binding.vocabulary import Vocabulary
-from unswayed.checks import real_number, without_rounding
+from unswayed.checks import real_number
 from unswayed.display import Displayed
-from unswayed.engine import Answer, Engine
+from unswayed.engine import Engine
 from unswayed.errors import DataError, OptionError, Place
 from unswayed.files import StrPath
-from unswayed.frames import ArrayFrame, Frame, Numbers, wrap
-from unswayed.jobs.result_columns import impossible_rows, marginal_columns, reason_column, world_columns
+from unswayed.frames import Frame, wrap
+from unswayed.jobs.inferring import IN_MEMORY, InferJob
+from unswayed.jobs.result_columns import infer_marginals, infer_worlds, run_engine
 from unswayed.jobs.witnesses import refuse_weight_changes
-from unswayed.model import Model, Role, read_model
-from unswayed.model.formats.objects import as_model
-from unswayed.names import suggestion
+from unswayed.model import Model, Role
 
 if TYPE_CHECKING:
-    from unswayed.certify import Certifier, Threat
+    from unswayed.certify import Certifier
     from unswayed.diagnostics.describing import Description
     from unswayed.diagnostics.explaining import Explanation
     from unswayed.jobs.certifying import CertifyJob
     from unswayed.jobs.summaries import Summary
-    from unswayed.threats.exposure import Intervals
+    from unswayed.threats import Threat
 
-Names = str | Iterable[str] | None
-_IN_MEMORY = Place()
-
-
-def as_names(names: Names) -> tuple[str, ...]:
-    if names is None:
-        return ()
-    if isinstance(names, str):
-        return (names,)
-    if not isinstance(names, Iterable):
-        raise OptionError(f"{names!r} is not a name. Pass a string, or a list of strings.")
-    return tuple(map(str, names))
-
-
-def _rounded(batch: Batch) -> Batch:
-    scores = without_rounding(batch.scores)
-    return batch if scores is batch.scores else replace(batch, scores=scores)
-
-
-class CertifyOptions(TypedDict, total=False):
-    """See `Reasoner.certify`."""
-
-    query: Names
-    attacked: Names
-    budget: int | None
-    weight_shift: float
-    threshold: float
-    verdicts_only: bool
-    largest: bool
-    work: float
-    method: Literal["auto", "lagrangian"]
-    carry: Names
+_CERTIFIERS_KEPT = 8
 
 
 class Reasoner(Displayed):
@@ -76,14 +42,26 @@ class Reasoner(Displayed):
     dicts, or an array whose columns are `sensors`. The result is of the same kind, with the rows in order and
     the other columns carried along. An empty cell says nothing, and no scores at all give the model's prior.
 
-    >>> from unswayed.model import parse_rules
-    >>> reasoner = Reasoner(parse_rules("dog => animal."))
-    >>> round(reasoner.marginals({"dog": 0.9, "animal": 0.4})["animal"], 3)
-    0.87
+    Args:
+        model: The model. For a path or the text of rules, use `load`.
+        threads: The most cores that one call uses. By default, all of them.
+
+    Attributes:
+        model: The model.
+        columns: The name of every atom and state, in the order of the results.
+        sensors: The columns that take scores, in the order of an array's columns.
+
+    Raises:
+        TooLargeError: The model is too wide for exact answers. Use an `Estimator`.
+
+    Examples:
+        >>> from unswayed.model import parse_rules
+        >>> reasoner = Reasoner(parse_rules("dog => animal."))
+        >>> round(reasoner.marginals({"dog": 0.9, "animal": 0.4})["animal"], 3)
+        0.87
     """
 
     def __init__(self, model: Model, *, threads: int | None = None) -> None:
-        """`threads` limits the cores that one call uses. The default is all of them."""
         if not isinstance(model, Model):
             raise OptionError(
                 f"A Reasoner takes a Model, not a {type(model).__name__}. For anything else, use load."
@@ -93,7 +71,9 @@ class Reasoner(Displayed):
         self._adopt(Engine(model), threads)
 
     def _adopt(self, engine: Engine, threads: int | None) -> None:
-        self.engine, self.model, self.threads = engine, engine.model, threads
+        self.engine = engine
+        self.model = engine.model
+        self.threads = threads
         self.vocabulary = vocabulary = Vocabulary(engine.model)
         self.columns = vocabulary.columns
         may_have_scores = vocabulary.columns_with(Role.SENSOR, Role.OPTIONAL)
@@ -113,9 +93,11 @@ class Reasoner(Displayed):
         def runner(names: tuple[str, ...], asked: tuple[str, ...]) -> RowRunner:
             if not all(isinstance(name, str) for name in names):
                 return declining
-            return row_runner(names, binding(names, (), _IN_MEMORY.source), query(asked))
+            return row_runner(names, binding(names, (), IN_MEMORY.source), query(asked))
 
-        self._binding, self._query, self._row_runner = binding, query, runner
+        self._binding = binding
+        self._query = query
+        self._row_runner = runner
         self._certifiers: dict[Engine, Certifier] = {}
 
     def __getstate__(self) -> tuple[Engine, int | None]:
@@ -130,11 +112,25 @@ class Reasoner(Displayed):
         return f"<Reasoner: {len(model.variables)} variables, {factors} factors, width {self.engine.width}>"
 
     def read(
-        self, scores: Any = None, *, carry: Names = None, place: Place = _IN_MEMORY, counts: bool = False
+        self, scores: Any = None, *, carry: Names = None, place: Place = IN_MEMORY, counts: bool = False
     ) -> Batch:
-        """Bind a table's columns and read them into the engine's layout, for code that builds on that."""
+        """Bind a table's columns and read them into the engine's layout, for code that builds on that.
+
+        Args:
+            scores: A table of scores, or one row.
+            carry: Columns that are not evidence, whatever they are called.
+            place: What messages call the table.
+            counts: Whether the cells are counts of votes.
+
+        Returns:
+            The bound table.
+
+        Raises:
+            DataError: A sensor's column is missing, or a cell is not a score or a state.
+            OptionError: A queried name is unknown.
+        """
         batch = self._read_as_given(scores, as_names(carry), place, counts=counts)
-        return batch if counts else _rounded(batch)
+        return batch if counts else batch.rounded()
 
     def _read_as_given(
         self, scores: Any, carry: tuple[str, ...], place: Place, *, counts: bool = False
@@ -145,37 +141,43 @@ class Reasoner(Displayed):
         return Batch(frame, binding, binding.read(frame, place, counts=counts), place)
 
     def _refuse_evidence_in_index(self, frame: Frame, carry: tuple[str, ...]) -> None:
-        for name in () if frame.index is None else frame.index.names:
+        if frame.index is None:
+            return
+        for name in frame.index.names:
             if name in self.vocabulary.variable_of and name not in frame.names and name not in carry:
                 raise DataError(
                     f"{name!r} is the table's index, which is not read as evidence. Call reset_index() "
                     f"first. If it is not evidence, pass carry=[{name!r}]."
                 )
 
-    def _run(
-        self, engine: Engine, columns: Ints, scores: Any, carry: Names, *, log_z: bool = False
-    ) -> tuple[Batch, Answer]:
-        """The engine checks each score's range anyway, so rounding is looked for only if it objects."""
-        batch = self._read_as_given(scores, as_names(carry), _IN_MEMORY)
-        engine = engine.observing(batch.facts)
-        answer = engine.run(batch.scores, batch.given, columns, log_z=log_z, threads=self.threads)
-        if np.count_nonzero(answer.status) and (rounded := _rounded(batch)) is not batch:
-            batch = rounded
-            answer = engine.run(batch.scores, batch.given, columns, log_z=log_z, threads=self.threads)
-        return batch, answer
-
     def resolve(self, query: Names = None) -> Query:
-        """The result columns that these names and formulas stand for."""
+        """Look up the result columns that some names and formulas stand for.
+
+        Args:
+            query: Atoms, variables, predicates or formulas. By default, every atom.
+
+        Returns:
+            Their names and places, and the engine that answers them.
+        """
         return self._query(as_names(query))
 
     def certifier(self, query: Query | None = None) -> "Certifier":
-        """The array-level certifier, made on first use."""
+        """Get the certifier that works on arrays, which is made on first use.
+
+        Args:
+            query: A result of `resolve`, if its formulas are to be bounded.
+
+        Returns:
+            The certifier.
+        """
         from unswayed.certify import Certifier
 
         engine = self.engine if query is None else query.engine
         if (certifier := self._certifiers.get(engine)) is None:
             certifier = Certifier(engine)
-            self._certifiers = dict(list(self._certifiers.items())[-7:]) | {engine: certifier}
+            self._certifiers = dict(list(self._certifiers.items())[1 - _CERTIFIERS_KEPT :]) | {
+                engine: certifier
+            }
         return certifier
 
     def marginals(
@@ -187,131 +189,323 @@ class Reasoner(Displayed):
         carry: Names = None,
         reasons: bool = False,
     ) -> Any:
-        """The exact probability of each queried atom, state or formula; by default, of all `columns`.
+        """Work out the exact probability of each queried atom, state or formula.
 
-        `log_z` adds the column `row:log_z`. `carry` names columns that are not evidence, whatever they are
-        called. A row that breaks a hard rule is empty, and the column `row:reason` says why; `reasons` adds
-        that column even if there is no such row, for callers that need a fixed schema.
+        A row that breaks a hard rule is empty, and the column `row:reason` says why.
+
+        Args:
+            scores: A table of scores, or one row.
+            query: Atoms, variables, predicates or formulas. By default, every atom.
+            log_z: Add the column `row:log_z`.
+            carry: Columns that are not evidence, whatever they are called.
+            reasons: Add the column `row:reason` even if every row has an answer, for a fixed schema.
+
+        Returns:
+            The same kind of table, with the carried columns and then the marginals.
+
+        Raises:
+            DataError: A sensor's column is missing, or a cell is not a score or a state.
+            OptionError: A queried name is unknown.
         """
         query = () if query is None else as_names(query)
         plain_row = type(scores) is dict and not (log_z or carry or reasons)
         if plain_row and (row := self._row_runner(tuple(scores), query)(scores)):
             return row
         asked = self._query(query)
-        batch, answer = self._run(asked.engine, asked.columns, scores, carry, log_z=log_z)
-        impossible = impossible_rows(batch, answer.status)
-        results = marginal_columns(asked, answer, impossible, log_z=log_z)
-        return batch.with_results([*results, *reason_column(self.model, batch, impossible, always=reasons)])
+        batch = self._read_as_given(scores, as_names(carry), IN_MEMORY)
+        return infer_marginals(asked, batch, asked.columns, log_z, self.threads).table(
+            self.model, reasons=reasons
+        )
 
     def probability(self, formula: str, scores: Any = None, *, carry: Names = None) -> Any:
-        """The probability of a formula in the rule language: a float for one row, or else an array."""
+        """Work out the exact probability of one formula.
+
+        Args:
+            formula: An atom, or a formula in the rule language.
+            scores: A table of scores, or one row.
+            carry: Columns that are not evidence, whatever they are called.
+
+        Returns:
+            A float for one row, or else an array.
+
+        Raises:
+            DataError: A sensor's column is missing, or a cell is not a score or a state.
+            OptionError: A queried name is unknown.
+        """
         asked = self.resolve(formula)
         if len(asked.names) != 1:
             raise OptionError(f"{formula!r} stands for several atoms. Name one, such as {asked.names[0]!r}.")
-        batch, answer = self._run(asked.engine, asked.columns, scores, carry)
-        impossible_rows(batch, answer.status)
+        batch = self._read_as_given(scores, as_names(carry), IN_MEMORY)
+        _, answer, _ = run_engine(asked.engine, batch, asked.columns, False, self.threads)
         return float(answer.marginals[0, 0]) if batch.frame.one_row else answer.marginals[0]
 
     def log_z(self, scores: Any = None, *, carry: Names = None) -> Any:
-        """The natural logarithm of the weight of all worlds: in a Bayesian network, of the evidence's
-        probability. A float for one row, or else an array; minus infinity for an impossible row."""
-        batch, answer = self._run(self.engine, np.empty(0, np.int64), scores, carry, log_z=True)
-        impossible_rows(batch, answer.status)
+        """Work out the natural logarithm of the weight of all worlds.
+
+        In a Bayesian network, that weight is the probability of the evidence.
+
+        Args:
+            scores: A table of scores, or one row.
+            carry: Columns that are not evidence, whatever they are called.
+
+        Returns:
+            A float for one row, or else an array. It is minus infinity for an impossible row.
+
+        Raises:
+            DataError: A sensor's column is missing, or a cell is not a score or a state.
+            OptionError: A queried name is unknown.
+        """
+        batch = self._read_as_given(scores, as_names(carry), IN_MEMORY)
+        _, answer, _ = run_engine(self.engine, batch, np.empty(0, np.int64), True, self.threads)
         return float(answer.log_z[0]) if batch.frame.one_row else answer.log_z
 
     def most_probable(
         self, scores: Any = None, *, query: Names = None, carry: Names = None, reasons: bool = False
     ) -> Any:
-        """Each row's single most probable world, which obeys every hard rule.
+        """Find each row's single most probable world, which obeys every hard rule.
 
-        A Boolean is 0 or 1, and any other variable is a state's name. An array has 0 or 1 for each column.
+        Args:
+            scores: A table of scores, or one row.
+            query: Atoms, variables, predicates or formulas. By default, every atom.
+            carry: Columns that are not evidence, whatever they are called.
+            reasons: Add the column `row:reason` even if every row has an answer, for a fixed schema.
+
+        Returns:
+            The same kind of table, with 0 or 1 for a Boolean and a state's name for any other variable. An
+            array has 0 or 1 for each column.
+
+        Raises:
+            DataError: A sensor's column is missing, or a cell is not a score or a state.
+            OptionError: A queried name is unknown.
         """
-        asked, batch = self.resolve(query), self.read(scores, carry=carry)
-        worlds, status = asked.engine.observing(batch.facts).most_probable(batch.scores, batch.given)
-        impossible = impossible_rows(batch, status)
-        if isinstance(batch.frame, ArrayFrame):
-            return batch.with_results(
-                [Numbers(asked.names, worlds[asked.columns].astype(np.int8), impossible)]
-            )
-        results = world_columns(asked, worlds, impossible)
-        return batch.with_results([*results, *reason_column(self.model, batch, impossible, always=reasons)])
+        found = infer_worlds(self.resolve(query), self.read(scores, carry=carry))
+        return found.table(self.model, reasons=reasons)
 
     def certify(
         self,
         scores: Any,
-        threat: "Threat | Intervals",
+        threat: "Threat",
         *,
+        query: Names = None,
+        attacked: Names = None,
+        budget: int | None = None,
+        weight_shift: float = 0.0,
+        threshold: float = 0.5,
+        verdicts_only: bool = False,
+        largest: bool = False,
+        work: float = 1.0,
+        method: BoundMethod = "auto",
+        carry: Names = None,
         reasons: bool = False,
-        **options: Unpack[CertifyOptions],
     ) -> Any:
-        """Marginals, with bounds that hold for all scores within the threat, and a verdict on each decision.
+        """Bound each marginal over all scores within a threat, and give a verdict on each decision.
 
-        For each queried atom the result has `dog`, `dog:lower`, `dog:upper` and `dog:gap`: the most that a
-        bound lies beyond a value that a witness reaches. A decision is an atom against the threshold, or the
-        top class of an `exactly_one` group or a variable. Its `:verdict` is certified, refuted or undecided.
+        A decision is an atom against the threshold, or the top class of a group or a variable.
 
-        Options:
-            query, carry, reasons: as for `marginals`.
-            attacked: the sensors that may move; by default, all. Columns of state names never do.
-            budget: only the worst this many of them move.
-            weight_shift: each soft rule's weight may also move by this much.
-            threshold: an atom is decided true when its marginal is above it; by default 0.5.
-            verdicts_only: leave out the bounds, and stop as soon as each decision is settled.
-            largest: add `row:largest`, a shift or radius at which all of the row's decisions are certified.
-            work: scales the budget for closing gaps, which counts operations so that results repeat.
-            method: "lagrangian" for that bound alone, in place of the cheapest exact route.
+        Args:
+            scores: A table of scores, or one row. Under `Smoothing` it holds votes, and under `Notes` texts.
+            threat: What may happen to the scores.
+            query: Atoms, variables, predicates or formulas. By default, every atom.
+            attacked: The sensors that may move. By default, all. Columns of state names never move.
+            budget: Only the worst this many of them move.
+            weight_shift: Each soft rule's weight may also move by this much.
+            threshold: An atom is decided true when its marginal is above this.
+            verdicts_only: Leave out the bounds, and stop as soon as each decision is settled.
+            largest: Find each row's `row:largest`, a shift or radius at which all of its decisions hold.
+            work: Scales the allowance for closing gaps, which counts operations so that results repeat.
+            method: "lagrangian" gives that bound alone, in place of the cheapest exact route.
+            carry: Columns that are not evidence, whatever they are called.
+            reasons: Add the column `row:reason` even if every row has an answer, for a fixed schema.
 
-        >>> from unswayed import Shift, parse_rules
-        >>> row = Reasoner(parse_rules("dog => animal.")).certify({"dog": 0.9, "animal": 0.4}, Shift(0.1))
-        >>> round(row["animal:lower"], 3), row["animal:verdict"]
-        (0.682, 'certified')
+        Returns:
+            The same kind of table. Each queried atom has `dog`, `dog:lower`, `dog:upper` and `dog:gap`: the
+            most that a bound lies beyond a value that a witness reaches. Each decision has a `:verdict`,
+            which is certified, refuted or undecided.
+
+        Raises:
+            DataError: A column is missing or holds an invalid value, or an interval misses its score.
+            OptionError: A name is unknown, or an option is out of range or does not suit the threat.
+
+        Examples:
+            >>> from unswayed import Shift, load
+            >>> row = load("dog => animal.").certify({"dog": 0.9, "animal": 0.4}, Shift(0.1))
+            >>> round(row["animal:lower"], 3), row["animal:verdict"]
+            (0.682, 'certified')
         """
-        certified = self._certify_job(threat, options).certify(scores)
-        if certified.abstention:
-            logging.getLogger("unswayed").warning(certified.abstention)
+        certified = self._certify_job(Options.among(locals()), threat).certify(scores)
+        if certified.exposure.abstention:
+            logging.getLogger("unswayed").warning(certified.exposure.abstention)
         return certified.table(reasons=reasons)
 
     def witnesses(
         self,
         scores: Any,
-        threat: "Threat | Intervals",
+        threat: "Threat",
         *,
         bounds: bool = False,
-        **options: Unpack[CertifyOptions],
+        query: Names = None,
+        attacked: Names = None,
+        budget: int | None = None,
+        weight_shift: float = 0.0,
+        threshold: float = 0.5,
+        verdicts_only: bool = False,
+        largest: bool = False,
+        work: float = 1.0,
+        method: BoundMethod = "auto",
+        carry: Names = None,
     ) -> Any:
-        """Scores within the threat that change each refuted decision and, with `bounds`, reach each bound.
+        """Find scores within a threat that change each refuted decision.
 
-        The table has a row for each, which `marginals` accepts. `witness:row` counts the scores' rows from 1,
-        `witness:marginal` is what `witness:atom` comes to, and `witness:sensors` has the strongest moves.
+        Args:
+            scores: A table of scores, or one row. Under `Smoothing` it holds votes, and under `Notes` texts.
+            threat: What may happen to the scores.
+            bounds: Also give the scores that reach each bound.
+            query: Atoms, variables, predicates or formulas. By default, every atom.
+            attacked: The sensors that may move. By default, all. Columns of state names never move.
+            budget: Only the worst this many of them move.
+            weight_shift: Each soft rule's weight may also move by this much.
+            threshold: An atom is decided true when its marginal is above this.
+            verdicts_only: Leave out the bounds, and stop as soon as each decision is settled.
+            largest: Find each row's `row:largest`, a shift or radius at which all of its decisions hold.
+            work: Scales the allowance for closing gaps, which counts operations so that results repeat.
+            method: "lagrangian" gives that bound alone, in place of the cheapest exact route.
+            carry: Columns that are not evidence, whatever they are called.
+
+        Returns:
+            A table with a row for each witness, which `marginals` accepts. `witness:row` counts the scores'
+            rows from 1, `witness:marginal` is what `witness:atom` comes to, and `witness:sensors` has the
+            strongest moves.
+
+        Raises:
+            DataError: A column is missing or holds an invalid value, or an interval misses its score.
+            OptionError: A name is unknown, or an option is out of range or does not suit the threat.
         """
-        job = self._certify_job(threat, options, witnesses="all" if bounds else "refutations")
-        return job.certify(scores).witness_table()
+        options = Options.among(locals(), witnessed="all" if bounds else "refutations")
+        return self._certify_job(options, threat).certify(scores).witness_table()
 
     def evaluate(
         self,
         scores: Any,
-        threat: "Threat | Intervals | None" = None,
+        threat: "Threat | None" = None,
         *,
         label: str | None = None,
-        **options: Unpack[CertifyOptions],
+        query: Names = None,
+        attacked: Names = None,
+        budget: int | None = None,
+        weight_shift: float = 0.0,
+        threshold: float = 0.5,
+        verdicts_only: bool = False,
+        largest: bool = False,
+        work: float = 1.0,
+        method: BoundMethod = "auto",
+        carry: Names = None,
     ) -> "Summary":
-        """The summary that `unswayed certify` prints or, with no threat, that of `unswayed infer`.
+        """Sum up the answers for a table, as the commands `infer` and `certify` do.
 
-        With labels it has the accuracy, beside the sensors' own. `label` is the column of true classes.
+        Args:
+            scores: A table of scores, or one row. Under `Smoothing` it holds votes, and under `Notes` texts.
+            threat: What may happen to the scores. Without one, nothing is certified.
+            label: The column of true classes. By default it is `label`.
+            query: Atoms, variables, predicates or formulas. By default, every atom.
+            attacked: The sensors that may move. By default, all. Columns of state names never move.
+            budget: Only the worst this many of them move.
+            weight_shift: Each soft rule's weight may also move by this much.
+            threshold: An atom is decided true when its marginal is above this.
+            verdicts_only: Leave out the bounds, and stop as soon as each decision is settled.
+            largest: Find each row's `row:largest`, a shift or radius at which all of its decisions hold.
+            work: Scales the allowance for closing gaps, which counts operations so that results repeat.
+            method: "lagrangian" gives that bound alone, in place of the cheapest exact route.
+            carry: Columns that are not evidence, whatever they are called.
+
+        Returns:
+            A `Summary` or, with a threat, a `CertifySummary`. With labels it has the accuracy, beside the
+            sensors' own.
+
+        Raises:
+            DataError: A column is missing or holds an invalid value, or an interval misses its score.
+            OptionError: A name is unknown, or an option is out of range or does not suit the threat.
         """
-        from unswayed.jobs.inferring import InferJob
+        options = Options.among(locals())
+        if threat is None:
+            return InferJob(self, options)(scores).summary
+        job = self._certify_job(options, threat)
+        return job.summarise(job.certify(scores))
 
-        if threat is not None:
-            job = self._certify_job(threat, options, label=label)
-            return job.summarise(job.certify(scores))
-        if needless := sorted(options.keys() - {"query", "carry"}):
-            raise OptionError(f"The option {needless[0]} needs a threat, such as unswayed.Shift(0.1).")
-        return InferJob(self, as_names(options.get("query")), label, as_names(options.get("carry")))(
-            scores
-        ).summary
+    def stream(
+        self,
+        scores: StrPath | None,
+        output: StrPath,
+        threat: "Threat | None" = None,
+        *,
+        label: str | None = None,
+        query: Names = None,
+        attacked: Names = None,
+        budget: int | None = None,
+        weight_shift: float = 0.0,
+        threshold: float = 0.5,
+        verdicts_only: bool = False,
+        largest: bool = False,
+        work: float = 1.0,
+        method: BoundMethod = "auto",
+        carry: Names = None,
+        log_z: bool = False,
+        most_probable: bool = False,
+        witnesses: StrPath | None = None,
+        all_witnesses: bool = False,
+        review: bool = False,
+        scheduler: Any = None,
+        advance: Callable[[float], None] = lambda share: None,
+    ) -> "Summary":
+        """Infer or certify from one file to another, in bounded memory.
+
+        The outputs appear whole or not at all.
+
+        Args:
+            scores: A table's path. With None there is one row, from the model and its evidence alone.
+            output: The path of the results, whose extension gives the format.
+            threat: What may happen to the scores. Without one, the results are the marginals.
+            label: The column of true classes. By default it is `label`.
+            query: Atoms, variables, predicates or formulas. By default, every atom.
+            attacked: The sensors that may move. By default, all. Columns of state names never move.
+            budget: Only the worst this many of them move.
+            weight_shift: Each soft rule's weight may also move by this much.
+            threshold: An atom is decided true when its marginal is above this.
+            verdicts_only: Leave out the bounds, and stop as soon as each decision is settled.
+            largest: Find each row's `row:largest`, a shift or radius at which all of its decisions hold.
+            work: Scales the allowance for closing gaps, which counts operations so that results repeat.
+            method: "lagrangian" gives that bound alone, in place of the cheapest exact route.
+            carry: Columns that are not evidence, whatever they are called.
+            log_z: With no threat, add the column `row:log_z`.
+            most_probable: With no threat, give each row's most probable world and no marginals.
+            witnesses: A second output, for the scores that refute each refuted decision.
+            all_witnesses: Write the scores that reach each bound there too.
+            review: Also keep the weakest rows, so that `report.of` can draw the whole page.
+            scheduler: A Dask scheduler's address or a `Client`, to run on a cluster.
+            advance: Is told the share of the rows that each chunk was.
+
+        Returns:
+            A `Summary` or, with a threat, a `CertifySummary`.
+
+        Raises:
+            DataError: A column is missing or holds an invalid value, or an interval misses its score.
+            OptionError: A name is unknown, or an option is out of range or does not suit the threat.
+            OutputError: An output cannot be written, or would overwrite an input.
+        """
+        from unswayed.jobs.running import run
+
+        options = Options.among(locals(), witnessed=witnesses_wanted(witnesses, all_witnesses))
+        job = InferJob(self, options) if threat is None else self._certify_job(options, threat)
+        return run(job, scores, output, witnesses=witnesses, scheduler=scheduler, advance=advance)
 
     def describe(self, *, threshold: float = 0.5) -> "Description":
-        """The model's size, width, cost and certificate route, and its rules and atoms that look wrong."""
+        """Describe the model, and look for rules and atoms that seem wrong.
+
+        Args:
+            threshold: An atom is decided true when its marginal is above this.
+
+        Returns:
+            The model's size, width, cost and certificate route, with those findings.
+        """
         from unswayed.diagnostics.describing import describe
 
         return describe(self, real_number(threshold, "threshold"))
@@ -323,9 +517,24 @@ class Reasoner(Displayed):
         query: Names = None,
         top: int = 5,
         carry: Names = None,
-        place: Place = _IN_MEMORY,
+        place: Place = IN_MEMORY,
     ) -> "Explanation":
-        """The `top` sensors and rules that moved each queried atom; by default, the three that moved most."""
+        """Say which sensors and rules moved one row's answer.
+
+        Args:
+            row: One row of scores.
+            query: The atoms or formulas to explain. By default, the three atoms that moved most.
+            top: How many sensors and rules to list for each.
+            carry: Columns that are not evidence, whatever they are called.
+            place: What messages call the row.
+
+        Returns:
+            The change that each of those sensors and rules makes.
+
+        Raises:
+            DataError: A sensor's column is missing, or a cell is not a score or a state.
+            OptionError: A queried name is unknown.
+        """
         from unswayed.diagnostics.explaining import explain
 
         batch = self.read(row, carry=carry, place=place)
@@ -333,36 +542,7 @@ class Reasoner(Displayed):
             self.model, self.resolve(query), batch, choose_atoms=not query, top=int(real_number(top, "top"))
         )
 
-    def _certify_job(
-        self, threat: "Threat | Intervals", options: CertifyOptions, **more: Any
-    ) -> "CertifyJob":
-        from unswayed.jobs.certifying import CertifyJob
+    def _certify_job(self, options: Options, threat: "Threat") -> "CertifyJob":
+        from unswayed.jobs.certifying import CertifyJob  # inference alone need not load the certifier
 
-        for name in sorted(options.keys() - CertifyOptions.__optional_keys__):
-            raise OptionError(
-                f"There is no option {name!r}. {suggestion(name, CertifyOptions.__annotations__)}"
-            )
-        attacked = options.get("attacked")
-        names = {
-            "query": as_names(options.get("query")),
-            "carry": as_names(options.get("carry")),
-            "attacked": None if attacked is None else as_names(attacked),
-        }
-        return CertifyJob(self, threat=threat, **{**options, **names, **more})
-
-
-def load(
-    model: object, *, evidence: StrPath | None = None, closed_world: Names = None, threads: int | None = None
-) -> Reasoner:
-    """Compile a file of rules (`.mln`) or a network (`.bif`, `.xmlbif`, `.uai`).
-
-    In place of a path it takes a `Model`, or a network of pgmpy or pyAgrum, which is copied.
-    `evidence` is a file of facts that hold in every row. `closed_world` names predicates whose atoms are
-    false unless that file says otherwise.
-    """
-    closed = as_names(closed_world)
-    if isinstance(model, str | PathLike):
-        return Reasoner(read_model(model, evidence=evidence, closed_world=closed), threads=threads)
-    if evidence is not None or closed:
-        raise OptionError("This model is already ground. Give its evidence where it is read, or pass a path.")
-    return Reasoner(as_model(model), threads=threads)
+        return CertifyJob(self, options, threat)

@@ -1,29 +1,34 @@
 """Sampled estimates for users' tables, when a model is too wide for exact answers."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from unswayed.arrays import Ints
 from unswayed.binding.batch import Batch
 from unswayed.binding.empty_cells import components
+from unswayed.binding.options import Names, Options
 from unswayed.checks import real_number
 from unswayed.engine import Status
 from unswayed.engine.groups import exclusive_groups
 from unswayed.engine.sampling import CONVERGED_BELOW, UNSOLVED, Sampler, Sampling
 from unswayed.errors import OptionError, Place
+from unswayed.files import StrPath
 from unswayed.frames import Numbers, Result, Words
-from unswayed.jobs.inferring import Job, Outcome
+from unswayed.jobs.inferring import IN_MEMORY, Job, Outcome
 from unswayed.jobs.reasons import can_be_impossible, reasons
 from unswayed.jobs.result_columns import impossible_rows
-from unswayed.jobs.summaries import Lines, Summary, accuracies, counted, summarise
+from unswayed.jobs.summaries import Lines, Summary, accuracies, summarise
 from unswayed.model import Model, Rule
 from unswayed.model.formulas import Atom, OneOf
-from unswayed.reasoner.core import Names, Reasoner, as_names
+from unswayed.reasoner.core import Reasoner
+from unswayed.wording import counted
 
-R_HAT, ESTIMATE = "row:r_hat", "row:estimate"
+R_HAT = "row:r_hat"
+ESTIMATE = "row:estimate"
 _VERDICTS = ("converged", "not converged")
 _NO_WORLD = "unsolved: the sampler found too few worlds that obey the hard rules, and there may be none"
 
@@ -35,11 +40,9 @@ class EstimateSummary(Summary):
     largest_r_hat: float
     estimated: bool = True
 
-    def __add__(self, other: Summary) -> "EstimateSummary":
-        if not isinstance(other, EstimateSummary):
-            return NotImplemented
-        return EstimateSummary(
-            **vars(Summary.__add__(self, other)),
+    def __add__(self, other: Self) -> Self:
+        return replace(
+            super().__add__(other),
             not_converged=self.not_converged + other.not_converged,
             largest_standard_error=max(self.largest_standard_error, other.largest_standard_error),
             largest_r_hat=max(self.largest_r_hat, other.largest_r_hat),
@@ -54,7 +57,7 @@ class EstimateSummary(Summary):
         if self.not_converged:
             lines.append(
                 f"The chains disagree in {counted(self.not_converged, 'row')} (see {ESTIMATE}). Do not "
-                "rely on those estimates or their errors. More sweeps (--max-sweeps) may settle them."
+                "rely on those estimates or their errors. More sweeps (`max_sweeps`) may settle them."
             )
         return "\n".join(lines)
 
@@ -65,10 +68,21 @@ class Estimator:
     A row is sampled until its chains agree and no standard error is above `tolerance`, or until a run would
     be longer than `max_sweeps`. Its result depends on the seed, and not on the other rows.
 
-    >>> from unswayed.model import parse_rules
-    >>> row = Estimator(parse_rules("dog => animal.")).marginals({"dog": 0.9, "animal": 0.4})
-    >>> round(row["animal"], 2), row["row:estimate"]
-    (0.87, 'converged')
+    Args:
+        model: The model, as from `read_model`.
+        tolerance: The largest standard error to aim for.
+        max_sweeps: The longest run.
+        seed: The random seed.
+        threads: The most cores that one call uses. By default, all of them.
+
+    Raises:
+        OptionError: An option is out of range.
+
+    Examples:
+        >>> from unswayed.model import parse_rules
+        >>> row = Estimator(parse_rules("dog => animal.")).marginals({"dog": 0.9, "animal": 0.4})
+        >>> round(row["animal"], 2), row["row:estimate"]
+        (0.87, 'converged')
     """
 
     def __init__(
@@ -91,22 +105,68 @@ class Estimator:
         self._outline = Reasoner(Model(model.variables, tuple(map(Rule, groups))), threads=threads)
 
     def marginals(self, scores: Any = None, *, query: Names = None, carry: Names = None) -> Any:
-        """As `Reasoner.marginals`, with a standard error `NAME:se` for each result.
+        """Estimate the probability of each queried atom, state or formula.
 
-        `row:estimate` says `converged` if `row:r_hat` is below 1.05. Do not rely on any other row.
+        Args:
+            scores: A table of scores, or one row.
+            query: Atoms, variables, predicates or formulas. By default, every atom.
+            carry: Columns that are not evidence, whatever they are called.
+
+        Returns:
+            As from `Reasoner.marginals`, with a standard error `NAME:se` for each result. `row:estimate`
+            says `converged` if `row:r_hat` is below 1.05. Do not rely on any other row.
+
+        Raises:
+            DataError: A sensor's column is missing, or a cell is not a score or a state.
+            OptionError: A queried name is unknown.
         """
-        return self.job(query=query, carry=carry)(scores).table
+        return self._job(Options.among(locals()))(scores).table
 
-    def job(self, *, query: Names = None, label: str | None = None, carry: Names = None) -> "EstimateJob":
-        outline, sampler = self._outline.model, self._sampler
-        asked = self._outline.resolve(query).engine.model
+    def stream(
+        self,
+        scores: StrPath | None,
+        output: StrPath,
+        *,
+        query: Names = None,
+        label: str | None = None,
+        carry: Names = None,
+        scheduler: Any = None,
+        advance: Callable[[float], None] = lambda share: None,
+    ) -> Summary:
+        """Estimate from one file to another, in bounded memory.
+
+        Args:
+            scores: A table's path. With None there is one row, from the model and its evidence alone.
+            output: The path of the results, whose extension gives the format.
+            query: Atoms, variables, predicates or formulas. By default, every atom.
+            label: The column of true classes. By default it is `label`.
+            carry: Columns that are not evidence, whatever they are called.
+            scheduler: A Dask scheduler's address or a `Client`, to run on a cluster.
+            advance: Is told the share of the rows that each chunk was.
+
+        Returns:
+            The summary, with the largest standard error and R-hat.
+
+        Raises:
+            DataError: A sensor's column is missing, or a cell is not a score or a state.
+            OptionError: A queried name is unknown.
+            OutputError: The output cannot be written.
+        """
+        from unswayed.jobs.running import run
+
+        return run(self._job(Options.among(locals())), scores, output, scheduler=scheduler, advance=advance)
+
+    def _job(self, options: Options) -> "EstimateJob":
+        outline = self._outline.model
+        sampler = self._sampler
+        asked = self._outline.resolve(options.query).engine.model
         if len(asked.variables) > len(outline.variables):  # each formula is a further atom, tied by a rule
             rules = (*self.model.rules, *asked.rules[len(outline.rules) :])
             sampler = Sampler(replace(self.model, variables=asked.variables, rules=rules), sampler.sampling)
-        return EstimateJob(self._outline, as_names(query), label, as_names(carry), sampler=sampler)
+        return EstimateJob(self._outline, options, sampler)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False)
 class EstimateJob(Job):
     sampler: Sampler
 
@@ -122,15 +182,17 @@ class EstimateJob(Job):
     def rows_at_once(self) -> int:
         return min(super().rows_at_once, self.sampler.rows_at_once(self.reasoner.threads))
 
-    def __call__(self, scores: Any, place: Place | None = None) -> Outcome[EstimateSummary]:
-        names, batch = self.asked.names, self.read(scores, place)
+    def __call__(self, scores: Any, place: Place = IN_MEMORY) -> Outcome:
+        names = self.asked.names
+        batch = self.read(scores, place)
         batch.check_range()
         labels = self.labels.read(batch)
-        wanted = np.array([*dict.fromkeys([*self.asked.columns.tolist(), *labels.columns])], np.int64)
+        wanted = self.wanted(labels)
         found = self.sampler.run(
             batch.scores, batch.given, wanted, facts=batch.facts, threads=self.reasoner.threads
         )
-        empty, errors = impossible_rows(batch, found.status), found.errors[: len(names)]
+        empty = impossible_rows(batch, found.status)
+        errors = found.errors[: len(names)]
         verdicts = np.where(found.status != Status.OK, -1, found.r_hat >= CONVERGED_BELOW)
         why = self._reasons(batch, found.status) if self.gives_reasons else None
         results: list[Result] = [

@@ -12,10 +12,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from unswayed.report.wording import printable, shortened
+from unswayed.wording import printable, shortened
 
 # Blue against orange, which readers with any common colour blindness can tell apart.
-BLUE, ORANGE, GREY, PALE, INK, MUTED = "#2563c9", "#d9631e", "#a3adba", "#e6eaf0", "#1b2430", "#5b6676"
+BLUE = "#2563c9"
+ORANGE = "#d9631e"
+GREY = "#a3adba"
+PALE = "#e6eaf0"
+INK = "#1b2430"
+MUTED = "#5b6676"
 VERDICT_COLOURS = {"certified": BLUE, "refuted": ORANGE, "undecided": GREY, "abstained": GREY}
 WIDTH = 8.6  # inches
 PIXELS_AN_INCH = 96
@@ -81,6 +86,15 @@ def name_rows(axes: Axes, names: Sequence[str]) -> None:
 
 def legend_above(axes: Axes, handles: Sequence[Any] | None = None) -> None:
     axes.legend(
-        handles=handles, loc="lower left", bbox_to_anchor=(0, 1), ncols=6, frameon=False, fontsize=9,
-        labelcolor=INK, handlelength=1.4, columnspacing=1.4, borderpad=0.1, borderaxespad=0.6,
-    )  # fmt: skip
+        handles=handles,
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
+        ncols=6,
+        frameon=False,
+        fontsize=9,
+        labelcolor=INK,
+        handlelength=1.4,
+        columnspacing=1.4,
+        borderpad=0.1,
+        borderaxespad=0.6,
+    )

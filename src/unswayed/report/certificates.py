@@ -1,28 +1,28 @@
 """The page for a run of `certify`."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import Any, cast
 
 import numpy as np
 
-from unswayed.certify import LogitShift, Smoothing, Threat, Verdict
-from unswayed.jobs.certify_summary import CertifySummary, Curve
+from unswayed.binding.options import BoundMethod, Names, Options
+from unswayed.certify import Verdict
+from unswayed.jobs.certify_summary import CertifiedCurve, CertifySummary
 from unswayed.jobs.certifying import CertifyJob
-from unswayed.jobs.summaries import counted, share
+from unswayed.jobs.review import Review
 from unswayed.reasoner import Reasoner
-from unswayed.reasoner.core import CertifyOptions
 from unswayed.report import plots
 from unswayed.report.canvas import BLUE, GREY
-from unswayed.report.cases import against_notes, cards
-from unswayed.report.page import Block, Chart, Grid, Report, Section, Tile
-from unswayed.report.review import Review, review
+from unswayed.report.cases import cards
+from unswayed.report.page import Block, Chart, Grid, Report, Section, Tile, page_of
 from unswayed.report.rules import rules_section
-from unswayed.report.wording import percent, shortened
-from unswayed.threats.exposure import Intervals
+from unswayed.threats import Threat
+from unswayed.wording import counted, floored_percent, share, shortened
 
-_SUBJECTS_SHOWN, _DECISIONS_SHOWN, _ROWS_MARKED = 4, 12, 4
+_SUBJECTS_SHOWN = 4
+_DECISIONS_SHOWN = 12
+_ROWS_MARKED = 4
 _LONGEST_THREAT_IN_A_CLAIM = 90
 _LONGEST_LIST = 800
 
@@ -38,32 +38,33 @@ def chance_in_words(alpha: float, rows: int) -> str:
 def _claim(summary: CertifySummary, job: CertifyJob | None) -> str:
     if not summary.rows:
         return "The table has no rows, so nothing is claimed."
-    smoothing = job.threat if job and isinstance(job.threat, Smoothing) else None
-    threat = re.sub(r" \(sigma [^)]*\)", "", summary.threat) if smoothing else summary.threat
+    threat = job.threat.headline() + job.limits_in_words if job else summary.threat
     when = f"when {threat}" if len(threat) <= _LONGEST_THREAT_IN_A_CLAIM else "under the threat below"
     if not summary.rows_certified:
         return f"Of {counted(summary.rows, 'row')}, none is certified on every decision {when}."
     rows = f"{summary.rows_certified:,} of {counted(summary.rows, 'row')}"
-    claim = f"On {rows} ({percent(summary.certified_share)}), every decision holds {when}."
-    return claim + (
-        f" A row's certificate fails with probability at most {smoothing.alpha:g}." if smoothing else ""
-    )
+    claim = f"On {rows} ({floored_percent(summary.certified_share)}), every decision holds {when}."
+    if job and job.threat.failure_chance:
+        claim += f" A row's certificate fails with probability at most {job.threat.failure_chance:g}."
+    return claim
 
 
 def _tiles(summary: CertifySummary) -> Iterator[Tile]:
     if not summary.rows:
         return
-    yield Tile(percent(summary.certified_share), "of rows certified", "on every decision")
-    for part in summary.accuracies[:1]:
+    yield Tile(floored_percent(summary.certified_share), "of rows certified", "on every decision")
+    if summary.accuracies:
+        part = summary.accuracies[0]
         alone = part.sensors_certified_accuracy
-        beside = "" if alone is None else f"sensors alone: {percent(alone)}"
+        beside = "" if alone is None else f"sensors alone: {floored_percent(alone)}"
         yield Tile(
-            percent(part.certified_accuracy), f"certified accuracy, {shortened(part.subject, 40)}", beside
+            floored_percent(part.certified_accuracy),
+            f"certified accuracy, {shortened(part.subject, 40)}",
+            beside,
         )
     total = sum(part.total for part in summary.verdicts)
-    refuted, undecided = (
-        sum(getattr(p, name) for p in summary.verdicts) for name in ("refuted", "undecided")
-    )
+    refuted = sum(part.refuted for part in summary.verdicts)
+    undecided = sum(part.undecided for part in summary.verdicts)
     yield Tile(f"{refuted:,}", "decisions refuted", f"of {total:,}")
     yield Tile(f"{undecided:,}", "decisions undecided", "not settled either way")
 
@@ -85,23 +86,15 @@ def _warnings(summary: CertifySummary) -> Iterator[str]:
 
 def _assumptions(summary: CertifySummary, job: CertifyJob | None) -> Iterator[tuple[str, str]]:
     threat = shortened(summary.threat, 600)
-    if job is None:
-        scope = "Nothing is claimed about any other change."
-    elif against_notes(job):
-        scope = (
-            "Every text sensor reads that same note. Two notes at once, or other wording, are not covered."
-        )
-    elif isinstance(job.threat, Smoothing):
-        scope = "Other changes to the input, such as a rotation, count only by their L2 size."
-    else:
-        scope = "All may move at once. " if job.budget is None else ""
-        scope += "The proof is about the scores: it assumes that no real attack moves them further."
+    scope = job.threat.scope(job.options.budget) if job else "Nothing is claimed about any other change."
     yield "The threat", f"{threat[:1].upper()}{threat[1:]}. {scope}"
-    if job and isinstance(job.threat, Smoothing):
-        yield "Chance of error", chance_in_words(job.threat.alpha, summary.rows)
-    threshold = f"{job.threshold:g}" if job else "the threshold"
+    if job and job.threat.failure_chance:
+        yield "Chance of error", chance_in_words(job.threat.failure_chance, summary.rows)
+    threshold = f"{job.options.threshold:g}" if job else "the threshold"
     asked = (
-        f" Only these were asked about: {shortened(', '.join(job.query), 300)}." if job and job.query else ""
+        f" Only these were asked about: {shortened(', '.join(job.options.query), 300)}."
+        if job and job.options.query
+        else ""
     )
     yield (
         "A decision",
@@ -112,29 +105,22 @@ def _assumptions(summary: CertifySummary, job: CertifyJob | None) -> Iterator[tu
         "Nothing within the threat changes the decision. That does not make it right: certified accuracy "
         "counts only the decisions that also match their labels, on these rows.",
     )
-    yield (
-        "Refuted",
-        "A real note was found that changes the decision."
-        if job and against_notes(job)
-        else "Scores within the threat were found that change the decision. No real input need produce them.",
-    )
+    yield "Refuted", job.threat.refutation if job else Threat.refutation
     if columns := [shortened(line, _LONGEST_LIST) for line in summary.column_lines()]:
         yield "The columns", " ".join(columns)
     tightness = summary.tightness() or "The results hold no intervals."
     yield "The bounds", f"{tightness} The rules are taken as given. Route: {summary.route}."
 
 
-def _curve(curve: Curve, rows: int, job: CertifyJob | None) -> Chart:
+def _curve(curve: CertifiedCurve, rows: int, across: str, claimed: float | None) -> Chart:
     total = curve.labelled or rows
     counts = (
         (curve.right, curve.sensors_right) if curve.labelled else (curve.certified, curve.sensors_certified)
     )
     ours, theirs = ([share(count, total) for count in line] for line in counts)
-    threat = job.threat if job and isinstance(job.threat, Threat) else None
-    across = {Smoothing: "L2 radius", LogitShift: "shift in log-odds"}.get(type(threat), "size of the threat")  # type: ignore[arg-type]
     series = [plots.Series("with rules", BLUE, ours), plots.Series("sensors alone", GREY, theirs)]
     up = "rows right and certified" if curve.labelled else "rows certified"
-    figure = plots.curves(curve.sizes, series, across, up, claimed=threat.size if threat else None)
+    figure = plots.curves(curve.sizes, series, across, up, claimed=claimed)
     return Chart("curve", figure, "A row counts only if all of its decisions do.")
 
 
@@ -156,7 +142,9 @@ def _comparison(summary: CertifySummary, job: CertifyJob | None) -> Section:
         caption += " These decisions have no labels, so this shows how steady they are, not how right."
     blocks: list[Block] = [Chart("accuracy", plots.bars("With rules, and without", names, series), caption)]
     if summary.curve:
-        blocks.append(_curve(summary.curve, summary.rows, job))
+        across = job.threat.size_name if job else Threat.size_name
+        claimed = summary.size if isinstance(summary, Review) else None
+        blocks.append(_curve(summary.curve, summary.rows, across, claimed))
     return Section("With rules, against the sensors alone", blocks)
 
 
@@ -184,7 +172,8 @@ def _decisions(summary: CertifySummary) -> Section:
     return Section("Verdicts", [*blocks, Grid(head, rows)])
 
 
-def summary_report(summary: CertifySummary, job: CertifyJob | None = None) -> Report:
+@page_of.register(CertifySummary)
+def _summary_report(summary: CertifySummary, job: CertifyJob | None = None) -> Report:
     return Report(
         kind="Certificate",
         claim=_claim(summary, job),
@@ -197,8 +186,13 @@ def summary_report(summary: CertifySummary, job: CertifyJob | None = None) -> Re
     )
 
 
-def review_report(job: CertifyJob, found: Review, subject: str = "") -> Report:
-    page, model = summary_report(found, job), job.asked.engine.model
+@page_of.register
+def _review_report(found: Review) -> Report:
+    job = found.job
+    page = _summary_report(found, job)
+    if job is None:
+        return page
+    model = job.asked.engine.model
     weakest = cards(job, found)
     if weakest:
         weakest.insert(
@@ -209,20 +203,53 @@ def review_report(job: CertifyJob, found: Review, subject: str = "") -> Report:
     atoms = list(model.columns.values())
     marked = [atoms[row.bounds[0].column].variable for row in found.weakest[:_ROWS_MARKED]]
     rules = rules_section(model, marked, "carry the weakest decisions of the weakest rows")
-    return replace(
-        page, subject=subject, sections=[*page.sections, Section("The weakest rows", weakest), rules]
-    )
+    return replace(page, sections=[*page.sections, Section("The weakest rows", weakest), rules])
 
 
 def certify(
     reasoner: Reasoner,
     scores: Any,
-    threat: Threat | Intervals,
+    threat: Threat,
     *,
     label: str | None = None,
     title: str = "",
-    **options: Unpack[CertifyOptions],
+    query: Names = None,
+    attacked: Names = None,
+    budget: int | None = None,
+    weight_shift: float = 0.0,
+    threshold: float = 0.5,
+    verdicts_only: bool = False,
+    largest: bool = False,
+    work: float = 1.0,
+    method: BoundMethod = "auto",
+    carry: Names = None,
 ) -> Report:
-    """The page of `unswayed certify --report`, in memory. Options are as for `Reasoner.evaluate`."""
-    job = reasoner._certify_job(threat, options, label=label)
-    return review_report(job, review(job.certify(scores)), title)
+    """Certify a table in memory, and make the page for a reviewer.
+
+    Args:
+        reasoner: The compiled model.
+        scores: A table of scores, or one row. Under `Smoothing` it holds votes, and under `Notes` texts.
+        threat: What may happen to the scores.
+        label: The column of true classes. By default it is `label`.
+        title: What the page is about, for its heading.
+        query: Atoms, variables, predicates or formulas. By default, every atom.
+        attacked: The sensors that may move. By default, all. Columns of state names never move.
+        budget: Only the worst this many of them move.
+        weight_shift: Each soft rule's weight may also move by this much.
+        threshold: An atom is decided true when its marginal is above this.
+        verdicts_only: Leave out the bounds, and stop as soon as each decision is settled.
+        largest: Find each row's `row:largest`, a shift or radius at which all of its decisions hold.
+        work: Scales the allowance for closing gaps, which counts operations so that results repeat.
+        method: "lagrangian" gives that bound alone, in place of the cheapest exact route.
+        carry: Columns that are not evidence, whatever they are called.
+
+    Returns:
+        The page. For a file, pass `report.of` the result of `Reasoner.stream` with `review=True`.
+
+    Raises:
+        DataError: A column is missing or holds an invalid value, or an interval misses its score.
+        OptionError: A name is unknown, or an option is out of range or does not suit the threat.
+    """
+    job = CertifyJob(reasoner, Options.among(locals(), review=True), threat)
+    review = cast(Review, job.finished(job.summarise(job.certify(scores))))
+    return replace(_review_report(review), subject=title)

@@ -7,9 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from unswayed.model import Model, Rule, Table
-from unswayed.model.formulas import Atom, Formula, Iff, Not, OneOf, Or, atoms_of
+from unswayed.model.formulas import Atom, Cardinality, Formula, Iff, Not, OneOf, Or, atoms_of
 
-_WHOLE, _MOST_VARIABLES, _MOST_FACTORS, _MOST_FROM_ONE_FACTOR = 30, 20, 36, 5
+_WHOLE = 30
+_MOST_VARIABLES = 20
+_MOST_FACTORS = 36
+_MOST_FROM_ONE_FACTOR = 5
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,8 @@ def _link(model: Model, factor: Rule | Table) -> Link:
             inputs = _variables(operand for operand in operands if isinstance(operand, Not))
         case OneOf(operands, allow_none) if plain and all(isinstance(it, Atom) for it in operands):
             words = f"{'at most' if allow_none else 'exactly'} 1 of {len(operands):,}"
+        case Cardinality(operands, least, most):
+            words = f"{least} to {most} of {len(operands):,}"
         case Iff(Atom(), other) | Iff(other, Atom()):
             inputs = _variables([other])
     outputs = tuple(variable for variable in scope if variable not in inputs)
@@ -93,7 +98,8 @@ def _neighbourhood(scopes: Sequence[tuple[int, ...]], seeds: Sequence[int]) -> l
 def excerpt(model: Model, marked: Sequence[int] = ()) -> Excerpt:
     """`marked` are the variables that matter most, the first of them above all."""
     factors: list[Rule | Table] = [*model.rules, *model.tables]
-    scopes, seeds = [scope_of(factor) for factor in factors], list(dict.fromkeys(marked))
+    scopes = [scope_of(factor) for factor in factors]
+    seeds = list(dict.fromkeys(marked))
     small = len(model.variables) <= _WHOLE
     chosen = (
         [*dict.fromkeys([*seeds, *range(len(model.variables))])] if small else _neighbourhood(scopes, seeds)

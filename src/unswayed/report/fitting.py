@@ -3,17 +3,17 @@
 import math
 from collections.abc import Iterator
 
-from unswayed.jobs.summaries import counted
-from unswayed.learn.results import Choice, FitSummary, Metrics
+from unswayed.learn.results import Choice, FitResult, FitSummary, Metrics
 from unswayed.model import Model
 from unswayed.names import listing
 from unswayed.report import plots
 from unswayed.report.canvas import BLUE, GREY
-from unswayed.report.page import Block, Chart, Grid, Report, Section, Tile
+from unswayed.report.page import Block, Chart, Grid, Report, Section, Tile, page_of
 from unswayed.report.rules import rules_section
-from unswayed.report.wording import number, percent, shortened
+from unswayed.wording import counted, floored_percent, number, shortened
 
-_SUBJECTS_SHOWN, _LINES_SHOWN = 4, 15
+_SUBJECTS_SHOWN = 4
+_LINES_SHOWN = 15
 _MEASURES = {
     "certified_accuracy": "certified accuracy",
     "accuracy": "accuracy",
@@ -29,7 +29,7 @@ def _value(metrics: Metrics | None, measure: str) -> float | None:
 
 def _shown(metrics: Metrics | None, measure: str) -> str:
     value = _value(metrics, measure)
-    return percent(value) if measure.endswith("accuracy") else number(value, ".4f")
+    return floored_percent(value) if measure.endswith("accuracy") else number(value, ".4f")
 
 
 def _claim(summary: FitSummary) -> str:
@@ -46,12 +46,14 @@ def _claim(summary: FitSummary) -> str:
 
 
 def _tiles(summary: FitSummary) -> Iterator[Tile]:
-    for part in summary.comparisons[:1]:
-        for measure, words in _MEASURES.items():
-            if _value(part.after, measure) is not None:
-                alone = f"; sensors alone {_shown(part.sensors, measure)}" if part.sensors else ""
-                meaning = f"{words}, {shortened(part.subject, 40)}"
-                yield Tile(_shown(part.after, measure), meaning, f"was {_shown(part.before, measure)}{alone}")
+    if not summary.comparisons:
+        return
+    part = summary.comparisons[0]
+    for measure, words in _MEASURES.items():
+        if _value(part.after, measure) is not None:
+            alone = f"; sensors alone {_shown(part.sensors, measure)}" if part.sensors else ""
+            meaning = f"{words}, {shortened(part.subject, 40)}"
+            yield Tile(_shown(part.after, measure), meaning, f"was {_shown(part.before, measure)}{alone}")
 
 
 def _assumptions(summary: FitSummary) -> Iterator[tuple[str, str]]:
@@ -127,6 +129,12 @@ def _changes(summary: FitSummary) -> Iterator[Section]:
     )
 
 
+@page_of.register
+def _fit_result_report(result: FitResult) -> Report:
+    return fit_report(result.summary, result.model)
+
+
+@page_of.register(FitSummary)
 def fit_report(summary: FitSummary, model: Model | None = None) -> Report:
     warnings = {
         "The sensors still do better alone. Hard rules bind every fit: check or soften them.": (

@@ -11,15 +11,17 @@ from matplotlib.patches import Circle, FancyBboxPatch, PathPatch, Polygon
 from matplotlib.path import Path
 
 from unswayed.arrays import Floats
+from unswayed.binding.options import Names, as_names
 from unswayed.binding.vocabulary import Vocabulary
 from unswayed.model import Model, Role
 from unswayed.reasoner import Reasoner
-from unswayed.reasoner.core import Names, as_names
 from unswayed.report.canvas import BLUE, GREY, INK, MUTED, ORANGE, WIDTH, Plot, new_plot, one_line, write
 from unswayed.report.excerpt import Excerpt, excerpt
 from unswayed.report.layout import in_layers
 
-_BOX_HEIGHT, _MARGIN, _ARROW = 0.27, 0.1, 0.075
+_BOX_HEIGHT = 0.27
+_MARGIN = 0.1
+_ARROW = 0.075
 
 
 @dataclass(frozen=True)
@@ -48,9 +50,11 @@ class _Edge:
 
 
 def _parts(part: Excerpt) -> tuple[list[_Node], list[_Edge]]:
-    nodes, edges = [], []
+    nodes = []
+    edges = []
     for index in part.variables:
-        variable, marked = part.model.variables[index], index in part.marked
+        variable = part.model.variables[index]
+        marked = index in part.marked
         latent = variable.role is Role.LATENT
         fill = "white" if latent else "#fdeee3" if marked else "#e8f0fd"
         nodes.append(_Node(one_line(variable.name, 24), fill, ORANGE if marked else BLUE, is_latent=latent))
@@ -59,7 +63,8 @@ def _parts(part: Excerpt) -> tuple[list[_Node], list[_Edge]]:
         return [part.variables.index(variable) for variable in variables if variable in part.variables]
 
     for link in part.links():
-        inputs, outputs = shown(link.inputs), shown(link.outputs)
+        inputs = shown(link.inputs)
+        outputs = shown(link.outputs)
         if not link.words:
             edges += [
                 _Edge(tail, head, link.weight, True, True, link.excludes)
@@ -88,27 +93,33 @@ class Drawing:
                 self._arrange(0)
 
     def _arrange(self, flow: int) -> None:
-        layers, self._flow = self._layers.layers, flow
+        layers = self._layers.layers
+        self._flow = flow
         self._sizes = sizes = np.zeros((len(self._layers.neighbours), 2))
         sizes[: len(self._nodes)] = [(node.width, _BOX_HEIGHT) for node in self._nodes]
-        self._centres, self._depths = np.zeros_like(sizes), np.zeros(len(sizes))
+        self._centres = np.zeros_like(sizes)
+        self._depths = np.zeros(len(sizes))
         self._centres[:, 1 - flow] = self._layers.spread((sizes[:, 1 - flow] + 0.11).tolist())
         depths = [sizes[layer, flow].max() for layer in layers]
         roomy = (self._width - 2 * _MARGIN - sum(depths)) / max(len(layers) - 1, 1)
-        gap, start = 0.45 if flow else min(max(roomy, 0.5), 1.3), 0.0
+        gap = 0.45 if flow else min(max(roomy, 0.5), 1.3)
+        start = 0.0
         for layer, depth in zip(layers, depths, strict=True):
-            self._centres[layer, flow], self._depths[layer] = start + depth / 2, depth
+            self._centres[layer, flow] = start + depth / 2
+            self._depths[layer] = depth
             start += depth + gap
         self._centres += _MARGIN
         self.size: Floats = (self._centres + sizes / 2).max(axis=0) + _MARGIN
 
     def _draw_edge(self, axes: Axes, edge: _Edge, route: list[int]) -> None:
         """Straight through each layer and curved between them, so that it passes no other node."""
-        centres, flow = self._centres, self._flow
+        centres = self._centres
+        flow = self._flow
         way = np.eye(2)[flow] * np.sign(centres[edge.head, flow] - centres[edge.tail, flow])
         aside = abs(way[::-1]) * _ARROW * edge.excludes  # so that a ring hides no arrow into the same node
         tip = centres[edge.head] - way * self._sizes[edge.head, flow] / 2 + aside
-        points, codes = [centres[edge.tail]], [Path.MOVETO]
+        points = [centres[edge.tail]]
+        codes = [Path.MOVETO]
         for a, b in pairwise(route):
             start = centres[a] + way * self._depths[a] / 2
             end = centres[b] - way * (self._depths[b] / 2 + _ARROW) + aside * (b == edge.head)
@@ -121,7 +132,8 @@ class Drawing:
         style = "-" if edge.weight is None else (0, (3.5, 1.8))
         axes.add_patch(PathPatch(line, fill=False, edgecolor=colour, linewidth=1, linestyle=style))
         if edge.pointed:
-            base, side = tip - way * _ARROW, way[::-1] * _ARROW * 0.45
+            base = tip - way * _ARROW
+            side = way[::-1] * _ARROW * 0.45
             if edge.excludes:
                 axes.add_patch(Circle(tuple((tip + base) / 2), _ARROW / 2, fc="white", ec=colour, zorder=1.5))
             else:
@@ -141,11 +153,16 @@ class Drawing:
             self._draw_edge(axes, edge, route)
         for node, (x, y) in zip(self._nodes, self._centres, strict=False):
             box = FancyBboxPatch(
-                (x - node.width / 2, y - _BOX_HEIGHT / 2), node.width, _BOX_HEIGHT,
-                f"round,pad=0,rounding_size={0.03 if node.is_rule else _BOX_HEIGHT / 2.2}", zorder=2,
-                facecolor=node.fill, edgecolor=node.edge, linewidth=1,
+                (x - node.width / 2, y - _BOX_HEIGHT / 2),
+                node.width,
+                _BOX_HEIGHT,
+                f"round,pad=0,rounding_size={0.03 if node.is_rule else _BOX_HEIGHT / 2.2}",
+                zorder=2,
+                facecolor=node.fill,
+                edgecolor=node.edge,
+                linewidth=1,
                 linestyle="--" if node.is_latent else "-",
-            )  # fmt: skip
+            )
             axes.add_patch(box)
             size, colour = (8, MUTED) if node.is_rule else (9.5, INK)
             write(axes, x, y + 0.005, node.text, ha="center", fontsize=size, color=colour)
@@ -159,15 +176,19 @@ def plot_of(part: Excerpt) -> Plot:
 
 
 def rule_graph(model: Model | Reasoner, *, around: Names = None) -> Plot:
-    """A matplotlib figure of the atoms and the rules between them.
+    """Draw the atoms and the rules between them. Of a model with over 30 variables, it shows 20.
 
-    Of a model with over 30 variables it shows 20: those nearest the names in `around`, or else nearest the
-    variable with the most rules.
+    Args:
+        model: The model, compiled or not.
+        around: The names to stay near. By default, the variable with the most rules.
+
+    Returns:
+        A matplotlib figure.
+
+    Raises:
+        OptionError: A name is unknown.
     """
     vocabulary = model.vocabulary if isinstance(model, Reasoner) else Vocabulary(model)
-    marked = []
-    for name in as_names(around):
-        if not (columns := vocabulary.expand(name)):
-            raise vocabulary.unknown(name)
-        marked += [vocabulary.variable_of[column] for column in columns]
+    columns = [column for name in as_names(around) for column in vocabulary.columns_of(name)]
+    marked = [vocabulary.variable_of[column] for column in columns]
     return plot_of(excerpt(vocabulary.model, marked))

@@ -34,7 +34,8 @@ class Layers:
 
 def _ranks(count: int, edges: Sequence[tuple[int, int]]) -> list[int]:
     """An edge that would close a cycle points backward."""
-    order, left = list[int](), set(range(count))
+    order = list[int]()
+    left = set(range(count))
     while left:
         order.append(min(left, key=lambda node: (sum(b == node and a in left for a, b in edges), node)))
         left.remove(order[-1])
@@ -48,7 +49,8 @@ def _ranks(count: int, edges: Sequence[tuple[int, int]]) -> list[int]:
 
 
 def in_layers(count: int, edges: Sequence[tuple[int, int]]) -> Layers:
-    ranks, routes = _ranks(count, edges), []
+    ranks = _ranks(count, edges)
+    routes = []
     for tail, head in edges:
         step = 1 if ranks[head] > ranks[tail] else -1
         between = range(ranks[tail] + step, ranks[head], step)

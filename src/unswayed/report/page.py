@@ -10,9 +10,10 @@ from markupsafe import Markup
 
 from unswayed.files import StrPath, atomic_path
 from unswayed.report.canvas import Plot
-from unswayed.report.wording import printable, shortened
+from unswayed.wording import printable, shortened
 
-_CONTEXT, _LONGEST_NOTE = 400, 2_000
+_CONTEXT = 400
+_LONGEST_NOTE = 2_000
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,8 @@ class Quote:
     def of(text: str, marked: str, caption: str = "") -> "Quote":
         if text and text in marked:
             before, _, after = marked.partition(text)
-            head, tail = before.rstrip(), after.lstrip()
+            head = before.rstrip()
+            tail = after.lstrip()
             pieces = [(head, True), (marked[len(head) : len(marked) - len(tail)], False), (tail, True)]
         else:
             start = _shared(text, marked)
@@ -120,7 +122,17 @@ def _template() -> jinja2.Template:
 
 @dataclass(frozen=True, kw_only=True)
 class Report:
-    """One page that needs no other file, no network and no script. It shows itself in a notebook."""
+    """One page that needs no other file, no network and no script. It shows itself in a notebook.
+
+    Attributes:
+        kind: The kind of page, such as "Certificate".
+        subject: What it is about.
+        claim: Its first sentence.
+        tiles: The headline figures.
+        warnings: What a reader might not expect.
+        assumptions: Pairs of a topic and what is assumed about it.
+        sections: The charts, tables and texts.
+    """
 
     kind: str
     subject: str = ""
@@ -136,10 +148,22 @@ class Report:
         return {chart.name: chart.figure for section in self.sections for chart in _charts(section.blocks)}
 
     def html(self) -> str:
+        """Render the page.
+
+        Returns:
+            The whole HTML document.
+        """
         return _template().render(page=self, whole=True, version=version("unswayed"))
 
     def save(self, path: StrPath) -> None:
-        """The write is atomic."""
+        """Write the page atomically.
+
+        Args:
+            path: The file to write.
+
+        Raises:
+            OutputError: It cannot be written.
+        """
         page = self.html()
         with atomic_path(path) as scratch:
             scratch.write_text(page, encoding="utf-8")

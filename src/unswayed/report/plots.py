@@ -22,7 +22,7 @@ from unswayed.report.canvas import (
     quiet,
     write,
 )
-from unswayed.report.wording import interval, percent
+from unswayed.wording import floored_percent, interval
 
 
 @dataclass(frozen=True)
@@ -56,13 +56,14 @@ def bars(description: str, names: Sequence[str], series: Sequence[Series]) -> Pl
     """Shares, side by side for each name."""
     series = [one for one in series if any(value is not None for value in one.values)]
     plot = new_plot(description, 0.65 + len(names) * (0.2 + 0.21 * len(series)))
-    axes, step = quiet(plot.subplots()), 0.72 / len(series)
+    axes = quiet(plot.subplots())
+    step = 0.72 / len(series)
     for index, one in enumerate(series):
         offset = (index - (len(series) - 1) / 2) * step
         known = {row + offset: value for row, value in enumerate(one.values) if value is not None}
         axes.barh(list(known), list(known.values()), 0.88 * step, color=one.colour, label=one.name)
         for y, value in known.items():
-            write(axes, value + 0.008, y, percent(value), fontsize=9)
+            write(axes, value + 0.008, y, floored_percent(value), fontsize=9)
     name_rows(axes, names)
     _share_axis(axes, 1.08)
     legend_above(axes)
@@ -71,13 +72,22 @@ def bars(description: str, names: Sequence[str], series: Sequence[Series]) -> Pl
 
 def verdict_bars(names: Sequence[str], shares: Mapping[str, Sequence[float]]) -> Plot:
     plot = new_plot("Each decision's share of rows with each verdict", 0.7 + 0.29 * len(names))
-    axes, left = quiet(plot.subplots()), np.zeros(len(names))
+    axes = quiet(plot.subplots())
+    left = np.zeros(len(names))
     for verdict, values in shares.items():
         axes.barh(range(len(names)), values, 0.7, left, color=VERDICT_COLOURS[verdict], label=verdict)
         for y, value in enumerate(values):
             if value >= 0.09:
                 colour = INK if VERDICT_COLOURS[verdict] == GREY else "white"
-                write(axes, left[y] + value / 2, y, percent(value), ha="center", color=colour, fontsize=8.5)
+                write(
+                    axes,
+                    left[y] + value / 2,
+                    y,
+                    floored_percent(value),
+                    ha="center",
+                    color=colour,
+                    fontsize=8.5,
+                )
         left = left + values
     name_rows(axes, names)
     _share_axis(axes, 1.02)
@@ -144,8 +154,9 @@ def relearning(
     steps: Sequence[int], paths: Mapping[str, Sequence[float]], worst: str, floor: float | None
 ) -> Plot:
     """`floor` is where the model stood before its repair."""
-    plot = new_plot("The score M during later training", 3.3)
-    axes, positions = quiet(plot.subplots(), grid="y"), range(len(steps))
+    plot = new_plot("The overall score during later training", 3.3)
+    axes = quiet(plot.subplots(), grid="y")
+    positions = range(len(steps))
     others = [path for name, path in paths.items() if name != worst]
     for index, path in enumerate(others):
         axes.plot(positions, path, color=GREY, lw=1.1, label=None if index else f"other runs ({len(others)})")
@@ -156,6 +167,6 @@ def relearning(
     axes.set_xticks(positions, map(str, steps))
     axes.set_ylim(max(min(lowest - 0.08, 0.5), -0.02), 1.02)
     axes.set_xlabel("updates toward the model that had the shortcut", fontsize=9, color=MUTED)
-    axes.set_ylabel("M (higher is better)", fontsize=9, color=MUTED)
+    axes.set_ylabel("overall score (higher is better)", fontsize=9, color=MUTED)
     legend_above(axes)
     return plot

@@ -1,47 +1,37 @@
-"""From any result to its report. A page's module is imported only when its kind of result is at hand."""
+"""From any result to its report. Each module of pages registers them with `page_of`."""
 
 import html
 from dataclasses import replace
-from typing import Any
 
 from unswayed.errors import OptionError
-from unswayed.jobs.certify_summary import CertifySummary
-from unswayed.model import Model
-from unswayed.reasoner import Reasoner
-from unswayed.report.certificates import summary_report
-from unswayed.report.page import Report
-from unswayed.report.rules import rules_section, size_in_words
-from unswayed.report.wording import printable
+from unswayed.report import certificates, fitting, rules  # noqa: F401  (each registers its pages)
+from unswayed.report.page import Report, page_of
+from unswayed.wording import printable
 
 
-def _report(result: Any) -> Report | None:
-    if isinstance(result, CertifySummary):
-        return summary_report(result)
-    if isinstance(result, Reasoner | Model):
-        model = result.model if isinstance(result, Reasoner) else result
-        section = rules_section(model)
-        return Report(kind="Model", claim=size_in_words(model), sections=[section])
-    kind = type(result).__name__ if type(result).__module__.startswith("unswayed.") else None
-    if kind in ("FitResult", "FitSummary"):
-        from unswayed.report.fitting import fit_report
+def _report(result: object) -> Report | None:
+    if (report := page_of(result)) is not None:
+        return report
+    # These load scikit-learn, which the other pages do without.
+    from unswayed.report import smoothing, texts  # noqa: F401
 
-        return fit_report(result.summary, result.model) if kind == "FitResult" else fit_report(result)
-    if kind in ("Audit", "Unlearned", "NoteCertificate"):
-        from unswayed.report import texts
-
-        if kind == "Audit":
-            return texts.audit_report(result)
-        return texts.repair_report(result) if kind == "Unlearned" else texts.notes_report(result)
-    if kind == "SmoothedDecisions":
-        from unswayed.report.smoothing import smoothing_report
-
-        return smoothing_report(result)
-    return None
+    return page_of(result)
 
 
 def of(result: object, *, title: str = "") -> Report:
-    """The report on what `fit`, `unlearn`, `audit`, `certify_notes`, `Smoothed.certify` or
-    `Reasoner.evaluate` with a threat returned, or on a reasoner or its model."""
+    """Make the page for a result.
+
+    Args:
+        result: What `fit`, `unlearn`, `audit`, `certify_notes` or `Smoothed.certify` returned, the summary
+            of a run under a threat, or a reasoner or its model.
+        title: What the page is about, for its heading.
+
+    Returns:
+        The page.
+
+    Raises:
+        OptionError: There is no page for this kind of result.
+    """
     if (report := _report(result)) is None:
         raise OptionError(
             f"There is no report for a {type(result).__name__}. Pass the result of fit, unlearn, audit, "

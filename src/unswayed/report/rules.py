@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from unswayed.jobs.summaries import counted
 from unswayed.model import Model, Role, Rule
+from unswayed.reasoner import Reasoner
 from unswayed.report.excerpt import excerpt
 from unswayed.report.graph import plot_of
-from unswayed.report.page import Block, Chart, Grid, Section
-from unswayed.report.wording import shortened
+from unswayed.report.page import Block, Chart, Grid, Report, Section, page_of
+from unswayed.wording import counted, shortened
 
 _RULES_UNFOLDED = 10
 
@@ -50,3 +50,9 @@ def rules_section(model: Model, marked: Sequence[int] = (), why: str = "") -> Se
         folded_as = f"The text of {counted(len(rows), 'rule')}" if len(rows) > _RULES_UNFOLDED else ""
         blocks.append(Grid(("Rule", "Line"), rows, 1, folded_as))
     return Section("The model", blocks)
+
+
+@page_of.register
+def _model_report(result: Model | Reasoner) -> Report:
+    model = result.model if isinstance(result, Reasoner) else result
+    return Report(kind="Model", claim=size_in_words(model), sections=[rules_section(model)])

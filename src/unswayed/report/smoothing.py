@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from unswayed.jobs.summaries import counted, share
 from unswayed.report import plots
 from unswayed.report.canvas import BLUE
 from unswayed.report.certificates import chance_in_words
-from unswayed.report.page import Chart, Report, Section, Tile
-from unswayed.report.wording import percent
+from unswayed.report.page import Chart, Report, Section, Tile, page_of
 from unswayed.smoothing.results import SmoothedDecisions
+from unswayed.wording import counted, floored_percent, share
 
 _STEPS = 200
 _MARGIN = 1.05  # the curve runs a little past the largest radius, so that it is seen to end
 
 
+@page_of.register
 def smoothing_report(found: SmoothedDecisions) -> Report:
     """The page that shows how far these decisions hold."""
     settings = found.settings
@@ -34,7 +34,7 @@ def smoothing_report(found: SmoothedDecisions) -> Report:
         claim=f"The decisions of {certified:,} of {counted(rows, 'row')} {held}. A row's certificate "
         f"fails with probability at most {settings.alpha:g}.",
         tiles=[
-            Tile(percent(share(certified, rows)), "of rows certified"),
+            Tile(floored_percent(share(certified, rows)), "of rows certified"),
             Tile(f"{rows - len(radii):,}", "rows abstained"),
             Tile(f"{found.draws.sum() / max(rows, 1):,.0f}", "draws a row", f"of at most {settings.draws:,}"),
         ],

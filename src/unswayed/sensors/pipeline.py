@@ -1,45 +1,54 @@
 """Sensors joined to a reasoner: from raw inputs to marginals."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from unswayed.arrays import Floats, Ints
-from unswayed.certify import Smoothing, Threat
+from unswayed.binding.options import BoundMethod, Names
 from unswayed.errors import OptionError, Place
 from unswayed.files import StrPath
 from unswayed.model import Model
 from unswayed.reasoner import Reasoner, load
-from unswayed.reasoner.core import CertifyOptions, Names, as_names
 from unswayed.sensors.sensor import Sensor
-from unswayed.threats.exposure import Intervals
+from unswayed.threats import Threat
 
 if TYPE_CHECKING:
-    from unswayed.text.spec import Notes
+    from unswayed.text import spec
+
+_TEXT = "row:text"
 
 
 class Pipeline:
     """Every sensor sees the same inputs, and the rules combine their scores. Picklable if the models are.
 
-    `atoms` are the sensors' atoms, in order and as the model spells them, and `given` indexes them in the
-    model's columns. Results are dicts of columns, which any dataframe library takes as they are.
+    Results are dicts of columns, which any dataframe library takes as they are.
 
-    >>> from unswayed import parse_rules
-    >>> pipeline = Pipeline(parse_rules("dog => animal."), [Sensor(lambda x: x, ["dog", "animal"])])
-    >>> pipeline.marginals(np.array([[0.9, 0.4]]))["animal"].round(3).tolist()
-    [0.87]
+    Args:
+        rules: Anything that `load` takes.
+        sensors: One `Sensor`, or several.
+
+    Attributes:
+        reasoner: The compiled rules.
+        atoms: The sensors' atoms, in order and as the model spells them.
+
+    Raises:
+        OptionError: An atom is unknown, or two sensors score it.
+        DataError: The rules need a sensor that is missing.
+
+    Examples:
+        >>> pipeline = Pipeline("dog => animal.", [Sensor(lambda x: x, ["dog", "animal"])])
+        >>> pipeline.marginals(np.array([[0.9, 0.4]]))["animal"].round(3).tolist()
+        [0.87]
     """
 
     def __init__(self, rules: Reasoner | Model | StrPath, sensors: Sensor | Iterable[Sensor]) -> None:
-        if isinstance(rules, Reasoner):
-            self.reasoner = rules
-        else:
-            self.reasoner = Reasoner(rules) if isinstance(rules, Model) else load(rules)
+        self.reasoner = load(rules)
         self.sensors = tuple(sensors) if isinstance(sensors, Iterable) else (sensors,)
         if not self.sensors or not all(isinstance(sensor, Sensor) for sensor in self.sensors):
             raise OptionError("A pipeline takes a list of sensors. Wrap each model: Sensor(model, atoms).")
-        self.atoms = atoms_of(self.sensors, self.reasoner)
+        self.atoms = self.reasoner.vocabulary.scored_atoms(name for it in self.sensors for name in it.atoms)
         nothing = {atom: np.empty(0) for atom in self.atoms}
         self.given: Ints = self.reasoner.read(nothing, place=Place("The sensors' table")).given
 
@@ -47,59 +56,127 @@ class Pipeline:
         return f"<Pipeline: {len(self.sensors)} models, {len(self.atoms)} atoms, {self.reasoner!r}>"
 
     def sense(self, inputs: Any) -> Floats:
-        """The scores in the engine's layout: a line for each of `atoms`, and an entry for each row."""
+        """Run the sensors.
+
+        Args:
+            inputs: A batch of raw inputs, which every sensor sees.
+
+        Returns:
+            An array of (`atoms`, rows).
+        """
         return np.concatenate([sensor.scores(inputs) for sensor in self.sensors])
 
     def scores(self, inputs: Any) -> dict[str, Floats]:
-        """What the sensors say, before any reasoning: a table for `fit`, or for the reasoner."""
+        """Give what the sensors say, before any reasoning.
+
+        Args:
+            inputs: A batch of raw inputs, which every sensor sees.
+
+        Returns:
+            A column for each atom: a table for `fit`, or for the reasoner.
+        """
         return dict(zip(self.atoms, self.sense(inputs), strict=True))
 
     def marginals(self, inputs: Any, *, query: Names = None) -> Any:
-        """The exact probability of each queried atom, state or formula."""
+        """Work out the exact probability of each queried atom, state or formula.
+
+        Args:
+            inputs: A batch of raw inputs, which every sensor sees.
+            query: Atoms, variables, predicates or formulas. By default, every atom.
+
+        Returns:
+            A column for each.
+        """
         return self.reasoner.marginals(self.scores(inputs), query=query)
 
-    def certify(self, inputs: Any, threat: Threat | Intervals, **options: Unpack[CertifyOptions]) -> Any:
-        """As `Reasoner.certify`, under a threat on the scores. For one on the inputs, see `Smoothed`."""
-        if isinstance(threat, Smoothing):
+    def certify(
+        self,
+        inputs: Any,
+        threat: Threat,
+        *,
+        query: Names = None,
+        attacked: Names = None,
+        budget: int | None = None,
+        weight_shift: float = 0.0,
+        threshold: float = 0.5,
+        verdicts_only: bool = False,
+        largest: bool = False,
+        work: float = 1.0,
+        method: BoundMethod = "auto",
+        carry: Names = None,
+        reasons: bool = False,
+    ) -> Any:
+        """Bound the marginals under a threat on the scores. For a threat on the inputs, see `Smoothed`.
+
+        Args:
+            inputs: A batch of raw inputs, which every sensor sees.
+            threat: What may happen to the scores.
+            query: Atoms, variables, predicates or formulas. By default, every atom.
+            attacked: The sensors that may move. By default, all. Columns of state names never move.
+            budget: Only the worst this many of them move.
+            weight_shift: Each soft rule's weight may also move by this much.
+            threshold: An atom is decided true when its marginal is above this.
+            verdicts_only: Leave out the bounds, and stop as soon as each decision is settled.
+            largest: Find each row's `row:largest`, a shift or radius at which all of its decisions hold.
+            work: Scales the allowance for closing gaps, which counts operations so that results repeat.
+            method: "lagrangian" gives that bound alone, in place of the cheapest exact route.
+            carry: Columns that are not evidence, whatever they are called.
+            reasons: Add the column `row:reason` even if every row has an answer, for a fixed schema.
+
+        Returns:
+            The columns of `Reasoner.certify`.
+
+        Raises:
+            OptionError: The threat reads votes, a name is unknown, or an option is out of range.
+        """
+        options = {name: value for name, value in locals().items() if name not in ("self", "inputs")}
+        if getattr(threat, "reads_votes", False):  # the reasoner has the message for what is no threat
             raise OptionError("Smoothing is a threat on counted votes. Use Smoothed(pipeline, sigma=...).")
-        return self.reasoner.certify(self.scores(inputs), threat, **options)
+        return self.reasoner.certify(self.scores(inputs), **options)
 
     def most_probable(self, inputs: Any, *, query: Names = None) -> Any:
-        """Each row's single most probable world."""
+        """Find each row's single most probable world.
+
+        Args:
+            inputs: A batch of raw inputs, which every sensor sees.
+            query: Atoms, variables, predicates or formulas. By default, every atom.
+
+        Returns:
+            A column for each queried variable.
+        """
         return self.reasoner.most_probable(self.scores(inputs), query=query)
 
     def certify_notes(
-        self, texts: Iterable[str], notes: "Notes", *, query: Names = None, threshold: float = 0.5,
+        self,
+        texts: Iterable[str],
+        notes: "spec.Notes",
+        *,
+        query: Names = None,
+        threshold: float = 0.5,
         work: float = 1.0,
-    ) -> Any:  # fmt: skip
-        """Bounds and verdicts, as from `Reasoner.certify`, under any one note attached to each text.
+    ) -> Any:
+        """Bound the marginals under any one note that is attached to each text.
 
-        The sensors must be linear text classifiers. A decision is `refuted` only by a real note, and
-        `:flipped_by` then holds the marked text. `work` scales how large a grammar is tried in full.
+        Args:
+            texts: The texts.
+            notes: A `Grammar`, or anything that `certify_notes` takes for one.
+            query: Atoms, variables, predicates or formulas. By default, every atom.
+            threshold: An atom is decided true when its marginal is above this.
+            work: Scales how large a grammar is tried in full.
+
+        Returns:
+            The columns of `Reasoner.certify`. A decision is refuted only by a real note, and its
+            `:flipped_by` then holds the marked text.
+
+        Raises:
+            ModelError: A sensor is not a linear text classifier.
         """
-        from unswayed.sensors.notes.intervals import TextSensors
-        from unswayed.sensors.notes.job import NotesJob
         from unswayed.text.linear import as_texts
-        from unswayed.text.spec import as_grammar
+        from unswayed.threats.notes import Notes
 
-        job = NotesJob(
-            self.reasoner, as_names(query), sensors=TextSensors(self.sensors, as_grammar(notes)),
-            atoms=self.atoms, text="row:text", threshold=threshold, work=work,
-        )  # fmt: skip
-        table = job.certify({job.text: as_texts(texts)}).table(reasons=False)
-        return {name: column for name, column in table.items() if name != job.text}
-
-
-def atoms_of(sensors: Iterable[Sensor], reasoner: Reasoner) -> tuple[str, ...]:
-    """The sensors' atoms, as the model spells them."""
-    vocabulary, atoms = reasoner.vocabulary, list[str]()
-    for name in (name for sensor in sensors for name in sensor.atoms):
-        if (atom := vocabulary.index.find(name)) is None:
-            raise vocabulary.unknown(name)
-        if atom not in vocabulary.position:
-            raise OptionError(f"{atom!r} has named states. Score each of them, as '{atom}=state'.")
-        atoms.append(atom)
-    if len(set(atoms)) < len(atoms):
-        twice = next(atom for atom in atoms if atoms.count(atom) > 1)
-        raise OptionError(f"Two sensors score {twice!r}. Give each its own atom, and tie them by a rule.")
-    return tuple(atoms)
+        threat = Notes(notes, self.sensors, text=_TEXT)
+        table = self.reasoner.certify(
+            {_TEXT: as_texts(texts)}, threat, query=query, threshold=threshold, work=work
+        )
+        del table[_TEXT]
+        return table

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from unswayed.arrays import Bools, Floats, Ints
-from unswayed.certify.threats import Ends, clopper_pearson, widened
+from unswayed.certify.perturbations import Ends
+from unswayed.certify.votes import clopper_pearson, widened
 
 _FIRST_LOOK = 48  # draws
 _GROWTH = 1.4  # of the draws from one look to the next

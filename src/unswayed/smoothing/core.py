@@ -11,13 +11,13 @@ from typing import Any, Literal
 import numpy as np
 
 from unswayed.arrays import Floats, Ints
+from unswayed.binding.options import Names, as_names
 from unswayed.certify import Request
 from unswayed.checks import real_number
 from unswayed.errors import OptionError
 from unswayed.files import StrPath
 from unswayed.names import suggestion
 from unswayed.progress import progress as progress_bar
-from unswayed.reasoner.core import Names, as_names
 from unswayed.sensors.pipeline import Pipeline
 from unswayed.smoothing.checkpoint import open_checkpoint
 from unswayed.smoothing.confidence import MOST_DRAWS, Look, Tally, schedule

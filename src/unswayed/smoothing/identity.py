@@ -106,7 +106,7 @@ class _Digester:
             return ["library", name]
         if isinstance(thing, type):
             return _class_parts(thing)
-        if isinstance(thing, _Method):
+        if isinstance(thing, _BoundFunction):
             return _code_parts(thing.function)
         if isinstance(thing, CodeType):
             signature = thing.co_argcount, thing.co_kwonlyargcount, thing.co_varnames, thing.co_flags
@@ -150,7 +150,7 @@ class _Digester:
 
 
 @dataclasses.dataclass(frozen=True)
-class _Method:
+class _BoundFunction:
     """A function that belongs to a model's class. Unlike a function passed as a model, its code is read."""
 
     function: FunctionType
@@ -161,7 +161,9 @@ def _readable(member: object) -> object:
         return type(member), _readable(member.__func__)
     if isinstance(member, property):
         return property, _readable(member.fget)
-    return _Method(member) if isinstance(member, FunctionType) and not _library_name(member) else member
+    return (
+        _BoundFunction(member) if isinstance(member, FunctionType) and not _library_name(member) else member
+    )
 
 
 def _is_library(module: object) -> bool:

@@ -8,9 +8,9 @@ import numpy as np
 
 from unswayed.arrays import Bools, Floats, Ints
 from unswayed.binding.queries import Query
-from unswayed.certify import Certificates, Request, Smoothing, Threat, Verdict
+from unswayed.certify import Certificates, Perturbation, Request, Verdict
 from unswayed.certify.decisions import Judge, decisions_on
-from unswayed.certify.threats import Ends
+from unswayed.certify.perturbations import Ends
 from unswayed.errors import DataError
 from unswayed.sensors.pipeline import Pipeline
 from unswayed.smoothing.confidence import (
@@ -21,6 +21,7 @@ from unswayed.smoothing.confidence import (
     unanimous_draws,
     winner_radius,
 )
+from unswayed.threats import Smoothing
 
 SOFT_LEVELS = 64
 _LARGEST_RADIUS_IN_SIGMAS = 100  # far beyond what any number of draws can certify against a moving sensor
@@ -76,7 +77,7 @@ class SmoothingRoute(ABC):
         return scores
 
 
-class _Measured(Threat):
+class _Measured(Perturbation):
     """An L2 ball around inputs whose sensors were tallied. Its `values` are places in that tally."""
 
     uncertain_at_rest: ClassVar[bool] = True

@@ -1,5 +1,9 @@
-"""What may happen to the scores."""
+"""What an attacker may do to the scores. `Notes` is in a package of its own, which loads the text code."""
 
-from unswayed.certify import Shift
+from unswayed.threats.base import Threat
+from unswayed.threats.intervals import Intervals
+from unswayed.threats.logit_shift import LogitShift
+from unswayed.threats.shift import Shift
+from unswayed.threats.smoothing import Smoothing
 
-__all__ = ["Shift"]
+__all__ = ["Intervals", "LogitShift", "Shift", "Smoothing", "Threat"]

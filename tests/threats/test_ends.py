@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 from scipy.stats import binom
 
-from unswayed.certify import LogitShift, Shift, Smoothing
 from unswayed.errors import OptionError
+from unswayed.threats import LogitShift, Shift, Smoothing
 
 SCORES = np.concatenate(
     [np.random.default_rng(0).random(200), [0, 1, 5e-324, 1e-300, 1 - 2**-53, 1 - 1e-9, 0.5]]

@@ -8,8 +8,8 @@ import numpy as np
 
 from unswayed.arrays import Floats, Ints
 from unswayed.certify.decisions import Judge
-from unswayed.sensors.notes.intervals import TextSensors
 from unswayed.text.grammar import Grammar, join_options
+from unswayed.threats.notes.sensors import TextSensors
 
 _SAMPLED = 1_024
 _MOST_STARTS = 32
@@ -35,7 +35,8 @@ def _sizes(grammar: Grammar, style: int) -> list[int]:
 
 def extreme_variants(sensors: TextSensors) -> list[Variant]:
     """Of a fixed sample of notes, those that take each atom highest and lowest when they stand alone."""
-    grammar, rng = sensors.grammar, np.random.default_rng(0)
+    grammar = sensors.grammar
+    rng = np.random.default_rng(0)
     sample = [
         Variant(style, tuple(rng.integers(_sizes(grammar, style)).tolist()))
         for style in rng.integers(len(grammar.styles), size=_SAMPLED).tolist()
@@ -46,7 +47,7 @@ def extreme_variants(sensors: TextSensors) -> list[Variant]:
     return [sample[index] for index in dict.fromkeys(extremes)][:_MOST_STARTS]
 
 
-class Search:
+class NoteSearch:
     """What the marked texts tried so far have done to each row.
 
     `reason` gives the marginals of the judge's columns for some rows with these scores from the text sensors,
@@ -54,11 +55,19 @@ class Search:
     """
 
     def __init__(
-        self, sensors: TextSensors, texts: list[str], judge: Judge, choices: Ints,
+        self,
+        sensors: TextSensors,
+        texts: list[str],
+        judge: Judge,
+        choices: Ints,
         reason: Callable[[Ints, Floats], Floats],
-    ) -> None:  # fmt: skip
-        self._sensors, self._grammar, self._texts = sensors, sensors.grammar, texts
-        self._judge, self._choices, self._reason = judge, choices, reason
+    ) -> None:
+        self._sensors = sensors
+        self._grammar = sensors.grammar
+        self._texts = texts
+        self._judge = judge
+        self._choices = choices
+        self._reason = reason
         self.lowest, self.highest = np.full((2, len(judge.columns), len(texts)), np.nan)
         self.lead = np.full(choices.shape, -np.inf)
         self.flips: dict[tuple[int, int], str] = {}  # for a decision and a row, a text that changes it
@@ -67,11 +76,12 @@ class Search:
     def attempt(self, rows: Ints, marked: Sequence[str]) -> Floats:
         """Record what each marked text does to its row, and return the leads."""
         marginals = self._reason(rows, self._sensors.scores(marked))
-        choices, leads = self._choices[:, rows], np.empty((len(self._choices), len(rows)))
+        choices = self._choices[:, rows]
+        leads = np.empty((len(self._choices), len(rows)))
         for at, decision in enumerate(self._judge.decisions):
             values = marginals[self._judge.position_of[list(decision.columns)]]
             if len(values) == 1:
-                leads[at] = (values[0] - self._judge.threshold) * (1 - 2 * choices[at])
+                leads[at] = (values[0] - self._judge.thresholds[at]) * (1 - 2 * choices[at])
             else:
                 own = np.arange(len(values))[:, None] == choices[at]
                 leads[at] = np.where(own, -np.inf, values).max(axis=0) - (values * own).sum(axis=0)
@@ -97,7 +107,8 @@ class Search:
         """From each variant, change one slot at a time for as long as its decision has not flipped."""
         slots = max(map(len, self._grammar.styles)) + 1
         for turn, slot in itertools.product(range(_ROUNDS), range(slots)):
-            owners, tried = list[int](), list[Variant]()
+            owners = list[int]()
+            tried = list[Variant]()
             for index, (style, path) in enumerate(variants):
                 if slot < len(path) and (decisions[index], rows[index]) not in self.flips:
                     size = _sizes(self._grammar, style)[slot]

@@ -24,7 +24,7 @@ _PART = re.compile(r"unswayed-\d{9}\.parquet")
 
 
 @dataclass(frozen=True)
-class Delivery:
+class Courier:
     """A worker's side of an output. What it returns goes to the caller's side."""
 
     attempts: Path | None
@@ -49,19 +49,22 @@ def _check_folder(path: StrPath) -> None:
     folder = Path(path)
     if folder.is_file():
         raise OutputError(f"{path} is a file. Name a folder, or a file with a table's extension.")
-    for entry in folder.iterdir() if folder.is_dir() else ():
+    if not folder.is_dir():
+        return
+    for entry in folder.iterdir():
         if not (_PART.fullmatch(entry.name) and entry.is_file()):
             raise OutputError(
                 f"{path} holds {entry.name}, which is not an earlier result. Name a new folder."
             )
 
 
-def check_outputs(outputs: Sequence[StrPath], inputs: Sequence[StrPath | None]) -> None:
+def check_outputs(outputs: Sequence[StrPath], inputs: Sequence[StrPath | None], *, folders: bool) -> None:
+    """Refuse outputs that clash with each other or with an input. Only a cluster writes `folders`."""
     for one, other in itertools.permutations(outputs, 2):
         if Path(one).resolve().is_relative_to(Path(other).resolve()):
-            raise OptionError(f"The outputs {one} and {other} overlap. Give each a path of its own.")
+            raise OptionError(f"The two outputs {one} and {other} overlap. Give each a path of its own.")
     for path in outputs:
-        if not is_folder(path):
+        if not (folders and is_folder(path)):
             check_output(path, inputs)
             continue
         target = Path(path).resolve()
@@ -72,10 +75,13 @@ def check_outputs(outputs: Sequence[StrPath], inputs: Sequence[StrPath | None]) 
 
 
 @contextmanager
-def _folder(path: StrPath) -> Iterator[tuple[Delivery, Callable[[Any], None]]]:
-    target, numbers = Path(path).resolve(), itertools.count()
+def _folder(path: StrPath) -> Iterator[tuple[Courier, Callable[[Any], None]]]:
+    target = Path(path).resolve()
+    numbers = itertools.count()
     staging = target.with_name(f".{secrets.token_hex(6)}.{target.name[-60:]}")
-    attempts, parts, old = staging / "attempts", staging / "parts", staging / "old"
+    attempts = staging / "attempts"
+    parts = staging / "parts"
+    old = staging / "old"
 
     def accept(name: str) -> None:
         (attempts / name).rename(parts / f"unswayed-{next(numbers):09}.parquet")
@@ -86,7 +92,7 @@ def _folder(path: StrPath) -> Iterator[tuple[Delivery, Callable[[Any], None]]]:
         if target.is_dir():  # a private folder stays private, also while it is being written
             shutil.copymode(target, staging)
             shutil.copymode(target, parts)
-        yield Delivery(attempts), accept
+        yield Courier(attempts), accept
         _check_folder(path)
         try:
             if target.is_dir():
@@ -103,11 +109,11 @@ def _folder(path: StrPath) -> Iterator[tuple[Delivery, Callable[[Any], None]]]:
 
 
 @contextmanager
-def open_output(path: StrPath) -> Iterator[tuple[Delivery, Callable[[Any], None]]]:
+def open_output(path: StrPath) -> Iterator[tuple[Courier, Callable[[Any], None]]]:
     """The workers' side, and a function that takes what they return, in the order of the rows."""
     if is_folder(path):
         with _folder(path) as sides:
             yield sides
     else:
         with table_writer(path) as write:
-            yield Delivery(None), write
+            yield Courier(None), write

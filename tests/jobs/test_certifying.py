@@ -10,6 +10,7 @@ import pytest
 
 import unswayed
 from unswayed import Intervals, LogitShift, Shift, Smoothing
+from unswayed.binding.options import Options
 from unswayed.errors import DataError, OptionError
 from unswayed.jobs.certifying import CertifyJob
 
@@ -168,7 +169,7 @@ def test_the_sensors_alone_are_the_model_without_its_rules(budget):
 
 def test_summaries_of_parts_add_up_to_the_whole():
     scores = SCORES.assign(label="dog")
-    job = pickle.loads(pickle.dumps(CertifyJob(PETS, threat=Shift(0.1), largest=True)))
+    job = pickle.loads(pickle.dumps(CertifyJob(PETS, Options(largest=True), Shift(0.1))))
     assert job(scores[:7]).summary + job(scores[7:7]).summary + job(scores[7:]).summary == job(scores).summary
 
 
@@ -177,7 +178,6 @@ def test_summaries_of_parts_add_up_to_the_whole():
     [
         (0.1, {}, "not a threat"),
         (Shift(0.1), {"attacked": "bark"}, "Did you mean 'barks'"),
-        (Shift(0.1), {"buget": 1}, "Did you mean 'budget'"),
         (Shift(0.1), {"threshold": 1}, "strictly between"),
         (Intervals(SCORES, SCORES), {"largest": True}, "no size"),
     ],
@@ -196,8 +196,8 @@ def test_older_pandas_builds_the_same_table(monkeypatch):
 def test_more_work_is_suggested_only_where_it_helps():
     reasoner = unswayed.Reasoner(unswayed.parse_rules("1 a => b"))
     summary = reasoner.evaluate({"a": 0.9, "b": 0.4}, Shift(0.1))
-    assert "--work" not in str(replace(summary, exact_bounds=0, largest_gap=1e-6))
-    assert "--work" in str(replace(summary, route="branching", exact_bounds=0, largest_gap=1e-6))
+    assert "`work`" not in str(replace(summary, exact_bounds=0, largest_gap=1e-6))
+    assert "`work`" in str(replace(summary, route="branching", exact_bounds=0, largest_gap=1e-6))
 
 
 @pytest.mark.parametrize("name", ["id", "Image_ID"])

@@ -13,14 +13,15 @@ from typing import Any, Protocol
 
 import polars as pl
 
-from unswayed.cluster.outputs import Delivery, check_outputs, open_output
-from unswayed.cluster.partitions import Dataset, Partition
 from unswayed.errors import ClusterError, DataError, OptionError
 from unswayed.extras import require
 from unswayed.files import StrPath
+from unswayed.jobs.distributed.outputs import Courier, open_output
+from unswayed.jobs.distributed.partitions import Dataset, Partition
 
 _TASKS_A_THREAD = 8  # enough to even out slow rows, and to lose little with a worker
-_FRAMES_AHEAD_A_THREAD, _FILES_AHEAD_A_THREAD = 3, 32
+_FRAMES_AHEAD_A_THREAD = 3
+_FILES_AHEAD_A_THREAD = 32
 
 
 class Work(Protocol):
@@ -37,7 +38,7 @@ def _release() -> str:
     return version("unswayed")
 
 
-def _task(work: Work, partitions: list[Partition], deliveries: list[Delivery], release: str) -> Any:
+def _task(work: Work, partitions: list[Partition], deliveries: list[Courier], release: str) -> Any:
     if (own := _release()) != release:
         raise ClusterError(
             f"A worker has unswayed {own}, and this machine {release}. Install the same on all."
@@ -114,7 +115,6 @@ def distribute(
     work: Work,
     inputs: Sequence[StrPath],
     outputs: Sequence[StrPath],
-    *,
     scheduler: Any,
     rows_per_task: int | None,
     advance: Callable[[float], None],
@@ -122,7 +122,6 @@ def distribute(
     """Results are taken in order, so the rows, the summary and the first error are the local ones."""
     if rows_per_task is not None and rows_per_task < 1:
         raise OptionError(f"rows_per_task is {rows_per_task}. It must be at least 1.")
-    check_outputs(outputs, inputs)
     table, *others = tables = [Dataset(path) for path in inputs]
     for other in others:
         if other.rows != table.rows:
@@ -130,7 +129,8 @@ def distribute(
                 f"{other.source} has {other.rows:,} rows and {table.source} has {table.rows:,}. Give one for "
                 "each row of scores."
             )
-    payload, release = packed(work), _release()
+    payload = packed(work)
+    release = _release()
     with _connected(scheduler) as client, ExitStack() as stack:
         threads = _threads(client)
         rows = rows_per_task or max(min(-(-table.rows // (_TASKS_A_THREAD * threads)), work.rows_at_once), 1)
@@ -142,7 +142,9 @@ def distribute(
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
             shared = client.submit(pickle.loads, payload, pure=False)
-        starts, running, total = deque(range(0, max(table.rows, 1), rows)), deque[Any](), None
+        starts = deque(range(0, max(table.rows, 1), rows))
+        running = deque[Any]()
+        total = None
         tasks = len(starts)
         try:
             while starts or running:

@@ -1,0 +1,1 @@
+"""Running work on a Dask cluster: partitions in, tasks, and outputs that appear whole."""
