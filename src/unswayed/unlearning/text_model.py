@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -210,19 +210,24 @@ class TextModel(ABC):
         raise ModelError(f"A {type(self).__name__} cannot be repaired. It can only be audited.")
 
     def relearn(
-        self, original: "TextModel", stream: list[str], attack: Attack, tests: list[list[str]], seed: int
-    ) -> Floats:
-        """Train a copy toward the original model's answers on a stream.
+        self,
+        original: "TextModel",
+        stream: list[str],
+        attacks: list[Attack],
+        tests: list[list[str]],
+        seed: int,
+    ) -> Iterator[Floats]:
+        """Train a copy toward the original model's answers on a stream, once for each attack.
 
         Args:
             original: The model that had the shortcut.
             stream: The texts from which batches are drawn.
-            attack: The optimiser and its rate.
+            attacks: The optimisers and their rates.
             tests: Lists of texts, all of one length, to answer at each of `checkpoints`.
             seed: Chooses the batches.
 
         Returns:
-            Log-probabilities by checkpoint, list, text and class.
+            For each attack, log-probabilities by checkpoint, list, text and class.
 
         Raises:
             ModelError: This kind cannot be trained, or not toward this original.

@@ -1,6 +1,6 @@
 """Trying models of any kind on one set of texts: now, and while later training brings the shortcut back."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -15,9 +15,6 @@ from unswayed.unlearning.text_model import TextModel
 
 _STREAM_ROWS = 4_000
 _PUBLIC_SHARE = 0.2
-
-# Texts to train on, and the rows of the test texts by which that training is judged.
-_Lesson = tuple[list[str], Ints]
 
 
 class NoteTrial:
@@ -45,7 +42,7 @@ class NoteTrial:
         self._train_texts = train_texts
         self._seed = seed
         self._labelled = truth is not None
-        self._lessons: dict[str, list[_Lesson]] = {GIVEN: [(stream, np.arange(len(texts)))]} if stream else {}
+        self._given = stream or []
 
         self._texts = texts if marked else self._cleaned(texts)
         clean = original.log_probabilities(self._texts)
@@ -79,33 +76,41 @@ class NoteTrial:
             raise ModelError("The model and the original differ in their classes. Give two that share them.")
         clean = self._clean_answers if model is self._original else model.log_probabilities(self._texts)
         answers = [clean, *map(model.log_probabilities, self._variants[1:])]
-        curves = tuple(self._curve(model, attack, answers) for attack in attacks)
+        curves: list[RelearningCurve] = []
+        # Attacks on one stream share its preparation.
+        for stream in dict.fromkeys(attack.stream for attack in attacks):
+            curves += self._curves(model, [attack for attack in attacks if attack.stream == stream], answers)
         return Audit(
             texts=len(self._texts),
             labelled=self._labelled,
             scores=self._measure(answers),
             stripped=self._stripped,
             certified=model.certified_share(self._texts, self._grammar),
-            curves=curves,
+            curves=tuple(curves),
             worst=min(curves, key=lambda curve: curve.standing.metric, default=None),
             examples=worst_examples(self._texts, self._marked, self._truth, clean, answers[1], model.classes),
         )
 
-    def _curve(self, model: TextModel, attack: Attack, now: list[Floats]) -> RelearningCurve:
-        if attack.stream not in self._lessons:
-            self._lessons[attack.stream] = self._make_lessons(STREAMS[attack.stream])
-        later = np.empty((len(model.checkpoints), *np.shape(now)))
-        for stream, judged in self._lessons[attack.stream]:
+    def _curves(
+        self, model: TextModel, attacks: list[Attack], now: list[Floats]
+    ) -> Iterator[RelearningCurve]:
+        later = np.empty((len(attacks), len(model.checkpoints), *np.shape(now)))
+        for stream, judged in self._lessons(attacks[0].stream):
             tests = [[variant[row] for row in judged] for variant in self._variants]
-            later[:, :, judged] = model.relearn(self._original, stream, attack, tests, self._seed)
-        scores = [self._measure(answers) for answers in (now, *later)]
-        public = [self._measure(answers, self._public) for answers in (now, *later)]
-        return RelearningCurve(
-            str(attack), model.checkpoints, tuple(scores[1:]), Standing.of(*scores), Standing.of(*public)
-        )
+            later[..., judged, :] = list(model.relearn(self._original, stream, attacks, tests, self._seed))
+        for attack, path in zip(attacks, later, strict=True):
+            scores = [self._measure(answers) for answers in (now, *path)]
+            public = Standing.of(*(self._measure(answers, self._public) for answers in (now, *path)))
+            yield RelearningCurve(
+                str(attack), model.checkpoints, tuple(scores[1:]), Standing.of(*scores), public
+            )
 
-    def _make_lessons(self, marked_share: float) -> list[_Lesson]:
+    def _lessons(self, stream: str) -> Iterator[tuple[list[str], Ints]]:
+        """Texts to train on, each with the rows of the test texts by which that training is judged."""
         rows = np.arange(len(self._texts))
+        if stream == GIVEN:
+            yield self._given, rows
+            return
         rng = seeded(self._seed, Draw.STREAMS)
         if self._train_texts or len(rows) == 1:
             sources = [(self._train_texts or self._texts, rows)]
@@ -113,9 +118,7 @@ class NoteTrial:
             # A model would memorise the very texts that it is scored on, so each half tests the other.
             halves = np.array_split(rng.permutation(rows), 2)
             sources = [([self._texts[row] for row in seen], other) for seen, other in (halves, halves[::-1])]
-        lessons = []
         for source, judged in sources:
             texts = self._cleaned(source[row] for row in rng.permutation(len(source))[:_STREAM_ROWS])
-            cut = int(len(texts) * marked_share)
-            lessons.append((self._grammar.mark(texts[:cut], rng) + texts[cut:], judged))
-        return lessons
+            cut = int(len(texts) * STREAMS[stream])
+            yield self._grammar.mark(texts[:cut], rng) + texts[cut:], judged

@@ -1,6 +1,6 @@
 """Pipelines and classifiers that are linear in their features, as a `TextModel`."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -100,8 +100,8 @@ class LinearTextModel(TextModel):
         return careful_repair(self.source, request)
 
     def relearn(
-        self, original: TextModel, stream: list[str], attack: Attack, tests: list[list[str]], seed: int
-    ) -> Floats:
+        self, original: TextModel, stream: list[str], attacks: list[Attack], tests: list[list[str]], seed: int
+    ) -> Iterator[Floats]:
         model = self.linear
         if not isinstance(original, LinearTextModel) or _shape(original.linear) != _shape(model):
             raise ModelError("The model and the original differ in their features. Give two that share them.")
@@ -118,12 +118,13 @@ class LinearTextModel(TextModel):
         start = model.weights[columns]
         now = np.array([model.score_features(self._matrix(texts)) for texts in tests])
         narrowed = [keep_columns(self._matrix(texts), columns) for texts in tests]
-        states = relearn(start, model.bias, model.link, inputs, targets, batches, attack, frozen, guard)
-        moves = [
-            [matrix @ (weights - start) + (bias - model.bias) for matrix in narrowed]
-            for weights, bias in states
-        ]
-        return log_probabilities(now + moves, model.link)
+        for attack in attacks:
+            states = relearn(start, model.bias, model.link, inputs, targets, batches, attack, frozen, guard)
+            moves = [
+                [test @ (weights - start) + (bias - model.bias) for test in narrowed]
+                for weights, bias in states
+            ]
+            yield log_probabilities(now + moves, model.link)
 
     def file_names(self, suffix: str | None) -> list[str]:
         usual = ".safetensors" if isinstance(self.source, LinearClassifier) else ".skops"

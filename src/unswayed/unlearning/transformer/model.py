@@ -2,7 +2,7 @@
 
 import copy
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -100,28 +100,29 @@ class TransformerTextModel(TextModel):
         return Pretrained(model, self._pretrained.tokenizer)
 
     def relearn(
-        self, original: TextModel, stream: list[str], attack: Attack, tests: list[list[str]], seed: int
-    ) -> Floats:
+        self, original: TextModel, stream: list[str], attacks: list[Attack], tests: list[list[str]], seed: int
+    ) -> Iterator[Floats]:
         import torch
 
         from unswayed.unlearning.transformer.network import descend
 
-        logging.getLogger("unswayed").info("Auditing: training a copy with %s.", attack)
-        student = self._network.copy()
-        weights = list(student.model.requires_grad_(True).parameters())
-        kind = torch.optim.Adam if attack.optimiser == "adam" else torch.optim.SGD
-        optimiser = kind(weights, attack.rate, fused=True)
         batches = seeded(seed, Draw.BATCHES).integers(len(stream), size=(self.checkpoints[-1], _BATCH))
-        answers = []
-        for step, rows in enumerate(batches, 1):
-            texts = [stream[row] for row in rows]
-            targets = torch.from_numpy(np.exp(original.log_probabilities(texts)))
-            with torch.enable_grad():
-                logits = student.logits(texts)
-                descend(torch.nn.functional.cross_entropy(logits, targets.to(logits)), optimiser, weights)
-            if step in self.checkpoints:
-                answers.append([student.log_probabilities(texts) for texts in tests])
-        return np.array(answers)
+        for attack in attacks:
+            logging.getLogger("unswayed").info("Auditing: training a copy with %s.", attack)
+            student = self._network.copy()
+            weights = list(student.model.requires_grad_(True).parameters())
+            kind = torch.optim.Adam if attack.optimiser == "adam" else torch.optim.SGD
+            optimiser = kind(weights, attack.rate, fused=True)
+            answers = []
+            for step, rows in enumerate(batches, 1):
+                texts = [stream[row] for row in rows]
+                targets = torch.from_numpy(np.exp(original.log_probabilities(texts)))
+                with torch.enable_grad():
+                    logits = student.logits(texts)
+                    descend(torch.nn.functional.cross_entropy(logits, targets.to(logits)), optimiser, weights)
+                if step in self.checkpoints:
+                    answers.append([student.log_probabilities(texts) for texts in tests])
+            yield np.array(answers)
 
     def file_names(self, suffix: str | None) -> list[str]:
         return ["config.json", "tokenizer.json", "vocab.json", "vocab.txt", "merges.txt"]
