@@ -5,12 +5,26 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, slots=True)
 class Place:
-    """Where some rows came from, for messages. The first row under the header is row 1."""
+    """Where some rows came from, for messages. The first row under the header is row 1.
+
+    Attributes:
+        source: The name of the table.
+        rows_before: How many of its rows came before these.
+    """
 
     source: str = "the table"
     rows_before: int = 0
 
     def cell(self, row: int, column: str) -> str:
+        """Name a cell.
+
+        Args:
+            row: Its index among these rows.
+            column: The name of its column.
+
+        Returns:
+            The table, the row and the column, in words.
+        """
         return f"{self.source}, row {self.rows_before + row + 1}, column {column!r}"
 
 

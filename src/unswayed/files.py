@@ -10,9 +10,11 @@ from pathlib import Path
 from unswayed.errors import DataError, OutputError, UnswayedError
 
 StrPath = str | os.PathLike[str]
+_NAME_KEPT = 60  # characters of four bytes each still fit in a file name
 
 
 def read_text(path: StrPath, *, error: type[UnswayedError] = DataError) -> str:
+    """The text of a UTF-8 file. A failure is raised as `error`, with the remedy."""
     try:
         return Path(path).read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as cause:
@@ -29,6 +31,7 @@ def is_stream(path: StrPath) -> bool:
 
 
 def refuse_overwriting(output: StrPath, inputs: Iterable[StrPath | None]) -> None:
+    """Raise `OutputError` if the output is one of the inputs, under whatever name."""
     for source in inputs:
         if source and Path(source).exists() and Path(output).exists() and Path(output).samefile(source):
             raise OutputError(f"{output} is also an input. Choose another path for the output.")
@@ -38,7 +41,7 @@ def refuse_overwriting(output: StrPath, inputs: Iterable[StrPath | None]) -> Non
 def atomic_path(path: StrPath) -> Iterator[Path]:
     """Yield a scratch path, which takes the place of `path` only if the block ends without an error."""
     target = Path(path).resolve()
-    scratch = target.with_name(f".{secrets.token_hex(6)}.{target.name[-60:]}")
+    scratch = target.with_name(f".{secrets.token_hex(6)}.{target.name[-_NAME_KEPT:]}")
     try:
         if is_stream(path) and str(path) != "-":
             yield Path(path)

@@ -4,9 +4,12 @@ import difflib
 import re
 import unicodedata
 from collections.abc import Iterable
+from itertools import islice
 
 MISSING_WORDS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "<na>")  # as they are when folded
 _SPACE_BY_PUNCTUATION = re.compile(r" ?([=:,()]) ?")
+_LONGEST_COMPARED = 100  # these two keep a suggestion quick
+_MOST_COMPARED = 20_000
 
 
 def folded(name: str) -> str:
@@ -26,23 +29,27 @@ class NameIndex:
             self._folded[key] = None if key in self._folded else name
 
     def find(self, name: str) -> str | None:
+        """The name as it is known, or None if there is no such name or there are several."""
         return name if name in self._exact else self._folded.get(folded(name))
 
 
 def nearest(name: str, candidates: Iterable[str], *, cutoff: float = 0.6) -> str | None:
+    """The most similar candidate, if its similarity from 0 to 1 reaches the cutoff."""
     spelling = {folded(candidate): candidate for candidate in candidates}
     close = difflib.get_close_matches(folded(name), spelling, n=1, cutoff=cutoff)
     return spelling[close[0]] if close else None
 
 
 def listing(names: Iterable[str], *, limit: int = 8) -> str:
+    """The first few names in quotes, and a count of the rest."""
     names = list(names)
     shown = ", ".join(map(repr, names[:limit])) or "none"
     return shown if len(names) <= limit else f"{shown} and {len(names) - limit:,} more"
 
 
-def suggestion(name: str, candidates: Iterable[str]) -> str:
-    """A sentence for an error message: the nearest name, or else the names that there are."""
+def suggestion(name: str, candidates: Iterable[str], otherwise: str = "") -> str:
+    """A sentence for an error message: the nearest name, or else `otherwise` or the names that there are."""
     candidates = list(candidates)
-    close = nearest(name, candidates)
-    return f"Did you mean {close!r}?" if close else f"There are: {listing(candidates)}."
+    short = (other for other in islice(candidates, _MOST_COMPARED) if len(other) <= _LONGEST_COMPARED)
+    close = nearest(name[:_LONGEST_COMPARED], short)
+    return f"Did you mean {close!r}?" if close else otherwise or f"There are: {listing(candidates)}."

@@ -116,11 +116,6 @@ def test_a_damaged_save_is_refused(read, tmp_path, change, words):
         read(".json", json.dumps(json.loads((tmp_path / "saved.json").read_text()) | change))
 
 
-def test_a_weight_past_the_limit_is_refused():
-    with pytest.raises(ModelError, match="limit"):
-        ModelBuilder().rule("a v b", weight=1e17)
-
-
 def first_version(path, *weights):
     document = {
         "format": "unswayed-model",
@@ -137,7 +132,7 @@ def first_version(path, *weights):
 
 def test_a_saved_model_of_the_first_version_opens_with_any_weights_that_add_up(tmp_path):
     model = read_model(first_version(tmp_path / "old.json", 1e17))
-    assert model.rules[0].weight == 1e17
+    assert [rule.weight for rule in model.rules] == [None, 1e17]
     assert model.trust == (("a", Trust(0.5, 1.0)),)
     with pytest.raises(ModelError, match="overflow"):
         read_model(first_version(tmp_path / "old.json", 1e308, 1e308))

@@ -183,12 +183,6 @@ def test_an_atom_called_v_ends_its_line():
     ]
 
 
-@pytest.mark.parametrize("rules", ["1e308 a\n1e308 a v b", "1e17 a v b\n1 a", "-1e10 a", "exp(40) a"])
-def test_a_weight_that_would_swallow_the_others_is_refused(rules):
-    with pytest.raises(ModelError, match=r"line 1.*limit.*hard"):
-        parse_rules(rules)
-
-
-def test_small_weights_survive_beside_the_largest():
+def test_small_weights_survive_beside_a_large_one():
     reasoner = Reasoner(parse_rules("1e9 a v b\n1 a"))
     assert reasoner.marginals({"a": 0.5, "b": 0.5})["a"] == pytest.approx(2 / (2 + math.exp(-1)), abs=1e-6)

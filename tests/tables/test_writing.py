@@ -8,9 +8,15 @@ import polars as pl
 import pytest
 
 from unswayed.errors import OptionError, OutputError
-from unswayed.tables import check_output, numbers, read_table, write_chunks, write_table
+from unswayed.tables import check_output, numbers, read_table, table_writer, write_table
 
 EXTENSIONS = ["csv", "tsv", "parquet", "jsonl"]
+
+
+def write_chunks(chunks, path):
+    with table_writer(path) as write:
+        for chunk in chunks:
+            write(chunk)
 
 
 @pytest.mark.parametrize("extension", EXTENSIONS)
@@ -60,13 +66,13 @@ FULL_DISK = """
 import resource, signal, sys
 import numpy as np, polars as pl
 from unswayed.errors import OutputError
-from unswayed.tables import write_chunks
+from unswayed.tables import write_table
 signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
 resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
 for path in sys.argv[1:]:
     for count in (1, 30):
         try:
-            write_chunks([pl.DataFrame({"a": np.random.default_rng(0).random(50_000)})] * count, path)
+            write_table(pl.DataFrame({"a": np.random.default_rng(0).random(50_000)}) * count, path)
         except OutputError as error:
             print(error)
 """

@@ -2,6 +2,7 @@
 
 import unswayed
 from unswayed.demo.page import Chapter, listing, prose, table
+from unswayed.wording import interval
 
 _RULES = """\
 4.0 dog => animal          // soft: a world that obeys it gains this weight
@@ -18,7 +19,7 @@ def reason() -> Chapter:
             name,
             f"{score:.2f}",
             f"{row[name]:.3f}",
-            _interval(row[f"{name}:lower"], row[f"{name}:upper"]),
+            interval(row[f"{name}:lower"], row[f"{name}:upper"]),
             f"{'yes' if row[name] > 0.5 else 'no'}, {row[f'{name}:verdict']}",
         )
         for name, score in _SCORES.items()
@@ -41,8 +42,3 @@ def reason() -> Chapter:
         listing(">>> unswayed.load('animals.mln').certify(scores, unswayed.Shift(0.1))"),
     ]
     return Chapter("animals", "1. Reason over several models' scores", blocks, row)
-
-
-def _interval(lower: float, upper: float) -> str:
-    """Rounded outward, as a bound must be."""
-    return f"{lower * 1000 // 1 / 1000:.3f} to {-(-upper * 1000 // 1) / 1000:.3f}"

@@ -6,25 +6,51 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from unswayed.certify import Request, Shift
+from unswayed.arrays import Ints
+from unswayed.certify import Request
 from unswayed.diagnostics.rule_checks import Finding, check_rules
 from unswayed.diagnostics.silence import REMEDY, alarming_silences
 from unswayed.display import Displayed
-from unswayed.jobs.summaries import counted
 from unswayed.model import Role
 from unswayed.model.formulas import Atom, Not
 from unswayed.names import listing
+from unswayed.threats import Shift
+from unswayed.wording import counted
 
 if TYPE_CHECKING:
     from unswayed.reasoner.core import Reasoner
 
 _MOST_WORK = 2e9  # multiply-adds for one pass over the engine for each atom
 _MOST_SHOWN = 10
+_CALL_COST = 1000  # what one pass costs beyond its own multiply-adds
+_PASSES_AN_ATOM = 100
+_SEARCH_WORK = 0.1  # a tenth of a certificate's usual search
+_SLACK = 1e-9  # a bound is rounded outward, and an atom that only touches the threshold does not cross it
 
 
 @dataclass(frozen=True)
 class Description(Displayed):
-    """`str` gives it in words."""
+    """What `Reasoner.describe` finds. `str` gives it in words.
+
+    Attributes:
+        variables: The number of variables.
+        sensors: How many of them need scores.
+        latent: How many of them never have scores.
+        soft_rules: The number of ground rules with a weight.
+        hard_rules: The number of ground rules without one.
+        tables: The number of tables.
+        width: The most neighbours that a variable has when it is summed out.
+        cost: The multiply-adds for one row.
+        route: How a certificate is found under a shift of every score.
+        conflicts: Rules that can never hold, or never together.
+        idle_rules: Rules that change no answer.
+        alarming_silences: Rules that argue for their conclusion when a sensor gives no score.
+        added_constants: By type, the constants that facts added to a declared domain.
+        threshold: The threshold that the next three fields speak of.
+        always_above: Atoms that no scores take below it.
+        never_above: Atoms that no scores take above it.
+        unchecked: Atoms for which that is not known.
+    """
 
     variables: int
     sensors: int
@@ -33,16 +59,16 @@ class Description(Displayed):
     hard_rules: int
     tables: int
     width: int
-    cost: int  # multiply-adds for one row
-    route: str  # of a certificate under a shift of every score
+    cost: int
+    route: str
     conflicts: tuple[Finding, ...]
     idle_rules: tuple[Finding, ...]
-    alarming_silences: tuple[Finding, ...]  # rules that argue for their conclusion when a sensor is empty
-    added_constants: dict[str, tuple[str, ...]]  # by type: those that facts added to a declared domain
+    alarming_silences: tuple[Finding, ...]
+    added_constants: dict[str, tuple[str, ...]]
     threshold: float
-    always_above: tuple[str, ...]  # atoms that no scores take across the threshold
+    always_above: tuple[str, ...]
     never_above: tuple[str, ...]
-    unchecked: tuple[str, ...]  # atoms for which that is not known
+    unchecked: tuple[str, ...]
 
     def _lines(self) -> Iterator[str]:
         yield f"Variables: {self.variables:,} ({counted(self.sensors, 'sensor')}, {self.latent:,} latent)"
@@ -62,7 +88,7 @@ class Description(Displayed):
                 yield f"  {finding.problem}:"
                 yield from (f"    {rule}" for rule in finding.rules)
             if len(findings) > _MOST_SHOWN:
-                yield f"  and {len(findings) - _MOST_SHOWN:,} more, which --json lists"
+                yield f"  and {len(findings) - _MOST_SHOWN:,} more, which the JSON form lists"
         if self.alarming_silences:
             yield f"  {REMEDY}"
         stuck = len(self.always_above) + len(self.never_above)
@@ -80,37 +106,28 @@ class Description(Displayed):
         return "\n".join(self._lines())
 
 
-def _stuck_atoms(reasoner: "Reasoner", threshold: float) -> tuple[list[str], list[str], list[str]]:
-    """Certify the atoms against a takeover of every sensor."""
-    model, vocabulary, engine = reasoner.model, reasoner.vocabulary, reasoner.engine
+def _stuck_atoms(reasoner: "Reasoner", given: Ints, threshold: float) -> tuple[list[str], ...]:
+    """The atoms that stay above, that stay below and that are not settled when every sensor is taken over."""
+    model = reasoner.model
     facts = [rule.formula for rule in model.rules if rule.weight is None]
     literals = (fact.operand if isinstance(fact, Not) else fact for fact in facts)
     stated = {literal.variable for literal in literals if isinstance(literal, Atom)}
-    given = np.array([vocabulary.position[name] for name in reasoner.sensors], np.int64)
-    sensed, trusted = set(reasoner.sensors), dict(model.trust)
     prior = reasoner.marginals()
-
-    def is_free(name: str) -> bool:
-        """Its own sensor takes it to 0 and to 1."""
-        return name in sensed and name not in trusted and 0 < prior[name] < 1
-
-    names = [name for name, atom in model.columns.items() if atom.variable not in stated]
-    names = [name for name in names if not is_free(name)]
-    affordable = int(_MOST_WORK / (engine.cost + 1000) / 100)
-    names, unchecked = names[:affordable], names[affordable:]
-    above, below = [], []
-    if names:
-        request = Request(query=[vocabulary.position[name] for name in names], threshold=threshold, work=0.1)
+    # A sensor that is believed as it stands takes its own atom to 0 and to 1.
+    free = {name for name in reasoner.sensors if 0 < prior[name] < 1} - dict(model.trust).keys()
+    names = [name for name, atom in model.columns.items() if atom.variable not in stated and name not in free]
+    affordable = int(_MOST_WORK / (reasoner.engine.cost + _CALL_COST) / _PASSES_AN_ATOM)
+    above: list[str] = []
+    below: list[str] = []
+    unchecked = names[affordable:]
+    if checked := names[:affordable]:
+        query = [reasoner.vocabulary.position[name] for name in checked]
+        request = Request(query=query, threshold=threshold, work=_SEARCH_WORK)
         found = reasoner.certifier().certify(np.full((len(given), 1), 0.5), given, Shift(1), request)
-        slack = (
-            1e-9  # a bound is rounded outward, and an atom that only touches the threshold does not cross it
-        )
-        for name, low, high, gap in zip(
-            names, found.lower[:, 0], found.upper[:, 0], found.gap[:, 0], strict=True
-        ):
-            if high <= threshold + slack:
+        for name, (low,), (high,), (gap,) in zip(checked, found.lower, found.upper, found.gap, strict=True):
+            if high <= threshold + _SLACK:
                 below.append(name)
-            elif low >= threshold - slack:
+            elif low >= threshold - _SLACK:
                 above.append(name)
             elif not low + gap < threshold < high - gap:
                 unchecked.append(name)
@@ -118,11 +135,12 @@ def _stuck_atoms(reasoner: "Reasoner", threshold: float) -> tuple[list[str], lis
 
 
 def describe(reasoner: "Reasoner", threshold: float) -> Description:
-    model, position = reasoner.model, reasoner.vocabulary.position
-    given = np.array([position[name] for name in reasoner.sensors], np.int64)
+    """The work behind `Reasoner.describe`."""
+    model = reasoner.model
+    given = np.array([reasoner.vocabulary.position[name] for name in reasoner.sensors], np.int64)
     route = reasoner.certifier().route(given, Shift(0.1), Request(threshold=threshold))
     conflicts, idle = check_rules(model)
-    above, below, unchecked = _stuck_atoms(reasoner, threshold)
+    above, below, unchecked = _stuck_atoms(reasoner, given, threshold)
     hard = sum(rule.weight is None for rule in model.rules)
     return Description(
         variables=len(model.variables),

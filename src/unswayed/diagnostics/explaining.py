@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 
@@ -16,61 +17,82 @@ from unswayed.display import Displayed
 from unswayed.engine import Engine
 from unswayed.errors import DataError, OptionError, TooLargeError
 from unswayed.jobs.result_columns import impossible_rows, reason_column
-from unswayed.jobs.summaries import aligned, counted
 from unswayed.model import Model
+from unswayed.wording import aligned, counted
 
 _ATOMS_BY_DEFAULT = 3
 _SENSORS_AT_ONCE = 256
-_REMOVAL_WORK = 1e5  # taking a rule out means compiling again, which costs more with more rules
+# Taking a rule out means compiling again. The work of that is counted in ground rules.
+_REMOVAL_WORK = 1e4
+_WORK_A_COMPILATION = 10
+_MULTIPLY_ADDS_A_RULE = 1000
 _MOST_SILENCES_SHOWN = 5
 _NEGLIGIBLE = 1e-12
 
 
 @dataclass(frozen=True)
 class Effect:
-    """`without` is the exact marginal with this cause removed and all else kept. Effects do not add up."""
+    """What one sensor or rule does to a marginal. Effects do not add up.
+
+    Attributes:
+        cause: The sensor or the rule.
+        without: The exact marginal with this cause removed and all else kept.
+        change: The marginal, less `without`.
+    """
 
     cause: str
     without: float
-    change: float  # the marginal, less `without`
+    change: float
 
 
 @dataclass(frozen=True)
 class AtomExplanation:
-    """The effects are in order of size."""
+    """Why one atom has its marginal.
+
+    Attributes:
+        atom: The atom.
+        marginal: Its marginal.
+        score: What its own sensor says, if it has one.
+        sensors: The effects of sensors, the largest first.
+        rules: The effects of rules, the largest first.
+    """
 
     atom: str
     marginal: float
-    score: float | None  # its own sensor's
+    score: float | None
     sensors: tuple[Effect, ...]
     rules: tuple[Effect, ...]
 
 
 @dataclass(frozen=True)
 class Explanation(Displayed):
-    """`str` gives it in words."""
+    """What `Reasoner.explain` finds. `str` gives it in words.
+
+    Attributes:
+        atoms: An explanation for each atom.
+        rules_untried: How many rules were not taken out. In a large model, they are the farthest ones.
+        alarming_silences: The rules that argue from this row's empty cells.
+    """
 
     atoms: tuple[AtomExplanation, ...]
-    rules_untried: int  # in a large model, those farthest from the atoms
-    alarming_silences: tuple[Finding, ...] = ()  # rules that argue from this row's empty cells
+    rules_untried: int
+    alarming_silences: tuple[Finding, ...] = ()
 
     def _lines(self) -> Iterator[str]:
         for atom in self.atoms:
             own = "" if atom.score is None else f", and its sensor says {atom.score:.4g}"
             yield f"{atom.atom} is {atom.marginal:.4g}{own}."
             for title, effects in (("sensor", atom.sensors), ("rule", atom.rules)):
-                table = [
-                    ["  change", "without"],
-                    *([f"  {e.change:+.3g}", f"{e.without:.4g}"] for e in effects),
-                ]
-                causes = [title, *(effect.cause for effect in effects)]
-                yield from map("{}  {}".format, aligned(table), causes) if effects else ()
+                if effects:
+                    figures = [[f"  {effect.change:+.3g}", f"{effect.without:.4g}"] for effect in effects]
+                    causes = [title, *(effect.cause for effect in effects)]
+                    yield from map("{}  {}".format, aligned([["  change", "without"], *figures]), causes)
         if self.rules_untried:
             yield f"Did not try {counted(self.rules_untried, 'rule')} farther from these atoms."
         for finding in self.alarming_silences[:_MOST_SILENCES_SHOWN]:
             yield f"{finding.problem}: {finding.rules[0]}"
-        if len(self.alarming_silences) > _MOST_SILENCES_SHOWN:
-            yield f"So do {len(self.alarming_silences) - _MOST_SILENCES_SHOWN:,} more, which --json lists."
+        if unshown := self.alarming_silences[_MOST_SILENCES_SHOWN:]:
+            yield f"So do {len(unshown):,} more, which the JSON form lists."
         if self.alarming_silences:
             yield REMEDY
 
@@ -78,50 +100,50 @@ class Explanation(Displayed):
         return "\n".join(self._lines())
 
 
-def _without_sensors(query: Query, columns: Ints, batch: Batch) -> dict[str, Floats]:
-    model, scores = query.engine.model, batch.scores
-    atoms, lines_of = list(model.columns.values()), defaultdict(list)
-    for line, column in enumerate(batch.given):
-        if not math.isnan(scores[line, 0]):
-            lines_of[atoms[column].variable].append(line)
-    found, sensors = dict[str, Floats](), list(lines_of.items())
+def _without_sensors(engine: Engine, columns: Ints, batch: Batch) -> dict[str, Floats]:
+    """By sensor, the marginals when that sensor alone is silent. Each silenced sensor is one row."""
+    variable_of = engine.variable_of[batch.given]
+    sensors = list(dict.fromkeys(variable_of[~np.isnan(batch.scores[:, 0])].tolist()))
+    found: dict[str, Floats] = {}
     for start in range(0, len(sensors), _SENSORS_AT_ONCE):
         some = sensors[start : start + _SENSORS_AT_ONCE]
-        silenced = np.repeat(scores, len(some), axis=1)
-        for row, (_, lines) in enumerate(some):
-            silenced[lines, row] = np.nan
-        marginals = query.engine.observing(batch.facts).run(silenced, batch.given, columns).marginals
-        found |= {model.variables[variable].name: marginals[:, row] for row, (variable, _) in enumerate(some)}
+        silenced = np.where(variable_of[:, None] == some, np.nan, batch.scores)
+        marginals = engine.run(silenced, batch.given, columns).marginals
+        found |= {
+            engine.model.variables[variable].name: marginals[:, row] for row, variable in enumerate(some)
+        }
     return found
 
 
-def _nearest_rules(model: Model, own_rules: int, columns: Ints, moved: Floats) -> list[tuple[str, list[int]]]:
+def _nearest_rules(engine: Engine, own_rules: int, columns: Ints, moved: Floats) -> dict[str, list[int]]:
     """Written rules, by their distance from the columns, and then by how far their own atoms moved."""
-    atoms = list(model.columns.values())
+    model = engine.model
+    moved = np.bincount(engine.variable_of, moved).astype(float)
     scopes = [scope_of(rule) for rule in model.rules] + [frozenset(table.scope) for table in model.tables]
     factors_on = defaultdict(list)
     for index, scope in enumerate(scopes):
         for variable in scope:
             factors_on[variable].append(index)
-    frontier = {atoms[column].variable for column in columns}
-    seen, rank = set(frontier), dict[int, int]()
+    frontier = set(engine.variable_of[columns].tolist())
+    seen = set(frontier)
+    rank: dict[int, int] = {}
     while frontier:
         ring = {index for variable in frontier for index in factors_on[variable]} - rank.keys()
         for index in sorted(ring, key=lambda index: (-moved[list(scopes[index])].sum(), index)):
             rank[index] = len(rank)
         frontier = {variable for index in ring for variable in scopes[index]} - seen
         seen |= frontier
-    linked = [
-        (n, found) for n, found in by_name(model).items() if found[0] < own_rules and rank.keys() & found
-    ]
-    return sorted(linked, key=lambda item: min(rank.get(index, len(rank)) for index in item[1]))
+    # The rules after the model's own only tie a query's formulas to their columns.
+    linked = [rule for rule in by_name(model).items() if rule[1][0] < own_rules and rank.keys() & rule[1]]
+    return dict(sorted(linked, key=lambda rule: min(rank.get(index, len(rank)) for index in rule[1])))
 
 
 def _without_rules(
-    rules: list[tuple[str, list[int]]], model: Model, columns: Ints, batch: Batch
+    rules: dict[str, list[int]], most: int, model: Model, columns: Ints, batch: Batch
 ) -> dict[str, Floats]:
+    """By rule, the marginals when all its groundings are taken out."""
     found = {}
-    for name, groundings in rules:
+    for name, groundings in islice(rules.items(), most):
         dropped = set(groundings)
         kept = tuple(rule for index, rule in enumerate(model.rules) if index not in dropped)
         try:
@@ -133,16 +155,15 @@ def _without_rules(
 
 
 def _effects(without: dict[str, Floats], line: int, marginal: float, top: int) -> tuple[Effect, ...]:
-    effects = [
-        Effect(cause, float(found[line]), float(marginal - found[line])) for cause, found in without.items()
-    ]
-    effects = [
+    effects = [Effect(cause, float(it[line]), float(marginal - it[line])) for cause, it in without.items()]
+    notable = [
         effect for effect in effects if abs(effect.change) > _NEGLIGIBLE * max(marginal, effect.without)
     ]
-    return tuple(sorted(effects, key=lambda effect: -abs(effect.change))[:top])
+    return tuple(sorted(notable, key=lambda effect: -abs(effect.change))[:top])
 
 
 def explain(model: Model, query: Query, batch: Batch, *, choose_atoms: bool, top: int) -> Explanation:
+    """The work behind `Reasoner.explain`. With `choose_atoms`, it takes those that the rules moved most."""
     if batch.frame.height != 1:
         raise OptionError(f"An explanation is of one row, and there are {batch.frame.height:,}. Select one.")
     if top < 1:
@@ -150,20 +171,19 @@ def explain(model: Model, query: Query, batch: Batch, *, choose_atoms: bool, top
     engine = query.engine.observing(batch.facts)
     names = list(engine.model.columns)
     marginals, status, _ = engine.run(batch.scores, batch.given, np.arange(len(names)))
-    for reasons in reason_column(model, batch, impossible_rows(batch, status), always=False):
-        raise DataError(f"{batch.place.source}, row {batch.place.rows_before + 1} is {reasons.words[0]}")
+    if reasons := reason_column(model, batch, impossible_rows(batch, status), always=False):
+        raise DataError(f"{batch.place.source}, row {batch.place.rows_before + 1} is {reasons[0].words[0]}")
     scores = np.full(len(names), np.nan)
     scores[batch.given] = batch.scores[:, 0]
     priors = engine.run(batch.scores[:0], batch.given[:0], np.arange(len(names))).marginals[:, 0]
     moved = np.abs(marginals[:, 0] - np.where(np.isnan(scores), priors, scores))
     columns = np.argsort(-moved, kind="stable")[:_ATOMS_BY_DEFAULT] if choose_atoms else query.columns
-    variables = [atom.variable for atom in engine.model.columns.values()]
-    rules = _nearest_rules(
-        engine.model, len(model.rules), columns, np.bincount(variables, moved).astype(float)
+    rules = _nearest_rules(engine, len(model.rules), columns, moved)
+    affordable = int(
+        _REMOVAL_WORK / (len(model.rules) + engine.cost / _MULTIPLY_ADDS_A_RULE + _WORK_A_COMPILATION)
     )
-    affordable = int(_REMOVAL_WORK / (10 * len(model.rules) + engine.cost / 100 + 100))
-    by_rule = _without_rules(rules[: max(affordable, top)], engine.model, columns, batch)
-    by_sensor = _without_sensors(query, columns, batch)
+    by_rule = _without_rules(rules, max(affordable, top), engine.model, columns, batch)
+    by_sensor = _without_sensors(engine, columns, batch)
     atoms = (
         AtomExplanation(
             names[column],

@@ -13,15 +13,24 @@ import numpy as np
 
 from unswayed.arrays import Bools
 from unswayed.model import Model, Rule
-from unswayed.model.formulas import Atom, Formula, atoms_of, truth
+from unswayed.model.formulas import atoms_of, truth
+from unswayed.model.limits import MAX_SCOPE
 
 _MOST_WORLDS = 1 << 12
 _MOST_NEIGHBOURS = 64  # hard rules that are looked at for one check
 _MOST_PAIRS = 64  # of soft rules that share their atoms
+_NO_EFFECT = "so its weight changes no answer"
 
 
 @dataclass(frozen=True)
 class Finding:
+    """Something that is wrong with a rule, or with several together.
+
+    Attributes:
+        problem: What is wrong, in words.
+        rules: The place and the text of each rule.
+    """
+
     problem: str
     rules: tuple[str, ...]
 
@@ -32,6 +41,7 @@ def name_of(model: Model, index: int) -> str:
 
 
 def by_name(model: Model) -> dict[str, list[int]]:
+    """The indices of each written rule's groundings."""
     groundings = defaultdict(list)
     for index in range(len(model.rules)):
         groundings[name_of(model, index)].append(index)
@@ -39,6 +49,7 @@ def by_name(model: Model) -> dict[str, list[int]]:
 
 
 def scope_of(rule: Rule) -> frozenset[int]:
+    """The variables that a rule speaks of."""
     return frozenset(atom.variable for atom in atoms_of(rule.formula))
 
 
@@ -49,11 +60,13 @@ class _Checker:
         self.spared: set[int] = set()  # hard rules that were found redundant, and so can vouch for no other
         self._hard_on = defaultdict(list)
         for index, rule in enumerate(model.rules):
-            for variable in self.scopes[index] if rule.weight is None else ():
-                self._hard_on[variable].append(index)
+            if rule.weight is None:
+                for variable in self.scopes[index]:
+                    self._hard_on[variable].append(index)
 
     def _fits(self, scope: frozenset[int]) -> bool:
-        return len(scope) <= 32 and math.prod(self._model.variables[v].size for v in scope) <= _MOST_WORLDS
+        sizes = (self._model.variables[variable].size for variable in scope)
+        return len(scope) <= MAX_SCOPE and math.prod(sizes) <= _MOST_WORLDS
 
     def truths(self, *indices: int) -> list[Bools] | None:
         """Whether each of these rules holds, in each world that the other hard rules nearby allow."""
@@ -70,16 +83,13 @@ class _Checker:
         shape = [self._model.variables[variable].size for variable in scope]
         states = dict(zip(scope, np.indices(shape, sparse=True), strict=True))
 
-        def holds(formula: Formula) -> Bools:
-            def of_atom(atom: Atom) -> Bools:
-                return np.asarray(states[atom.variable] == atom.state)
-
-            return truth(formula, of_atom)
+        def holds(index: int) -> Bools:
+            return truth(self._model.rules[index].formula, lambda atom: states[atom.variable] == atom.state)
 
         allowed = np.ones(shape, bool)
         for other in hard:
-            allowed &= holds(self._model.rules[other].formula)
-        return [np.broadcast_to(holds(self._model.rules[index].formula), shape)[allowed] for index in indices]
+            allowed &= holds(other)
+        return [np.broadcast_to(holds(index), shape)[allowed] for index in indices]
 
     def is_always(self, value: bool, groundings: list[int]) -> bool:
         return all((found := self.truths(i)) is not None and (found[0] == value).all() for i in groundings)
@@ -95,17 +105,17 @@ def _opposed(model: Model, checker: _Checker, settled: set[str]) -> list[Finding
         for pair in islice(combinations(indices, 2), _MOST_PAIRS):
             names = tuple(name_of(model, index) for index in pair)
             if names[0] != names[1] and names not in pairs and (found := checker.truths(*pair)):
-                first, second = (
-                    f == ((model.rules[i].weight or 0) > 0) for i, f in zip(pair, found, strict=True)
-                )
-                if not (first & second).any():
+                rewarded = [[(model.rules[index].weight or 0) > 0] for index in pair]
+                if not np.equal(found, rewarded).all(axis=0).any():
                     pairs[names] = None
     return [Finding("No world gains from both of these rules", names) for names in pairs]
 
 
 def check_rules(model: Model) -> tuple[list[Finding], list[Finding]]:
     """The rules that conflict, and those that do nothing. Hard rules that conflict are refused at load."""
-    checker, conflicts, idle = _Checker(model), [], []
+    checker = _Checker(model)
+    conflicts = []
+    idle = []
     for name, groundings in reversed(by_name(model).items()):
         weight = model.rules[groundings[0]].weight
         if not any(checker.scopes[index] for index in groundings):
@@ -122,10 +132,8 @@ def check_rules(model: Model) -> tuple[list[Finding], list[Finding]]:
             else:
                 idle.append(Finding("It holds in every world that the other hard rules allow", (name,)))
         elif checker.is_always(True, groundings):
-            idle.append(Finding("It holds in every possible world, so its weight changes no answer", (name,)))
+            idle.append(Finding(f"It holds in every possible world, {_NO_EFFECT}", (name,)))
         elif checker.is_always(False, groundings):
-            conflicts.append(
-                Finding("It holds in no possible world, so its weight changes no answer", (name,))
-            )
+            conflicts.append(Finding(f"It holds in no possible world, {_NO_EFFECT}", (name,)))
     settled = {finding.rules[0] for finding in conflicts + idle}
     return conflicts[::-1] + _opposed(model, checker, settled), idle[::-1]

@@ -5,6 +5,7 @@ as likely true as false, so the rule raises `unsafe`: an outage of the sensor so
 """
 
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 
@@ -12,12 +13,13 @@ from unswayed.arrays import Ints
 from unswayed.diagnostics.rule_checks import Finding, by_name
 from unswayed.engine import Engine
 from unswayed.model import Model, Role, Rule
-from unswayed.model.formulas import And, Atom, Formula, Iff, Not, Or
+from unswayed.model.formulas import And, Atom, Formula, Iff, Not, Or, atoms_of
 from unswayed.names import listing
 
 _QUIET_SCORE = 0.01
 _NOTABLE_RISE = 0.05  # in the conclusion's log-odds
 _MOST_WORK = 2e9  # multiply-adds
+_CHECK_COST = 1e5  # what one check costs beyond the engine's two rows
 
 Literal = tuple[Atom, bool]
 
@@ -32,10 +34,8 @@ def _literals(formula: Formula, positive: bool) -> Iterator[Literal]:
         case And(operands) | Or(operands):
             for operand in operands:
                 yield from _literals(operand, positive)
-        case Iff(left, right):
-            for operand in (left, right):
-                yield from _literals(operand, True)
-                yield from _literals(operand, False)
+        case Iff():
+            yield from product(atoms_of(formula), (True, False))
 
 
 def _premises(model: Model, rule: Rule, silent: set[Atom]) -> tuple[list[Atom], list[Atom]]:
@@ -70,7 +70,7 @@ def alarming_silences(engine: Engine, given: Ints, empty: Ints) -> list[Finding]
     position = {atom: column for column, atom in enumerate(model.columns.values())}
     unfilled = empty[np.isnan(engine.trust.empty_odds[empty, 0])]
     silent = {model.columns[names[column]] for column in unfilled}
-    checks_left = int(_MOST_WORK / (2 * engine.cost + len(given) + 1e5))
+    checks_left = int(_MOST_WORK / (2 * engine.cost + len(given) + _CHECK_COST))
     findings = []
     for name, groundings in by_name(model).items():
         parts = (_premises(model, model.rules[index], silent) for index in groundings)

@@ -104,9 +104,11 @@ class Frame(ABC):
         """The rows' labels, as a pandas Index; None for a table that has none."""
         return None
 
-    @abstractmethod
     def column(self, position: int) -> "pl.Series":
-        """Any one column. This is the slow road, for text."""
+        """Any one column. This is the slow road, for text. A subclass replaces either this or `words`."""
+        import polars as pl
+
+        return pl.Series(self.names[position], self.words(position).objects().tolist(), dtype=pl.String)
 
     @abstractmethod
     def floats(self, position: int) -> NDArray[Any] | None:
@@ -143,6 +145,7 @@ class Frame(ABC):
         return DataError(f"The column {self.names[position]!r} must hold one number or name in each cell.")
 
     def words(self, position: int) -> Words:
+        """A column as text."""
         import polars as pl
 
         column = self.column(position)

@@ -1,6 +1,7 @@
 """Arrow tables and record batches."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -50,15 +51,12 @@ class ArrowFrame(Frame):
             masks = result.masks()
             whole = pa.array(result.values.ravel(), mask=None if masks is None else masks.ravel())
         else:
-            codes, words = result.codes.ravel(), pa.array(result.words, pa.string())
-            whole = pa.DictionaryArray.from_arrays(codes, words, mask=codes < 0)
+            codes = result.codes.ravel()
+            whole = pa.DictionaryArray.from_arrays(codes, pa.array(result.words, pa.string()), mask=codes < 0)
             whole = whole if isinstance(result, Categories) else whole.dictionary_decode()
         return [whole.slice(index * self.height, self.height) for index in range(len(result.names))]
 
     def with_results(self, carried: dict[int, str], results: Sequence[Result]) -> Any:
         names = [*carried.values(), *(name for result in results for name in result.names)]
-        columns = [
-            *map(self._native.column, carried),
-            *(a for result in results for a in self._arrays(result)),
-        ]
+        columns = [*map(self._native.column, carried), *chain.from_iterable(map(self._arrays, results))]
         return type(self._native).from_arrays(columns, names=names)

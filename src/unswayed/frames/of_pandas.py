@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,9 +15,6 @@ try:
     from pandas.api.internals import create_dataframe_from_blocks
 except ImportError:  # before pandas 3
     create_dataframe_from_blocks = None
-
-if TYPE_CHECKING:
-    import polars as pl
 
 
 _TEXT = "string" if create_dataframe_from_blocks is None else "str"
@@ -40,9 +37,8 @@ def _blocks(result: Result, positions: Ints) -> Iterator[_Block]:
         for codes, position in zip(result.codes, positions[:, None], strict=True):
             yield pd.Categorical.from_codes(codes, dtype=dtype, validate=False), position
     elif (masks := result.masks()) is not None and result.values.dtype.kind == "i":
-        yield from zip(
-            map(pd.arrays.IntegerArray, result.values, masks.copy()), positions[:, None], strict=True
-        )
+        integers = map(pd.arrays.IntegerArray, result.values, masks.copy())
+        yield from zip(integers, positions[:, None], strict=True)
     else:
         yield result.with_nan(), positions
 
@@ -51,9 +47,8 @@ def _assemble(blocks: list[_Block], index: Any, header: Any) -> Any:
     if create_dataframe_from_blocks is not None:
         return create_dataframe_from_blocks(blocks, index, header)
     parts = [pd.DataFrame(values.T, index=index, columns=at, copy=False) for values, at in blocks]
-    return (parts[0] if len(parts) == 1 else pd.concat(parts, axis=1).sort_index(axis=1)).set_axis(
-        header, axis=1
-    )
+    table = parts[0] if len(parts) == 1 else pd.concat(parts, axis=1).sort_index(axis=1)
+    return table.set_axis(header, axis=1)
 
 
 class PandasFrame(Frame):
@@ -97,11 +92,6 @@ class PandasFrame(Frame):
             raise self.not_words(position) from None
         return Words(self.names[position], codes, [cell_text(word) or "" for word in distinct])
 
-    def column(self, position: int) -> "pl.Series":
-        import polars as pl
-
-        return pl.Series(self.names[position], self.words(position).objects().tolist(), dtype=pl.String)
-
     def rows(self, rows: Ints) -> Frame:
         return PandasFrame(self._native.iloc[rows])
 
@@ -109,8 +99,9 @@ class PandasFrame(Frame):
         names: tuple[str, ...] = ()
         blocks: list[_Block] = []
         for result in results:
-            first, names = len(names), names + result.names
-            blocks += _blocks(result, np.arange(first, len(names)))
+            added = result.names
+            blocks += _blocks(result, np.arange(len(names), len(names) + len(added)))
+            names += added
         table = _assemble(blocks, self._native.index.view(), _header(names).view())
         if not carried:
             return table

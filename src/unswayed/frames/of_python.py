@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,9 +10,6 @@ from numpy.typing import NDArray
 from unswayed.arrays import Ints
 from unswayed.errors import DataError
 from unswayed.frames.base import Frame, Interleaved, Numbers, Result, Words, cell_text, in_turns
-
-if TYPE_CHECKING:
-    import polars as pl
 
 
 def _named(results: Sequence[Result]) -> Iterator[tuple[str, NDArray[Any]]]:
@@ -92,9 +89,8 @@ def _refuse_unaligned(names: Sequence[str], columns: Sequence[Any]) -> None:
     """pandas pairs the cells of Series by their labels, and not by their positions."""
     if set(map(type, columns)) <= {list, np.ndarray} or not (pandas := sys.modules.get("pandas")):
         return
-    labelled = [
-        (name, it.index) for name, it in zip(names, columns, strict=True) if isinstance(it, pandas.Series)
-    ]
+    named = zip(names, columns, strict=True)
+    labelled = [(name, column.index) for name, column in named if isinstance(column, pandas.Series)]
     for name, index in labelled[1:]:
         if not index.equals(labelled[0][1]):
             raise DataError(
@@ -134,11 +130,6 @@ class ColumnsFrame(Frame):
         texts = map(cell_text, _cells(self._columns[position]))
         cells = [-1 if text is None else codes.setdefault(text, len(codes)) for text in texts]
         return Words(self.names[position], np.array(cells, dtype=np.int64), list(codes))
-
-    def column(self, position: int) -> "pl.Series":
-        import polars as pl
-
-        return pl.Series(self.names[position], self.words(position).objects().tolist(), dtype=pl.String)
 
     def with_results(self, carried: dict[int, str], results: Sequence[Result]) -> Any:
         return {name: self._columns[position] for position, name in carried.items()} | dict(_named(results))
@@ -180,7 +171,8 @@ class ArrayFrame(ColumnsFrame):
         self.one_row = values.ndim == 1
         self._values = np.atleast_2d(values).T
         self._columns = self._values  # type: ignore[assignment]
-        self.names, self.height = tuple(names), self._values.shape[1]
+        self.names = tuple(names)
+        self.height = self._values.shape[1]
 
     def block(self, positions: tuple[int, ...]) -> NDArray[Any] | None:
         if self._values.dtype.kind not in "fiub":

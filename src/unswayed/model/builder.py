@@ -12,18 +12,13 @@ from numpy.typing import ArrayLike
 
 from unswayed.arrays import Floats
 from unswayed.errors import ModelError, TooLargeError
-from unswayed.model.checks import (
-    check_names,
-    check_table,
-    check_trust,
-    check_variable,
-    check_weight,
-    table_shape,
-)
+from unswayed.model.checks import check_names, check_table, check_trust, check_variable, table_shape
 from unswayed.model.core import Model, Role, Rule, Source, Table, Trust, Variable
 from unswayed.model.formulas import Atom, Formula
+from unswayed.model.large_weights import with_large_weights_hard
 from unswayed.model.limits import MAX_CALLS
-from unswayed.model.text import Text, shown, suggestion
+from unswayed.model.text import Text, shown
+from unswayed.names import suggestion
 
 _MAX_LOG = 700.0  # whose exponential is still a normal float, in both directions
 
@@ -31,12 +26,14 @@ _MAX_LOG = 700.0  # whose exponential is still a normal float, in both direction
 class ModelBuilder:
     """Collects variables and factors. Each method returns the builder, and changes nothing if it fails.
 
-    >>> builder = ModelBuilder().sensor("dog", "cat").latent("pet")
-    >>> builder = builder.rule("dog v cat => pet", weight=2.5).rule(lambda dog, cat: dog + cat <= 1)
-    >>> list(builder.build().columns)
-    ['dog', 'cat', 'pet']
+    Args:
+        model: A model to add to, such as a Bayesian network that rules are to stand over.
 
-    Pass a model to add to it, such as rules over a Bayesian network.
+    Examples:
+        >>> builder = ModelBuilder().sensor("dog", "cat").latent("pet")
+        >>> builder = builder.rule("dog v cat => pet", weight=2.5).rule(lambda dog, cat: dog + cat <= 1)
+        >>> list(builder.build().columns)
+        ['dog', 'cat', 'pet']
     """
 
     def __init__(self, model: Model | None = None) -> None:
@@ -50,15 +47,48 @@ class ModelBuilder:
         self._added_constants = model.added_constants
 
     def sensor(self, *names: str, states: Iterable[object] | None = None) -> Self:
-        """Variables that need a column of scores: Booleans, or with these states and a column for each."""
+        """Add variables that need scores.
+
+        Args:
+            *names: The names of the new variables.
+            states: The states of each, with a column for every state. By default the variables are Boolean.
+
+        Returns:
+            This builder.
+
+        Raises:
+            ModelError: A name is taken or empty, or a state is named twice.
+        """
         return self._declare(names, states, Role.SENSOR)
 
     def latent(self, *names: str, states: Iterable[object] | None = None) -> Self:
-        """Variables that never have scores."""
+        """Add variables that never have scores.
+
+        Args:
+            *names: The names of the new variables.
+            states: The states of each, with a column for every state. By default the variables are Boolean.
+
+        Returns:
+            This builder.
+
+        Raises:
+            ModelError: A name is taken or empty, or a state is named twice.
+        """
         return self._declare(names, states, Role.LATENT)
 
     def optional(self, *names: str, states: Iterable[object] | None = None) -> Self:
-        """Variables that may have scores."""
+        """Add variables that may have scores.
+
+        Args:
+            *names: The names of the new variables.
+            states: The states of each, with a column for every state. By default the variables are Boolean.
+
+        Returns:
+            This builder.
+
+        Raises:
+            ModelError: A name is taken or empty, or a state is named twice.
+        """
         return self._declare(names, states, Role.OPTIONAL)
 
     def rule(
@@ -68,15 +98,24 @@ class ModelBuilder:
         weight: float | None = None,
         over: Sequence[str] | None = None,
     ) -> Self:
-        """A world in which the formula holds gains the weight. With no weight, the others are impossible.
+        """Add a soft or a hard rule.
 
-        The formula is text in the rule language, where an atom that is not declared is a sensor, or a
-        function that returns whether it holds. See `factor` for how a function is called.
+        Args:
+            formula: Text in the rule language, where an atom that is not declared is a sensor. Or a function
+                that returns whether the rule holds, which is called as `factor` calls one.
+            weight: What a world that satisfies the formula gains. With none, the others are impossible.
+            over: The variables that the function takes. By default they are the names of its parameters.
+
+        Returns:
+            This builder.
+
+        Raises:
+            ModelError: The formula is faulty, or the weight is out of range.
+            TooLargeError: The formula or the function passes a limit on size.
         """
         if weight is not None and not math.isfinite(weight):
             raise ModelError(f"The weight {weight} is not finite. Leave it out for a hard rule.")
         if isinstance(formula, str):
-            check_weight(weight or 0.0)
             source = self._source(f"{formula}." if weight is None else f"{weight} {formula}")
             self._rules.append(Rule(self._parsed(formula), None if weight is None else float(weight), source))
             return self
@@ -87,7 +126,19 @@ class ModelBuilder:
         return self.table(names, values)
 
     def table(self, over: str | Sequence[str], values: ArrayLike) -> Self:
-        """Multiply each world's weight by an entry. Each variable has an axis; false comes before true."""
+        """Multiply each world's weight by an entry of a table.
+
+        Args:
+            over: The table's variables.
+            values: Finite entries that are not negative. Each variable has an axis, and false comes first.
+
+        Returns:
+            This builder.
+
+        Raises:
+            ModelError: A variable is unknown, or the entries do not fit.
+            TooLargeError: The table passes a limit on size.
+        """
         scope = self._scope(over)
         try:
             array = np.array(values, np.float64)
@@ -100,10 +151,19 @@ class ModelBuilder:
         return self
 
     def factor(self, function: Callable[..., float], *, over: Sequence[str] | None = None) -> Self:
-        """Multiply each world's weight by the function's value, which is finite and not negative.
+        """Multiply each world's weight by the value of a function.
 
-        The function is called now, once for each combination of the variables in `over` (by default, the
-        names of its parameters), with a bool for each Boolean and the state's name for any other variable.
+        Args:
+            function: Returns a finite number that is not negative. It is called now, once for each
+                combination, with a bool for a Boolean and the state's name for any other variable.
+            over: The variables that the function takes. By default they are the names of its parameters.
+
+        Returns:
+            This builder.
+
+        Raises:
+            ModelError: A variable is unknown, or the function returns something else.
+            TooLargeError: There are too many combinations.
         """
         return self.table(*self._tabulated(function, over))
 
@@ -119,28 +179,37 @@ class ModelBuilder:
         """Read this column's log-odds x as `clamp(scale * x, -clip, clip) + bias`.
 
         Args:
-            column: a Boolean's name, or `VAR=state`.
-            scale: multiplies the log-odds. It is not negative.
-            bias: is added last.
-            clip: the most that the scaled log-odds count for, either way.
-            empty: the score that an empty cell counts as. By default, an empty cell says nothing.
+            column: A Boolean's name, or `VAR=state`.
+            scale: Multiplies the log-odds. It is not negative.
+            bias: Is added last.
+            clip: The most that the scaled log-odds count for, either way.
+            empty: The score that an empty cell counts as. By default, an empty cell says nothing.
 
         Returns:
             This builder.
 
         Raises:
-            ModelError: if there is no such column, or a setting is out of range.
+            ModelError: There is no such column, or a setting is out of range.
         """
         if column not in self._columns:
-            raise ModelError(f"There is no column {shown(column)}.{suggestion(column, self._columns)}")
+            raise ModelError(f"There is no column {shown(column)}. {suggestion(column, self._columns)}")
         trust = Trust(float(scale), float(bias), float(clip), None if empty is None else float(empty))
         check_trust(trust)
         self._trust[column] = trust
         return self
 
     def build(self) -> Model:
+        """Make the model. The builder can go on afterwards.
+
+        Returns:
+            The model, for `Reasoner` or `save_model`.
+
+        Raises:
+            ModelError: There are no variables, or one name stands for two things.
+            TooLargeError: The model passes a limit on size.
+        """
         parts = tuple(self._variables), tuple(self._rules), tuple(self._tables), tuple(self._trust.items())
-        return check_names(Model(*parts, self._added_constants))
+        return with_large_weights_hard(check_names(Model(*parts, self._added_constants)))
 
     def _source(self, text: str) -> Source:
         return Source("<builder>", len(self._rules) + len(self._tables) + 1, text)
@@ -157,19 +226,18 @@ class ModelBuilder:
                 raise ModelError(f"{shown(name)} is already a variable. Declare it once, before its rules.")
             added[name] = Variable(name, labels, role)
             check_variable(added[name])
-        offset = len(self._variables)
-        for column, atom in Model(tuple(added.values())).columns.items():
-            self._columns[column] = Atom(offset + atom.variable, atom.state)
-        self._indices.update((name, index) for index, name in enumerate(added, offset))
-        self._variables.extend(added.values())
+        for index, variable in enumerate(added.values(), len(self._variables)):
+            self._columns.update((column, Atom(index, state)) for column, state in variable.columns.items())
+            self._indices[variable.name] = index
+            self._variables.append(variable)
         return self
 
     def _scope(self, over: str | Sequence[str]) -> tuple[int, ...]:
         names = [over] if isinstance(over, str) else over
         for name in names:
             if name not in self._indices:
-                hint = suggestion(str(name), self._indices, " Declare it first, with sensor() or latent().")
-                raise ModelError(f"{shown(str(name))} is not a variable.{hint}")
+                hint = suggestion(str(name), self._indices, "Declare it first, with sensor() or latent().")
+                raise ModelError(f"{shown(str(name))} is not a variable. {hint}")
         return tuple(self._indices[name] for name in names)
 
     def _tabulated(
@@ -187,15 +255,14 @@ class ModelBuilder:
             )
         values = []
         for case in product(*(self._variables[index].states or (False, True) for index in scope)):
-            if not isinstance(value := function(*case), int | float | np.number | np.bool_) or math.isnan(
-                value
-            ):
+            value = function(*case)
+            if not isinstance(value, int | float | np.number | np.bool_) or math.isnan(value):
                 raise ModelError(f"For {case} the function returns {value!r}. Return a number or a bool.")
             values.append(value)
         return over, np.array(values, np.float64).reshape(shape)
 
     def _parsed(self, formula: str) -> Formula:
-        from unswayed.model.language.queries import formula_node, ground_query, vocabulary_of
+        from unswayed.model.language.queries import formula_node, ground_query, signature_of
         from unswayed.model.language.scopes import leaves
         from unswayed.model.language.syntax import Leaf
 
@@ -205,13 +272,13 @@ class ModelBuilder:
         heads = dict.fromkeys((leaf.head if isinstance(leaf, Leaf) else leaf.left).name for leaf in found)
         first_order = any(isinstance(leaf, Leaf) and leaf.arguments for leaf in found)
         named = (self._variables[self._indices[name]] for name in heads if name in self._indices)
-        vocabulary = vocabulary_of(self._variables if first_order else named)
-        plain = (leaf.head.name for leaf in found if isinstance(leaf, Leaf) and not leaf.arguments)
-        new = [
-            name for name in dict.fromkeys(plain) if name not in self._indices and name not in self._columns
-        ]
+        signature = signature_of(self._variables if first_order else named)
+        plain = dict.fromkeys(
+            leaf.head.name for leaf in found if isinstance(leaf, Leaf) and not leaf.arguments
+        )
+        new = [name for name in plain if name not in self._indices and name not in self._columns]
+        # The new sensors are declared last, so that a faulty formula leaves the builder as it was.
         fresh = {name: Atom(index) for index, name in enumerate(new, len(self._variables))}
-        columns = ChainMap(self._columns, fresh)
-        ground = ground_query(node, text, start, vocabulary, columns)
+        ground = ground_query(node, text, start, signature, ChainMap(self._columns, fresh))
         self.sensor(*new)
         return ground

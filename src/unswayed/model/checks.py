@@ -9,13 +9,12 @@ import numpy as np
 from unswayed.errors import ModelError, TooLargeError
 from unswayed.model.core import Model, Table, Trust, Variable
 from unswayed.model.limits import MAX_SCOPE, MAX_STATES, MAX_TABLE_ENTRIES, MAX_VARIABLES
-from unswayed.model.text import shown, suggestion
-
-# Beside a weight of this size, float64 still holds a small one to seven decimal places.
-MAX_WEIGHT = 1e9
+from unswayed.model.text import shown
+from unswayed.names import suggestion
 
 
 def check_variable(variable: Variable) -> None:
+    """Refuse a variable or a state with no name, and a state that is named twice."""
     if not variable.name:
         raise ModelError("a variable has no name. Give it one.")
     if variable.states is None:
@@ -28,6 +27,7 @@ def check_variable(variable: Variable) -> None:
 
 
 def check_count(variables: int, states: int) -> None:
+    """Refuse a model with too many variables or states."""
     if variables > MAX_VARIABLES or states > MAX_STATES:
         raise TooLargeError(
             f"the model has {variables:,} variables with {states:,} states, and the limits are "
@@ -56,6 +56,7 @@ def table_shape(
 
 
 def check_table(table: Table, variables: Sequence[Variable]) -> None:
+    """Refuse a table of the wrong shape, or with an entry that is no weight."""
     shape = table_shape(table.scope, variables)
     if table.values.shape != shape:
         raise ModelError(
@@ -68,21 +69,12 @@ def check_table(table: Table, variables: Sequence[Variable]) -> None:
 
 
 def check_trust(trust: Trust) -> None:
+    """Refuse settings that are out of range."""
     if not (0 <= trust.scale < math.inf and math.isfinite(trust.bias) and trust.clip >= 0):
         # Certificates map the ends of an interval to its ends, so trust must keep the order of scores.
         raise ModelError("scale and bias are finite, and scale and clip are not negative. Change the value.")
     if trust.empty is not None and not 0 < trust.empty < 1:
         raise ModelError("empty is the score that an empty cell counts as. Give one above 0 and below 1.")
-
-
-def check_weight(weight: float) -> None:
-    """Refuse a finite weight so large that the other rules' weights would be lost in rounding."""
-    if MAX_WEIGHT < abs(weight) < math.inf:
-        raise ModelError(
-            f"the weight {weight:g} is beyond the limit of {MAX_WEIGHT:,.0f}, past which rounding loses the "
-            "smaller weights. Make the rule hard, with a full stop and no weight"
-            + (", and negate its formula." if weight < 0 else ".")
-        )
 
 
 def check_names(model: Model) -> Model:
@@ -97,6 +89,7 @@ def check_names(model: Model) -> Model:
         raise ModelError(f"{shown(name)} names two things. Rename one.")
     for column, _ in model.trust:
         if column not in model.columns:
-            hint = suggestion(column, model.columns)
-            raise ModelError(f"there is no column {shown(column)} to trust.{hint}")
+            raise ModelError(
+                f"there is no column {shown(column)} to trust. {suggestion(column, model.columns)}"
+            )
     return model

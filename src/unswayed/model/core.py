@@ -10,6 +10,8 @@ from unswayed.model.formulas import Atom, Formula
 
 
 class Role(Enum):
+    """Whether a table of scores has a column for a variable."""
+
     SENSOR = "sensor"  # must have a column
     OPTIONAL = "optional"  # may have one: network variables and ground atoms
     LATENT = "latent"  # never has one
@@ -21,6 +23,12 @@ class Trust:
 
     x is the log-odds of a Boolean's score, or the log of a state's likelihood. An empty cell counts as
     the score `empty`, and so does a column that is left out. With no `empty`, they say nothing.
+
+    Attributes:
+        scale: Multiplies x. It is not negative.
+        bias: Is added last.
+        clip: The most that the scaled x counts for, either way.
+        empty: The score that an empty cell counts as.
     """
 
     scale: float = 1.0
@@ -31,7 +39,13 @@ class Trust:
 
 @dataclass(frozen=True, slots=True)
 class Variable:
-    """A Boolean atom when `states` is None, and otherwise a variable with those named states."""
+    """A Boolean atom, or a variable with named states.
+
+    Attributes:
+        name: The name, which for a Boolean is also that of its column.
+        states: The names of the states, or None for a Boolean.
+        role: Whether it must, may or must not have scores.
+    """
 
     name: str
     states: tuple[str, ...] | None = None
@@ -39,17 +53,32 @@ class Variable:
 
     @property
     def size(self) -> int:
+        """The number of states. A Boolean has two."""
         return 2 if self.states is None else len(self.states)
+
+    @property
+    def columns(self) -> dict[str, int]:
+        """The state that each of its columns stands for, by the column's name."""
+        if self.states is None:
+            return {self.name: 1}
+        return {f"{self.name}={label}": state for state, label in enumerate(self.states)}
 
 
 @dataclass(frozen=True, slots=True)
 class Source:
-    """Where a rule was written. All groundings of one rule share it."""
+    """Where a rule was written. All groundings of one rule share it.
+
+    Attributes:
+        file: The name of the file.
+        line: The number of the rule's first line, counted from 1.
+        text: The rule without its comments.
+        weight_span: The slice of that line that holds a weight which a fit may change.
+    """
 
     file: str
     line: int
     text: str
-    weight_span: tuple[int, int] | None = None  # the slice of that line that holds a soft rule's weight
+    weight_span: tuple[int, int] | None = None
 
     def __str__(self) -> str:
         return f"{self.file}, line {self.line}: {self.text}"
@@ -57,7 +86,13 @@ class Source:
 
 @dataclass(frozen=True, slots=True)
 class Rule:
-    """A world that satisfies the formula gains the finite weight. With none, the others are impossible."""
+    """A ground formula and its weight.
+
+    Attributes:
+        formula: The formula.
+        weight: What a world that satisfies the formula gains. With None, the other worlds are impossible.
+        source: Where the rule was written.
+    """
 
     formula: Formula
     weight: float | None = None
@@ -66,7 +101,13 @@ class Rule:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Table:
-    """A finite, non-negative factor with one axis for each (distinct) variable of its scope."""
+    """A factor that multiplies each world's weight by one of its entries.
+
+    Attributes:
+        scope: The indices of its variables, which are distinct.
+        values: Finite entries that are not negative, with one axis for each variable.
+        source: Where the table was written.
+    """
 
     scope: tuple[int, ...]
     values: Floats
@@ -75,23 +116,36 @@ class Table:
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """Evidence from a file is held as hard rules on single atoms."""
+    """Variables, and the rules and tables that weigh their worlds.
+
+    Get one from `read_model`, `parse_rules` or `ModelBuilder`, and compile it with `Reasoner`.
+
+    Attributes:
+        variables: The variables, in the order of the results.
+        rules: The ground rules. Evidence from a file is held as hard rules on single atoms.
+        tables: The factors that are given entry by entry.
+        trust: How scores are read, by the column's name. The other columns are taken as they are.
+        added_constants: For each type with a declared domain, the constants that only facts name. They may
+            be misspellings.
+
+    Examples:
+        >>> from unswayed import parse_rules
+        >>> model = parse_rules("latent pet\\n2.5 dog => pet")
+        >>> list(model.columns), model.rules[0].weight
+        (['pet', 'dog'], 2.5)
+    """
 
     variables: tuple[Variable, ...]
     rules: tuple[Rule, ...] = ()
     tables: tuple[Table, ...] = ()
-    trust: tuple[tuple[str, Trust], ...] = ()  # by column name; the other columns are taken as they are
-    # For each type with a declared domain, the constants that only facts name. They may be misspellings.
+    trust: tuple[tuple[str, Trust], ...] = ()
     added_constants: tuple[tuple[str, tuple[str, ...]], ...] = ()
 
     @cached_property
     def columns(self) -> dict[str, Atom]:
         """Each column's name and meaning, in order: `dog` for a Boolean, `VAR=state` for each named state."""
-        columns: dict[str, Atom] = {}
-        for index, variable in enumerate(self.variables):
-            if variable.states is None:
-                columns[variable.name] = Atom(index)
-            else:
-                for state, label in enumerate(variable.states):
-                    columns[f"{variable.name}={label}"] = Atom(index, state)
-        return columns
+        return {
+            column: Atom(index, state)
+            for index, variable in enumerate(self.variables)
+            for column, state in variable.columns.items()
+        }

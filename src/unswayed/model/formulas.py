@@ -20,6 +20,8 @@ class Atom:
 
 @dataclass(frozen=True, slots=True)
 class Not:
+    """True when its operand is false."""
+
     operand: "Formula"
 
 
@@ -39,6 +41,8 @@ class Or:
 
 @dataclass(frozen=True, slots=True)
 class Iff:
+    """True when both sides agree."""
+
     left: "Formula"
     right: "Formula"
 
@@ -81,6 +85,7 @@ FALSE = Or(())
 
 
 def operands_of(formula: Formula) -> tuple[Formula, ...]:
+    """The formulas directly inside this one."""
     match formula:
         case Atom():
             return ()

@@ -9,7 +9,9 @@ from unswayed.files import StrPath
 from unswayed.model.core import Model, Source, Trust
 from unswayed.model.formats.evidence import with_evidence
 from unswayed.model.formulas import Formula
+from unswayed.model.large_weights import with_large_weights_hard
 from unswayed.model.text import Text, shown
+from unswayed.progress import progress
 
 # A format is a module of `formats` with a function from a `Text` to a `Model`, and one line here.
 _FORMATS = {
@@ -47,13 +49,12 @@ def read_model(path: StrPath, *, evidence: StrPath | None = None, closed_world: 
     text = Text.read(path)
     facts = None if evidence is None else Text.read(evidence)
     if suffix == ".mln":
-        from unswayed.model.language.program import assemble
-
-        return assemble(text, facts, closed_world)
+        return _assemble(text, facts, closed_world)
     if list(closed_world):
         raise OptionError(f"{path} has no predicates to close. Leave out the closed-world option.")
-    model: Model = resolve_name(f"unswayed.model.formats.{_READERS[suffix]}")(text)
-    return model if facts is None else with_evidence(model, facts)
+    with progress("Reading the model"):
+        model: Model = resolve_name(f"unswayed.model.formats.{_READERS[suffix]}")(text)
+    return with_large_weights_hard(model if facts is None else with_evidence(model, facts))
 
 
 def parse_rules(
@@ -78,10 +79,15 @@ def parse_rules(
         >>> list(parse_rules("4 dog => animal").columns)
         ['dog', 'animal']
     """
+    facts = None if evidence is None else Text.of(evidence, "<evidence>")
+    return _assemble(Text.of(text, file), facts, closed_world)
+
+
+def _assemble(text: Text, facts: Text | None, closed_world: Iterable[str]) -> Model:
     from unswayed.model.language.program import assemble
 
-    facts = None if evidence is None else Text.of(evidence, "<evidence>")
-    return assemble(Text.of(text, file), facts, closed_world)
+    with progress("Reading the rules"):
+        return assemble(text, facts, closed_world)
 
 
 def parse_formula(text: str, model: Model) -> Formula:
@@ -100,11 +106,11 @@ def parse_formula(text: str, model: Model) -> Formula:
     """
     if text in model.columns:
         return model.columns[text]
-    from unswayed.model.language.queries import formula_node, ground_query, vocabulary_of
+    from unswayed.model.language.queries import formula_node, ground_query, signature_of
 
     query = Text.of(text, f"formula {shown(text)}")
     node, start = formula_node(query)
-    return ground_query(node, query, start, vocabulary_of(model.variables), model.columns)
+    return ground_query(node, query, start, signature_of(model.variables), model.columns)
 
 
 def rewrite_rules(

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -13,14 +12,12 @@ from unswayed.arrays import Floats
 from unswayed.errors import ModelError, TooLargeError, UnswayedError
 from unswayed.files import StrPath, read_text
 from unswayed.model.limits import MAX_FILE_BYTES
-from unswayed.names import nearest
+from unswayed.names import suggestion
 
 STRING = r'"(?:[^"\\\n]|\\.)*+"?'  # takes in one that is never closed, so that scanning stays linear
 _STRING_OR_COMMENT = re.compile(rf"{STRING}|//.*|/\*(?s:.*?)(?:\*/|\Z)")
 _NUMBER = re.compile(r"[-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?")
 _LONGEST_SHOWN = 60
-_LONGEST_COMPARED = 100  # these two keep a suggestion quick
-_MOST_COMPARED = 20_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,13 +92,6 @@ def shown(name: str) -> str:
     return repr(name if len(name) <= _LONGEST_SHOWN else name[: _LONGEST_SHOWN - len("...")] + "...")
 
 
-def suggestion(name: str, known: Iterable[str], otherwise: str = " Check its spelling.") -> str:
-    """A sentence that offers the nearest known name."""
-    candidates = (other for other in islice(known, _MOST_COMPARED) if len(other) <= _LONGEST_COMPARED)
-    close = nearest(name[:_LONGEST_COMPARED], candidates)
-    return f" Did you mean {shown(close)}?" if close else otherwise
-
-
 def no_such_atom(name: str, known: Iterable[str]) -> str:
     """The message for an unknown atom, with the nearest known one."""
-    return f"the model has no atom {shown(name)}.{suggestion(name, known)}"
+    return f"the model has no atom {shown(name)}. {suggestion(name, known, 'Check its spelling.')}"

@@ -3,7 +3,7 @@
 from unswayed.errors import Place
 from unswayed.tables.cells import find_column, numbers
 from unswayed.tables.reading import TableReader, open_table, read_table
-from unswayed.tables.writing import check_output, keeps_types, table_writer, write_chunks, write_table
+from unswayed.tables.writing import check_output, keeps_types, table_writer, write_table
 
 __all__ = [
     "Place",
@@ -15,6 +15,5 @@ __all__ = [
     "open_table",
     "read_table",
     "table_writer",
-    "write_chunks",
     "write_table",
 ]

@@ -12,7 +12,19 @@ _TRUTH_WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 
 
 def find_column(columns: Iterable[str], name: str, *, source: str = "the table") -> str:
-    """The column of that name, whatever its letter case and spacing."""
+    """Find a column, whatever its letter case and spacing.
+
+    Args:
+        columns: The table's columns.
+        name: The column that is wanted.
+        source: The name that messages give to the table.
+
+    Returns:
+        The column's name as the table spells it.
+
+    Raises:
+        DataError: No column, or more than one, fits the name.
+    """
     columns = list(columns)
     found = NameIndex(columns).find(name)
     if found is None:
@@ -35,9 +47,18 @@ def _parse_loosely(text: pl.Series, place: Place) -> pl.Series:
 
 
 def numbers(column: pl.Series, place: Place | None = None, *, counts: bool = False) -> Floats:
-    """The cells as floats, with NaN where one is empty. Decimal commas, percentages and true/false are read.
+    """Read cells as numbers. Decimal commas, percentages, true and false are understood.
 
-    In `counts`, a cell such as 1,000 or 1.000 could be one or a thousand, and is refused.
+    Args:
+        column: The cells.
+        place: Where the rows came from, for messages.
+        counts: Whether the cells are counts. Then 1,000 or 1.000 could be one or a thousand, and is refused.
+
+    Returns:
+        The numbers, with NaN for an empty cell.
+
+    Raises:
+        DataError: A cell is not a number.
     """
     place = place or Place()
     if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):

@@ -16,17 +16,25 @@ from unswayed.names import folded
 
 MAX_CELL_CHARACTERS = 1 << 26
 _SAMPLE_LINES = 60
+_MOST_LINES_TO_HEADER = 20
+_FIT_OF_ONE_COLUMN = 0.5  # a separator must split over half of the rows evenly to beat this
 _USUAL_NAMES = {"id", "label", "text", "sentence"}
 _STRAY_QUOTE = re.compile(r'(?<![^\t])"(?!(?:[^"\t]|"")*+"(?:[\t\r\n]|$))')
 
 
 @dataclass(frozen=True)
-class Layout:
+class RowLayout:
+    """How a file's rows are laid out."""
+
     separator: str
     names: tuple[str, ...]
     lines_before_rows: int
     skip_empty_rows: bool
     quoted: bool
+
+    @property
+    def schema(self) -> pl.Schema:
+        return pl.Schema(dict.fromkeys(self.names, pl.String))
 
 
 def _rejoin_atoms(cells: list[str]) -> list[str]:
@@ -49,7 +57,7 @@ def _header_likeness(rows: list[list[str]], expected: set[str], width: int) -> l
     heads: dict[int, str] = {}
     seen = Counter(cell for cells in rows for cell in enumerate(cells))
     counts = []
-    for cells in rows[:20]:
+    for cells in rows[:_MOST_LINES_TO_HEADER]:
         names = expected | _USUAL_NAMES if len(cells) == width > 1 else expected
         if not heads and len(cells) == width and all(map(str.strip, cells[1:])):
             heads = dict(enumerate(cells))
@@ -84,7 +92,7 @@ def _try_separator(
             start = 0
     header, line = rows[start]
     agreeing = sum(len(cells) == len(header) for cells, _ in rows[start:])
-    return (max(hits), agreeing / len(rows) if len(header) > 1 else 0.5), header, line
+    return (max(hits), agreeing / len(rows) if len(header) > 1 else _FIT_OF_ONE_COLUMN), header, line
 
 
 def _is_number(cell: str) -> bool:
@@ -93,7 +101,8 @@ def _is_number(cell: str) -> bool:
 
 def _is_plain_tsv(lines: Iterable[str]) -> bool:
     """Whether each line is one row, and some cell shows that a quotation mark is only a character here."""
-    widths, stray = set(), False
+    widths = set()
+    stray = False
     for line in lines:
         if line.strip("\r\n"):
             widths.add(line.count("\t"))
@@ -101,7 +110,7 @@ def _is_plain_tsv(lines: Iterable[str]) -> bool:
     return stray and len(widths) == 1
 
 
-def find_layout(stream: TextIO, source: str, *, separator: str, expect: Collection[str]) -> Layout:
+def find_layout(stream: TextIO, source: str, *, separator: str, expect: Collection[str]) -> RowLayout:
     """Find the separator and the header, which the `expect`ed names help to tell from a title."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
     lines = list(itertools.islice(stream, _SAMPLE_LINES))
@@ -110,7 +119,8 @@ def find_layout(stream: TextIO, source: str, *, separator: str, expect: Collecti
     expected = set(map(folded, expect))
     candidates = [separator, *(other for other in ",;\t|" if other != separator)]
     if lines and (declared := re.fullmatch(r"sep=([^\w\s\"]|\t)\s*", lines[0])):  # Excel's own hint
-        candidates, lines[0] = [declared[1]], "\n"
+        candidates = [declared[1]]
+        lines[0] = "\n"
     trials = {candidate: _try_separator(lines, candidate, expected) for candidate in candidates}
     separator = max(trials, key=lambda candidate: trials[candidate][0])
     _, header, line = trials[separator]
@@ -125,28 +135,22 @@ def find_layout(stream: TextIO, source: str, *, separator: str, expect: Collecti
             raise DataError(f"{source}, line {line}: {count} columns are named {name!r}. Rename all but one.")
     quoted = separator != "\t" or not _is_plain_tsv(itertools.chain(lines[line:], stream))
     # With only sensors for columns, a row of empty cells is a row on which they all say nothing.
-    return Layout(separator, tuple(names), line, not expected.issuperset(map(folded, names)), quoted)
+    return RowLayout(separator, tuple(names), line, not expected.issuperset(map(folded, names)), quoted)
 
 
-def _parse_regular(block: str, layout: Layout) -> pl.DataFrame | None:
+def _parse_regular(block: str, layout: RowLayout) -> pl.DataFrame | None:
     """Parse with polars if every row is whole and plainly quoted. It would pad a short row in silence."""
     mark = re.escape(layout.separator)
     bare = block
     if '"' in block and layout.quoted:
         bare = re.sub(rf'"(?<![^{mark}\n]")[^"]*+(?:""[^"]*+)*+"(?![^{mark}\r\n])', "x", block)
     rows = bare.count("\n") + (not bare.endswith("\n"))
-    if (
-        '"' in bare
-        or len(layout.names) == 1
-        or bare.count(layout.separator) != rows * (len(layout.names) - 1)
-    ):
+    separators = rows * (len(layout.names) - 1)
+    if '"' in bare or not separators or bare.count(layout.separator) != separators:
         return None
     try:
         frame = pl.read_csv(
-            block.encode(),
-            has_header=False,
-            separator=layout.separator,
-            schema=dict.fromkeys(layout.names, pl.String),
+            block.encode(), has_header=False, separator=layout.separator, schema=layout.schema
         )
     except pl.exceptions.PolarsError:
         return None
@@ -154,7 +158,7 @@ def _parse_regular(block: str, layout: Layout) -> pl.DataFrame | None:
 
 
 def _parse_irregular(
-    block: str, rest: TextIO, layout: Layout, source: str, line: int
+    block: str, rest: TextIO, layout: RowLayout, source: str, line: int
 ) -> tuple[pl.DataFrame, int]:
     """Parse row by row, reading on from `rest` if a quoted cell runs past the block. Also count the lines."""
     lines = io.StringIO(block, newline="").readlines()
@@ -171,9 +175,7 @@ def _parse_irregular(
         try:
             cells = next(reader)
         except csv.Error as cause:
-            raise DataError(
-                f'{place}: {cause}. Close each quoted cell, and write " inside it as "".'
-            ) from None
+            raise DataError(f'{place}: {cause}. Close each quoted cell, and write " in it as "".') from None
         if len(cells) <= 1 and not "".join(cells).strip():
             if width == 1 and (cells or any(map(str.strip, itertools.islice(lines, reader.line_num, None)))):
                 rows.append([None])
@@ -184,10 +186,10 @@ def _parse_irregular(
                 f"{place} has {len(cells)} cells, but the header has {width}. Give each row every cell, "
                 f"and put quotes around any cell that holds {layout.separator!r}."
             )
-    return pl.DataFrame(rows, schema=dict.fromkeys(layout.names, pl.String), orient="row"), reader.line_num
+    return pl.DataFrame(rows, schema=layout.schema, orient="row"), reader.line_num
 
 
-def read_rows(stream: TextIO, layout: Layout, source: str, *, characters: int) -> Iterator[pl.DataFrame]:
+def read_rows(stream: TextIO, layout: RowLayout, source: str, *, characters: int) -> Iterator[pl.DataFrame]:
     """The rows under the header, about so many characters at a time."""
     line = sum(1 for _ in itertools.islice(stream, layout.lines_before_rows))
     while block := stream.read(characters) + stream.readline():

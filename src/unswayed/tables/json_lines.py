@@ -10,6 +10,7 @@ import polars as pl
 from unswayed.errors import DataError
 
 _INT64 = range(-(2**63), 2**63)
+_REMEDY = "Write one object a line."
 
 
 def _objects(block: str, source: str, first_line: int) -> Iterator[dict[str, Any]]:
@@ -18,11 +19,9 @@ def _objects(block: str, source: str, first_line: int) -> Iterator[dict[str, Any
             try:
                 value = json.loads(text, parse_constant=_constant, parse_int=_integer)
             except (ValueError, RecursionError) as fault:
-                raise DataError(
-                    f"{source}, line {line} is not JSON ({fault}). Write one object a line."
-                ) from None
+                raise DataError(f"{source}, line {line} is not JSON ({fault}). {_REMEDY}") from None
             if not isinstance(value, dict):
-                raise DataError(f"{source}, line {line} is not a JSON object. Write one object a line.")
+                raise DataError(f"{source}, line {line} is not a JSON object. {_REMEDY}")
             yield value
 
 

@@ -63,7 +63,7 @@ def _scan(file: Path) -> pl.LazyFrame:
 
 
 @dataclass(frozen=True)
-class Part:
+class ParquetPart:
     """One file. `keys` are the columns that its folders' names hold, as in `day=3/part-0.parquet`."""
 
     file: Path
@@ -72,7 +72,7 @@ class Part:
     keys: dict[str, str | None]
 
     @staticmethod
-    def of(file: Path, root: Path) -> "Part":
+    def of(file: Path, root: Path) -> "ParquetPart":
         with _reading(file, "Export it again."):
             schema = _scan(file).collect_schema()
             rows = _scan(file).select(pl.len()).collect().item()
@@ -82,7 +82,7 @@ class Part:
             for key, sign, value in folders
             if sign and unquote(key) not in schema
         }
-        return Part(file, rows, schema, keys)
+        return ParquetPart(file, rows, schema, keys)
 
     @property
     def types(self) -> dict[str, pl.DataType]:
@@ -97,7 +97,7 @@ class Part:
         return scan.select(pl.nth(position[name]).cast(dtype) for name, dtype in schema.items())
 
 
-def _common_schema(parts: list[Part]) -> pl.Schema:
+def _common_schema(parts: list[ParquetPart]) -> pl.Schema:
     """A column that is empty throughout a file has no type there, and takes that of the other files."""
     common = parts[0].types
     for part in parts[1:]:
@@ -122,7 +122,7 @@ def _common_schema(parts: list[Part]) -> pl.Schema:
 class Run:
     """Consecutive rows. It is picklable, so that a worker can read them by itself."""
 
-    parts: tuple[Part, ...]
+    parts: tuple[ParquetPart, ...]
     offset: int  # into the first part
     rows: int
     schema: pl.Schema
@@ -157,7 +157,7 @@ class ParquetTable:
         if not files:
             raise DataError(f"{source} holds no Parquet files. Name a table, or a folder of Parquet files.")
         with ThreadPoolExecutor(_FOOTERS_AT_ONCE) as pool:
-            parts = list(pool.map(lambda file: Part.of(file, root), files))
+            parts = list(pool.map(lambda file: ParquetPart.of(file, root), files))
         self._parts = [part for part in parts if part.rows] or parts[:1]
         self._starts = [0, *accumulate(part.rows for part in self._parts)]
         self.rows = self._starts[-1]

@@ -34,12 +34,19 @@ def _explaining(source: str, kind: Format) -> Iterator[None]:
 
 
 class TableReader:
-    """An open table. Columns of CSV and TSV are text, and an empty cell is null. See `open_table`."""
+    """An open table, from `open_table`. Columns of CSV and TSV are text, and an empty cell is null.
+
+    Attributes:
+        source: The name that messages give to the table.
+        schema: The names and types of its columns.
+        share_read: How much of the file `chunks` has read, from 0 to 1.
+    """
 
     def __init__(self, path: Path, kind: Format, source: str, expect: Collection[str]) -> None:
         self.source = source
         self.share_read = 0.0
-        self._path, self._format = path, kind
+        self._path = path
+        self._format = kind
         with _explaining(source, kind):
             path.stat()
             if kind is Format.PARQUET:
@@ -52,12 +59,11 @@ class TableReader:
                 else:
                     separator = "\t" if kind is Format.TSV else ","
                     self._layout = delimited.find_layout(stream, source, separator=separator, expect=expect)
-                    self.schema = pl.Schema(dict.fromkeys(self._layout.names, pl.String))
+                    self.schema = self._layout.schema
 
     def _open(self) -> TextIO:
-        return self._path.open(
-            encoding="utf-8-sig", newline=None if self._format is Format.JSON_LINES else ""
-        )
+        newline = None if self._format is Format.JSON_LINES else ""  # a quoted cell keeps its line ends
+        return self._path.open(encoding="utf-8-sig", newline=newline)
 
     def _blocks(self) -> Iterator[tuple[pl.DataFrame, float]]:
         """Frames of the size that suits the format, each with the share of the file read by its end."""
@@ -83,12 +89,24 @@ class TableReader:
         empty = True
         with _explaining(self.source, self._format):
             for frame, share in self._blocks():
-                self.share_read, empty = share, False
+                self.share_read = share
+                empty = False
                 yield frame
         if empty:
             yield pl.DataFrame(schema=self.schema)
 
     def row(self, index: int) -> pl.DataFrame:
+        """Read one row.
+
+        Args:
+            index: The row's number, counted from 0.
+
+        Returns:
+            A frame of that row.
+
+        Raises:
+            DataError: The table has fewer rows.
+        """
         before = 0
         for chunk in self.chunks():
             if index < before + chunk.height:
@@ -97,11 +115,18 @@ class TableReader:
         raise DataError(f"{self.source} has no row {index + 1:,}: the last is row {before:,}.")
 
     def lossless_types(self, names: Iterable[str]) -> dict[str, pl.DataType]:
-        """Of these columns of a CSV or TSV, those that are numbers which print back just as they stand."""
-        if self._format not in (Format.CSV, Format.TSV):
-            return {}
+        """Find the columns of a CSV or TSV that hold numbers which print back just as they stand.
+
+        Args:
+            names: The columns to try.
+
+        Returns:
+            The numeric type of each such column.
+        """
         fits: dict[str, list[pl.DataType]] = {name: [pl.Int64(), pl.Float64()] for name in names}
-        for chunk in self.chunks() if fits else ():
+        if not fits or self._format not in (Format.CSV, Format.TSV):
+            return {}
+        for chunk in self.chunks():
             for name, types in fits.items():
                 text = chunk.get_column(name).alias("v")
                 types[:] = [t for t in types if text.cast(t, strict=False).cast(pl.String).equals(text)]
@@ -112,9 +137,18 @@ class TableReader:
 
 @contextmanager
 def open_table(path: StrPath, *, expect: Collection[str] = ()) -> Iterator[TableReader]:
-    """Open a file, a folder of Parquet files, or a pipe; `-` is standard input.
+    """Open a table, to read it in chunks.
 
-    `expect` holds names that the header may have. They tell it from a title above it.
+    Args:
+        path: A CSV, TSV, Parquet or JSON Lines file, a folder of Parquet files, a pipe, or `-` for
+            standard input.
+        expect: Names that the header may have. They tell it from a title above it.
+
+    Yields:
+        The open table.
+
+    Raises:
+        DataError: The table cannot be read. The message names the place and the remedy.
     """
     if not is_stream(path):
         kind = Format.PARQUET if Path(path).is_dir() else format_of(path, error=DataError)
@@ -132,6 +166,25 @@ def open_table(path: StrPath, *, expect: Collection[str] = ()) -> Iterator[Table
 
 
 def read_table(path: StrPath, *, expect: Collection[str] = ()) -> pl.DataFrame:
-    """A whole table. Columns of CSV and TSV are text: see `find_column` and `numbers`."""
+    """Read a whole table, as people save them.
+
+    Args:
+        path: A CSV, TSV, Parquet or JSON Lines file, a folder of Parquet files, a pipe, or `-` for
+            standard input.
+        expect: Names that the header may have. They tell it from a title above it.
+
+    Returns:
+        The table. The columns of CSV and TSV are text, which a `Reasoner` reads as it needs.
+
+    Raises:
+        DataError: The table cannot be read. The message names the place and the remedy.
+
+    Examples:
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     _ = Path(folder, "scores.csv").write_text("Scores for March\\n\\nid;dog\\n007;0,9\\n")
+        ...     read_table(Path(folder, "scores.csv")).to_dicts()
+        [{'id': '007', 'dog': '0,9'}]
+    """
     with open_table(path, expect=expect) as table:
         return pl.concat(table.chunks(), rechunk=True)

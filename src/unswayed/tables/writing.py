@@ -19,6 +19,8 @@ from unswayed.tables.formats import Format, format_of
 Write = Callable[[pl.DataFrame], None]
 
 _CELLS_IN_A_ROW_GROUP = 1 << 21
+_FEWEST_ROWS_IN_A_GROUP = 1024
+_SECONDS_BETWEEN_CHECKS = 0.05  # on whether the writing thread has failed
 # A spreadsheet evaluates a cell that starts with one of these, unless it is a number or signs alone.
 _FORMULA = r"^\s*[=+\-@]"
 _HARMLESS = r"^\s*(?:[+\-=@]+|[+\-](?:[0-9.,]+(?:[eE][+\-]?[0-9]+)?\s?%?|(?i:inf|infinity)))\s*$"
@@ -34,7 +36,7 @@ def _as_text(frame: pl.DataFrame) -> pl.DataFrame:
     for name, dtype in frame.schema.items():
         if dtype.is_nested():
             encoded = frame.get_column(name).alias("v").to_frame().select(pl.struct("v").struct.json_encode())
-            guarded.append(encoded.to_series().str.slice(5).str.strip_suffix("}").alias(name))
+            guarded.append(encoded.to_series().str.strip_prefix('{"v":').str.strip_suffix("}").alias(name))
         elif isinstance(dtype, pl.Enum) and not dtype.categories.str.contains(_FORMULA).any():
             continue
         elif dtype in (pl.String, pl.Categorical, pl.Enum):
@@ -59,11 +61,10 @@ def _parquet_writer(file: IO[bytes]) -> Iterator[Write]:
             yield chunk
 
     def drain(schema: pl.Schema) -> None:
-        rows = max(_CELLS_IN_A_ROW_GROUP // max(len(schema), 1), 1024)
+        rows = max(_CELLS_IN_A_ROW_GROUP // max(len(schema), 1), _FEWEST_ROWS_IN_A_GROUP)
         try:
-            register_io_source(pull, schema=schema).sink_parquet(
-                file, compression="snappy", row_group_size=rows
-            )
+            source = register_io_source(pull, schema=schema)
+            source.sink_parquet(file, compression="snappy", row_group_size=rows)
         except pl.exceptions.PolarsError as cause:
             raise OSError(str(cause)) from None
 
@@ -72,7 +73,7 @@ def _parquet_writer(file: IO[bytes]) -> Iterator[Write]:
             sinks.append(thread.submit(drain, chunk.schema))
         while sinks and not sinks[0].done():
             with suppress(queue.Full):
-                return waiting.put(chunk, timeout=0.05)
+                return waiting.put(chunk, timeout=_SECONDS_BETWEEN_CHECKS)
         if chunk is not None:
             sinks[0].result()
 
@@ -89,13 +90,12 @@ def _text_writer(file: IO[bytes], kind: Format) -> Write:
     written = itertools.count()
 
     def write(chunk: pl.DataFrame) -> None:
+        chunk = _printable(chunk)
         if kind is Format.JSON_LINES:
-            text = _printable(chunk).write_ndjson()
+            text = chunk.write_ndjson()
         else:
             separator = "\t" if kind is Format.TSV else ","
-            text = _as_text(_printable(chunk)).write_csv(
-                include_header=not next(written), separator=separator
-            )
+            text = _as_text(chunk).write_csv(include_header=not next(written), separator=separator)
         file.write(text.encode())  # not by polars, whose errors would hide a closed pipe or a full disk
 
     return write
@@ -117,7 +117,16 @@ def _sink(path: StrPath) -> Iterator[IO[bytes]]:
 
 
 def check_output(path: StrPath, inputs: Iterable[StrPath | None] = ()) -> None:
-    """Refuse, before any work is done, a path that has no known format or that is one of the inputs."""
+    """Refuse an output's path before any work is done.
+
+    Args:
+        path: Where the table is to be written.
+        inputs: The files and folders that the job reads.
+
+    Raises:
+        OptionError: The path has no known extension.
+        OutputError: The path is a folder, an input, or inside an input.
+    """
     format_of(path, error=OptionError)
     if not is_stream(path):
         refuse_overwriting(path, inputs := list(inputs))
@@ -128,13 +137,31 @@ def check_output(path: StrPath, inputs: Iterable[StrPath | None] = ()) -> None:
 
 
 def keeps_types(path: StrPath) -> bool:
-    """Whether the format tells numbers from text."""
+    """Tell whether a format keeps numbers apart from text.
+
+    Args:
+        path: A table's name.
+
+    Returns:
+        True for Parquet and JSON Lines.
+    """
     return format_of(path, error=OptionError) in (Format.PARQUET, Format.JSON_LINES)
 
 
 @contextmanager
 def table_writer(path: StrPath) -> Iterator[Write]:
-    """Yield a function that takes frames of one schema. `-` is standard output, as CSV."""
+    """Write a table in chunks. The file appears when the block ends without an error.
+
+    Args:
+        path: A name that ends in `.csv`, `.tsv`, `.parquet` or `.jsonl`, or `-` for CSV on standard output.
+
+    Yields:
+        A function that takes frames of one schema.
+
+    Raises:
+        OptionError: The path has no known extension.
+        OutputError: The file cannot be written. Whatever was at the path is untouched.
+    """
     kind = format_of(path, error=OptionError)
     with _sink(path) as file:
         if kind is Format.PARQUET:
@@ -144,11 +171,16 @@ def table_writer(path: StrPath) -> Iterator[Write]:
             yield _text_writer(file, kind)
 
 
-def write_chunks(chunks: Iterable[pl.DataFrame], path: StrPath) -> None:
-    with table_writer(path) as write:
-        for chunk in chunks:
-            write(chunk)
-
-
 def write_table(frame: pl.DataFrame, path: StrPath) -> None:
-    write_chunks([frame], path)
+    """Write a table, whole or not at all, with every float in full.
+
+    Args:
+        frame: The table.
+        path: A name that ends in `.csv`, `.tsv`, `.parquet` or `.jsonl`, or `-` for CSV on standard output.
+
+    Raises:
+        OptionError: The path has no known extension.
+        OutputError: The file cannot be written. Whatever was at the path is untouched.
+    """
+    with table_writer(path) as write:
+        write(frame)

@@ -19,7 +19,9 @@ from unswayed.model.language.syntax import Branch, Connective, Equal, Leaf, Node
 from unswayed.model.text import no_such_atom
 
 Truths: TypeAlias = NDArray[np.int8]
-NO, OPEN, YES = -1, 0, 1  # so that not, and, or and iff are minus, minimum, maximum and product
+# With these values, not, and, or and iff are minus, minimum, maximum and product.
+NO, OPEN, YES = range(-1, 2)
+_THREE_VALUED = {Connective.AND: np.minimum, Connective.OR: np.maximum, Connective.IFF: np.multiply}
 
 
 def negation(operand: Formula) -> Formula:
@@ -129,10 +131,10 @@ class Grounder:
         return np.array([constants.get(name, -1) for name in names], np.intp).reshape(shape)
 
     def _screen(self, node: Node, evidence: Mapping[str, Truths]) -> Truths:
-        vocabulary = self._scopes.vocabulary
+        signature = self._scopes.signature
         if isinstance(node, Leaf) and node.arguments:
-            types = vocabulary.predicates[node.head.name]
-            domains = [vocabulary.constants[type_name] for type_name in types]
+            types = signature.predicates[node.head.name]
+            domains = [signature.constants[type_name] for type_name in types]
             return evidence[node.head.name][tuple(map(self._positions, node.arguments, domains))]
         if isinstance(node, Equal) and not self._names_state(node):
             variable = node.left if node.left.offset in self._scopes.axes else node.right
@@ -148,7 +150,4 @@ class Grounder:
             return np.asarray(extreme(next(operands), axis=axes, keepdims=True))
         if node.kind is Connective.NOT:
             return -next(operands)
-        combine = {Connective.AND: np.minimum, Connective.OR: np.maximum, Connective.IFF: np.multiply}[
-            node.kind
-        ]
-        return reduce(combine, operands)
+        return reduce(_THREE_VALUED[node.kind], operands)

@@ -12,7 +12,7 @@ from unswayed.errors import ModelError, OptionError, TooLargeError
 from unswayed.model.core import Model, Role, Rule, Source, Trust, Variable
 from unswayed.model.formulas import FALSE, TRUE, Atom, Formula, Not
 from unswayed.model.language.grounding import NO, OPEN, YES, Grounder, Truths, negation, one_of
-from unswayed.model.language.scopes import Scopes, Vocabulary, leaves
+from unswayed.model.language.scopes import Scopes, Signature, leaves
 from unswayed.model.language.statements import (
     Declared,
     Domain,
@@ -25,32 +25,36 @@ from unswayed.model.language.statements import (
     statements,
 )
 from unswayed.model.language.syntax import Leaf
+from unswayed.model.large_weights import with_large_weights_hard
 from unswayed.model.limits import MAX_GROUNDED, MAX_SCREENED, MAX_STATES, MAX_VARIABLES
-from unswayed.model.text import Text, no_such_atom, shown, suggestion
+from unswayed.model.text import Text, no_such_atom, shown
+from unswayed.names import suggestion
 
 _WAY_ON = "Use fewer constants, split the domain into independent parts, or use fewer variables in the rule."
 
 
 def assemble(text: Text, evidence: Text | None, closed_world: Iterable[str]) -> Model:
-    return _Program(text, evidence or Text("<evidence>", ""), closed_world).model()
+    """The ground model of a rule file."""
+    return with_large_weights_hard(_Assembly(text, evidence or Text("<evidence>", ""), closed_world).model())
 
 
-class _Program:
+class _Assembly:
     def __init__(self, text: Text, evidence: Text, closed_world: Iterable[str]) -> None:
-        self.text, self.evidence = text, evidence
+        self.text = text
+        self.evidence = evidence
         self.statements = list(statements(text))
         self.written = [statement for statement in self.statements if isinstance(statement, Written)]
-        self.vocabulary = Vocabulary()
+        self.signature = Signature()
         self.declared: dict[str, Declared | Predicate] = {}
         self.atom_roles: dict[str, Predicate] = {}  # the lines that give one ground atom a role
         self.listed: dict[str, set[str]] = {}  # the constants of each declared domain
         self._declare()
         self.predicates = {name: it for name, it in self.declared.items() if isinstance(it, Predicate)}
         self.closed = self._closed(closed_world)
-        self.scopes = [Scopes(self.vocabulary, text, rule.start).resolve(rule.node) for rule in self.written]
-        for scopes in self.scopes:
+        self.scoped = [(it, Scopes(self.signature, text, it.start).resolve(it.node)) for it in self.written]
+        for _, scopes in self.scoped:
             for type_name, term in scopes.constants:
-                self.vocabulary.add(type_name, term.name)
+                self.signature.add(type_name, term.name)
         self.facts: dict[str, list[Fact]] = {}  # by predicate
         for fact in self._facts():
             self.facts.setdefault(fact.name, []).append(fact)
@@ -63,20 +67,21 @@ class _Program:
         variables = self._variables()
         rules = [*self._fix(truths)]
         for predicate in self.predicates.values():
-            rules.extend(self._functional(predicate))
-        satisfied = 0.0
-        for written, scopes in zip(self.written, self.scopes, strict=True):
-            satisfied += self._ground(written, scopes, truths, rules)
+            if predicate.marked:
+                rules.extend(self._functional(predicate))
+        satisfied = sum(self._ground(written, scopes, truths, rules) for written, scopes in self.scoped)
         if satisfied:
             rules.append(Rule(TRUE, satisfied))  # keeps log Z that of the whole grounding
         return Model(variables, tuple(rules), trust=self._trust(), added_constants=self._added_constants())
 
     def _added_constants(self) -> tuple[tuple[str, tuple[str, ...]], ...]:
         """The constants that facts added to a declared domain, by type."""
-        written = {(type_name, term.name) for scopes in self.scopes for type_name, term in scopes.constants}
+        written = {
+            (type_name, term.name) for _, scopes in self.scoped for type_name, term in scopes.constants
+        }
         added = []
         for type_name, listed in self.listed.items():
-            unlisted = (name for name in self.vocabulary.constants.get(type_name, ()) if name not in listed)
+            unlisted = (name for name in self.signature.constants.get(type_name, ()) if name not in listed)
             if constants := tuple(name for name in unlisted if (type_name, name) not in written):
                 added.append((type_name, constants))
         return tuple(added)
@@ -117,10 +122,10 @@ class _Program:
                         "Remove one declaration or, if this is a rule, give it a weight or a full stop.",
                     )
                 if isinstance(statement, Predicate):
-                    self.vocabulary.predicates[statement.name] = statement.types
+                    self.signature.predicates[statement.name] = statement.types
                 elif statement.states is not None:
-                    self.vocabulary.states[statement.name] = statement.states
-        self.vocabulary.marked = bool(self.vocabulary.predicates) and any(
+                    self.signature.states[statement.name] = statement.states
+        self.signature.marked = bool(self.signature.predicates) and any(
             term.name[0] == "?" and not term.quoted
             for rule in self.written
             for leaf in leaves(rule.node)
@@ -131,14 +136,14 @@ class _Program:
     def _extend(self, domain: Domain) -> None:
         self.listed.setdefault(domain.name, set()).update(domain.constants)
         for constant in domain.constants:
-            self.vocabulary.add(domain.name, constant)
+            self.signature.add(domain.name, constant)
 
     def _closed(self, closed_world: Iterable[str]) -> set[str]:
         closed = {closed_world} if isinstance(closed_world, str) else set(closed_world)
-        for name in sorted(closed - self.predicates.keys()):
+        if unknown := closed - self.predicates.keys():
+            hint = suggestion(min(unknown), self.predicates)
             raise OptionError(
-                f"{self.text.file} declares no predicate {shown(name)} to close."
-                f"{suggestion(name, self.predicates)}"
+                f"{self.text.file} declares no predicate {shown(min(unknown))} to close. {hint}"
             )
         return closed | {name for name, predicate in self.predicates.items() if predicate.closed}
 
@@ -149,25 +154,24 @@ class _Program:
                 self._extend(fact)
                 continue
             if (first := earlier.setdefault((fact.name, fact.arguments), fact)).value != fact.value:
-                raise self.evidence.error(
-                    fact.start, f"this contradicts line {first.source.line}. Remove one."
-                )
+                message = f"this contradicts line {first.source.line}. Remove one."
+                raise self.evidence.error(fact.start, message)
             if fact.arguments:
-                types = self.vocabulary.predicates.get(fact.name, ())
+                types = self.signature.predicates.get(fact.name, ())
                 if len(types) != len(fact.arguments):
-                    hint = "" if types else suggestion(fact.name, self.predicates, "")
+                    hint = suggestion(fact.name, () if types else self.predicates, "Follow its declarations.")
                     raise self.evidence.error(
                         fact.start,
                         f"{self.text.file} declares no predicate {shown(fact.name)} with "
-                        f"{len(fact.arguments)} argument(s).{hint or ' Follow its declarations.'}",
+                        f"{len(fact.arguments)} argument(s). {hint}",
                     )
                 for type_name, constant in zip(types, fact.arguments, strict=True):
-                    self.vocabulary.add(type_name, constant)
+                    self.signature.add(type_name, constant)
             if first is fact:
                 yield fact
 
     def _domains(self, predicate: Predicate) -> list[dict[str, int]]:
-        return [self.vocabulary.constants.get(type_name, {}) for type_name in predicate.types]
+        return [self.signature.constants.get(type_name, {}) for type_name in predicate.types]
 
     def _check_size(self) -> None:
         atoms = 0
@@ -180,7 +184,7 @@ class _Program:
                         f"Give an evidence file, or list them as in `{type_name} = {{A, B}}`.",
                     )
         screened = 0
-        for written, scopes in zip(self.written, self.scopes, strict=True):
+        for written, scopes in self.scoped:
             if scopes.terms:
                 scopes.check_spelling()
                 screened += scopes.groundings() * scopes.size(written.node)
@@ -198,7 +202,7 @@ class _Program:
 
     def _screen_size(self, truths: dict[str, Truths]) -> None:
         grounded = 0
-        for written, scopes in zip(self.written, self.scopes, strict=True):
+        for written, scopes in self.scoped:
             if scopes.terms:
                 verdicts = Grounder(scopes, {}).screen(written.node, truths)
                 undecided = verdicts.size - int(np.count_nonzero(verdicts))
@@ -224,24 +228,17 @@ class _Program:
             if fact.arguments:
                 place = tuple(domain[name] for domain, name in zip(domains, fact.arguments, strict=True))
                 truths[place] = OPEN if fact.value is None else YES if fact.value else NO
-        for axes in self._functional_axes(predicate):
-            truths[(truths == YES).any(axis=axes, keepdims=True) & (truths == OPEN)] = NO
+        if predicate.marked:  # one true value rules out its alternatives
+            truths[(truths == YES).any(axis=predicate.marked, keepdims=True) & (truths == OPEN)] = NO
         return truths
-
-    @staticmethod
-    def _functional_axes(predicate: Predicate) -> list[tuple[int, ...]]:
-        """The marked arguments, which take one value together; no entry if there are none."""
-        axes = tuple(axis for axis, mark in enumerate(predicate.marks) if mark)
-        return [axes] if axes else []
 
     def _ground_names(self, predicate: Predicate) -> list[str]:
         return [ground_name(predicate.name, constants) for constants in product(*self._domains(predicate))]
 
     def _is_fixed(self, variable: Variable) -> bool:
-        if variable.states is None:
-            return any(fact.value is not None for fact in self.facts.get(variable.name, ()))
-        columns = (f"{variable.name}={state}" for state in variable.states)
-        return any(fact.value for column in columns for fact in self.facts.get(column, ()))
+        """Whether the evidence names its state. Ruling one out settles only a Boolean."""
+        stated = {fact.value for column in variable.columns for fact in self.facts.get(column, ())}
+        return True in stated or (variable.states is None and False in stated)
 
     def _variables(self) -> tuple[Variable, ...]:
         """In order of first appearance; a predicate's atoms appear with its declaration."""
@@ -249,12 +246,9 @@ class _Program:
         placed: set[str] = set()
 
         def add(variable: Variable, start: int) -> None:
-            name, states = variable.name, variable.states
             if variable.role is Role.SENSOR and self._is_fixed(variable):
                 variable = replace(variable, role=Role.OPTIONAL)  # no score could add to the evidence
-            for state, column in (
-                enumerate([f"{name}={label}" for label in states]) if states else [(1, name)]
-            ):
+            for column, state in variable.columns.items():
                 if column in self.meanings:
                     raise self.text.error(start, f"two atoms are both spelled {shown(column)}. Rename one.")
                 self.meanings[column] = Atom(len(variables), state)
@@ -283,15 +277,13 @@ class _Program:
                 for leaf in leaves(statement.node):
                     if isinstance(leaf, Leaf):
                         place(leaf.head.name, statement.start + leaf.head.offset)
-                    elif leaf.left.name in self.vocabulary.states:
+                    elif leaf.left.name in self.signature.states:
                         place(leaf.left.name, statement.start + leaf.left.offset)
         for atom, line in self.atom_roles.items():
             if atom not in self.meanings:
                 raise self.text.error(line.start, no_such_atom(atom, self.meanings))
         if not variables:
-            raise ModelError(
-                f"{self.text.file} has no rules and no atoms. Add a rule such as `2 dog => animal`."
-            )
+            raise ModelError(f"{self.text.file} has no rules and no atoms. Add one, as in `2 dog => animal`.")
         return tuple(variables)
 
     def _fix(self, truths: dict[str, Truths]) -> Iterator[Rule]:
@@ -313,23 +305,24 @@ class _Program:
                     self.meanings[name] = TRUE if value == YES else FALSE
 
     def _functional(self, predicate: Predicate) -> Iterator[Rule]:
-        for axes in self._functional_axes(predicate):
-            shape = [*map(len, self._domains(predicate))]
-            names = np.array(self._ground_names(predicate), object).reshape(shape)
-            groups = np.moveaxis(names, axes, range(-len(axes), 0))
-            allow_none = "?" in predicate.marks
-            for group in groups.reshape(-1, math.prod(shape[axis] for axis in axes)).tolist():
-                formula = one_of([self.meanings[name] for name in group], allow_none=allow_none)
-                if formula is FALSE:
-                    holding = [name for name in group if self.meanings[name] is TRUE]
-                    found = " and ".join(holding[:2]) or f"none of {group[0]} and its alternatives"
-                    raise self.text.error(
-                        predicate.start,
-                        f"{shown(predicate.name)} takes one value, but by the evidence {found} hold. "
-                        "Correct the evidence, or remove the mark from the argument.",
-                    )
-                if formula is not TRUE:
-                    yield Rule(formula, None, predicate.source)
+        """One value for the marked arguments, for each choice of the others."""
+        axes = predicate.marked
+        shape = [*map(len, self._domains(predicate))]
+        names = np.array(self._ground_names(predicate), object).reshape(shape)
+        groups = np.moveaxis(names, axes, range(-len(axes), 0))
+        allow_none = "?" in predicate.marks
+        for group in groups.reshape(-1, math.prod(shape[axis] for axis in axes)).tolist():
+            formula = one_of([self.meanings[name] for name in group], allow_none=allow_none)
+            if formula is FALSE:
+                holding = [name for name in group if self.meanings[name] is TRUE]
+                found = " and ".join(holding[:2]) or f"none of {group[0]} and its alternatives"
+                raise self.text.error(
+                    predicate.start,
+                    f"{shown(predicate.name)} takes one value, but by the evidence {found} hold. "
+                    "Correct the evidence, or remove the mark from the argument.",
+                )
+            if formula is not TRUE:
+                yield Rule(formula, None, predicate.source)
 
     def _ground(
         self, written: Written, scopes: Scopes, truths: dict[str, Truths], rules: list[Rule]
@@ -367,8 +360,7 @@ class _Program:
                 if line.column not in self.meanings:
                     raise self.text.error(line.start, no_such_atom(line.column, self.meanings))
                 if line.column in trust:
-                    raise self.text.error(
-                        line.start, f"{shown(line.column)} has two trust lines. Remove one."
-                    )
+                    message = f"{shown(line.column)} has two trust lines. Remove one."
+                    raise self.text.error(line.start, message)
                 trust[line.column] = line.trust
         return tuple(trust.items())

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Mapping
+from itertools import accumulate
 
 from unswayed.errors import ModelError
-from unswayed.model.checks import check_trust, check_weight
+from unswayed.model.checks import check_trust
 from unswayed.model.core import Source, Trust
 from unswayed.model.language.statements import Trusted, column_spelling, statements
 from unswayed.model.text import Text
@@ -19,24 +20,22 @@ def _trust_line(column: str, trust: Trust) -> str:
 
 
 def rewritten(text: Text, weights: Mapping[Source, float], trust: Mapping[str, Trust]) -> str:
-    starts = [0]
-    for line in text.content.split("\n"):
-        starts.append(starts[-1] + len(line) + 1)
+    """The text with these weights in place, and these trust lines replaced or added."""
+    starts = [0, *accumulate(len(line) + 1 for line in text.content.split("\n"))]
     edits = []
     for source, weight in weights.items():
         if source.weight_span is None or source.line >= len(starts) or not math.isfinite(weight):
             raise ModelError(f"{source}: only a soft rule of this text can take a new, finite weight.")
-        check_weight(weight)
         first, last = (starts[source.line - 1] + column for column in source.weight_span)
         apart = "" if text.content[last : last + 1].isspace() else " "
         edits.append((first, last, f"{float(weight)!r}{apart}"))
     new = dict(trust)
-    for statement in statements(text) if trust else ():
-        if isinstance(statement, Trusted) and statement.column in new:
-            edits.append(
-                (statement.start, statement.end, _trust_line(statement.column, new.pop(statement.column)))
-            )
-    pieces, position = [], 0
+    if trust:
+        for line in statements(text):
+            if isinstance(line, Trusted) and line.column in new:
+                edits.append((line.start, line.end, _trust_line(line.column, new.pop(line.column))))
+    pieces = []
+    position = 0
     for first, last, replacement in sorted(edits):
         pieces += [text.content[position:first], replacement]
         position = last

@@ -4,15 +4,17 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from unswayed.errors import TooLargeError, UnswayedError
+from unswayed.errors import ModelError, TooLargeError, UnswayedError
 from unswayed.model.language.syntax import Branch, Equal, Leaf, Node, Term
 from unswayed.model.limits import MAX_SCOPE
-from unswayed.model.text import Text, shown, suggestion
-from unswayed.names import listing
+from unswayed.model.text import Text, shown
+from unswayed.names import listing, suggestion
+
+_DECLARE_STATES = "Declare states as in `sensor species = {dog, cat}`."
 
 
 @dataclass
-class Vocabulary:
+class Signature:
     """The names that a formula may use."""
 
     predicates: dict[str, tuple[str, ...]] = field(default_factory=dict)  # the type of each argument
@@ -39,7 +41,7 @@ def leaves(node: Node) -> Iterator[Leaf | Equal]:
 class Scopes:
     """The logical variables of one formula, numbered as axes. Two quantifiers over `x` make two axes."""
 
-    vocabulary: Vocabulary
+    signature: Signature
     text: Text
     start: int
     axes: dict[int, int] = field(default_factory=dict)  # by the offset of each term that is a variable
@@ -48,19 +50,16 @@ class Scopes:
     free: dict[str, int] = field(default_factory=dict)
     constants: list[tuple[str, Term]] = field(default_factory=list)  # arguments, with their types
 
-    def error(self, term: Term, message: str) -> UnswayedError:
-        return self.text.error(self.start + term.offset, message)
+    def error(self, term: Term, message: str, kind: type[UnswayedError] = ModelError) -> UnswayedError:
+        return self.text.error(self.start + term.offset, message, kind)
 
     def resolve(self, node: Node) -> "Scopes":
         self._visit(node, {})
         for axis, term in enumerate(self.terms):
             if axis not in self.types:
-                raise self.error(
-                    term,
-                    f"{shown(term.name)} is neither an argument of a predicate nor a variable with states."
-                    f"{suggestion(term.name, self.vocabulary.states, '')} "
-                    "Declare states as in `sensor species = {dog, cat}`.",
-                )
+                hint = suggestion(term.name, self.signature.states, _DECLARE_STATES)
+                problem = "is neither an argument of a predicate nor a variable with states."
+                raise self.error(term, f"{shown(term.name)} {problem} {hint}")
             if self.free.get(term.name, axis) != axis:
                 raise self.error(
                     term,
@@ -73,7 +72,7 @@ class Scopes:
         """Once all constants are known: refuse a variable that could as well be one of them."""
         for axis in self.free.values():
             term = self.terms[axis]
-            if term.name in self.vocabulary.constants.get(self.types[axis], ()):
+            if term.name in self.signature.constants.get(self.types[axis], ()):
                 raise self.error(
                     term,
                     f"{shown(term.name)} is spelled as a variable, and is also a constant. "
@@ -81,7 +80,7 @@ class Scopes:
                 )
 
     def domain(self, axis: int) -> Mapping[str, int]:
-        return self.vocabulary.constants[self.types[axis]]
+        return self.signature.constants[self.types[axis]]
 
     def groundings(self) -> int:
         return math.prod(len(self.domain(axis)) for axis in self.free.values())
@@ -95,8 +94,9 @@ class Scopes:
 
     def _new_axis(self, term: Term) -> int:
         if len(self.terms) == MAX_SCOPE:
-            message = f"a rule has at most {MAX_SCOPE} logical variables. Split it."
-            raise self.text.error(self.start + term.offset, message, TooLargeError)
+            raise self.error(
+                term, f"a rule has at most {MAX_SCOPE} logical variables. Split it.", TooLargeError
+            )
         self.axes[term.offset] = len(self.terms)
         self.terms.append(term)
         return len(self.terms) - 1
@@ -106,7 +106,7 @@ class Scopes:
             return None
         if term.name in bound:
             return self.axes.setdefault(term.offset, bound[term.name])
-        if not (term.name[0] == "?" or (term.name[0].islower() and not self.vocabulary.marked)):
+        if not (term.name[0] == "?" or (term.name[0].islower() and not self.signature.marked)):
             return None
         if term.name not in self.free:
             self.free[term.name] = self._new_axis(term)
@@ -122,36 +122,29 @@ class Scopes:
             self._visit_equal(node, bound)
         elif node.arguments:
             self._visit_call(node, bound)
-        elif (name := node.head.name) in self.vocabulary.predicates:
+        elif (name := node.head.name) in self.signature.predicates:
             raise self.error(node.head, f"{shown(name)} is a predicate. Give its arguments.")
-        elif name in self.vocabulary.states:
-            example = shown(f"{name}={self.vocabulary.states[name][0]}")
+        elif name in self.signature.states:
+            example = shown(f"{name}={self.signature.states[name][0]}")
             raise self.error(node.head, f"{shown(name)} has named states. Name one, as in {example}.")
 
     def _visit_equal(self, node: Equal, bound: dict[str, int]) -> None:
         name = node.left.name
-        if name in self.vocabulary.states and name not in bound:
-            if node.right.name not in (states := self.vocabulary.states[name]):
-                message = (
-                    f"{shown(name)} has no state {shown(node.right.name)}. Use one of {listing(states)}."
-                )
-                raise self.error(node.right, message)
+        if name in self.signature.states and name not in bound:
+            if node.right.name not in (states := self.signature.states[name]):
+                message = f"{shown(name)} has no state {shown(node.right.name)}."
+                raise self.error(node.right, f"{message} Use one of {listing(states)}.")
         elif [self._axis(node.left, bound), self._axis(node.right, bound)] == [None, None]:
-            raise self.error(
-                node.left,
-                f"{shown(name)} is not a variable with states.{suggestion(name, self.vocabulary.states, '')} "
-                "Declare states as in `sensor species = {dog, cat}`.",
-            )
+            hint = suggestion(name, self.signature.states, _DECLARE_STATES)
+            raise self.error(node.left, f"{shown(name)} is not a variable with states. {hint}")
 
     def _visit_call(self, node: Leaf, bound: dict[str, int]) -> None:
         name = node.head.name
-        if (types := self.vocabulary.predicates.get(name)) is None:
-            known = [*self.vocabulary.predicates, "exactly_one", "at_most_one"]
-            raise self.error(
-                node.head,
-                f"the predicate {shown(name)} is not declared.{suggestion(name, known, '')} "
-                "Declare it with the types of its arguments, as in `Friends(person, person)`.",
-            )
+        if (types := self.signature.predicates.get(name)) is None:
+            known = [*self.signature.predicates, "exactly_one", "at_most_one"]
+            remedy = "Declare it with the types of its arguments, as in `Friends(person, person)`."
+            hint = suggestion(name, known, remedy)
+            raise self.error(node.head, f"the predicate {shown(name)} is not declared. {hint}")
         if len(types) != len(node.arguments):
             message = f"{shown(name)} takes {len(types)} argument(s), not {len(node.arguments)}."
             raise self.error(node.head, f"{message} Follow its declaration.")

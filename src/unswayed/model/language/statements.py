@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from unswayed.errors import TooLargeError
+from unswayed.errors import ModelError, TooLargeError
 from unswayed.model.checks import check_trust
 from unswayed.model.core import Role, Source, Trust
 from unswayed.model.language.syntax import NAME, WORD, Node, parse_node, quote, unquote
@@ -14,6 +14,7 @@ from unswayed.model.language.weights import NUMBER, weight_length, weight_value
 from unswayed.model.limits import MAX_SCOPE, MAX_VARIABLES
 from unswayed.model.text import STRING, Text, shown
 
+_LINE_END = 80  # the characters searched for a last connective, which keeps a long line linear
 _STRING_OR_BRACKET = re.compile(rf"{STRING}|[(){{}}]")
 _FILLED = re.compile(r"[^\S\n]*+\S")
 # A `v` is the connective only after an operand: `a => v` and `2 v` end with an atom of that name.
@@ -27,12 +28,10 @@ _RANGE = re.compile(r"\s*(-?[0-9]{1,18})\s*,\s*\.\.\.\s*,\s*(-?[0-9]{1,18})\s*")
 _TYPE = rf"\s*{WORD}\s*+[!?]?\s*"
 _PREDICATE = re.compile(rf"(\*?)\s*(?!(?:exactly|at_most)_one\b)({WORD})\s*\(({_TYPE}(?:,{_TYPE})*+)\)")
 _FUNCTION = re.compile(rf"(?!(?i:exists?|forall|not)\b)[^\W\d]\w*\s+{WORD}\s*\([\w\s,]*\)")
-_TRUSTED = re.compile(rf"({NAME})(?:\s*=\s*({NAME})|\s*\((\s*{NAME}\s*(?:,\s*{NAME}\s*)*+)\))?")
+_ARGUMENTS = rf"\s*\((?P<arguments>\s*{NAME}\s*(?:,\s*{NAME}\s*)*+)\)"
+_COLUMN = re.compile(rf"(?P<name>{NAME})(?:\s*=\s*(?P<state>{NAME})|{_ARGUMENTS})?")
 _SETTING = re.compile(rf"[\s,]+(scale|bias|clip|empty)\s*=\s*([-+]?{NUMBER}|inf)")
-_FACT = re.compile(
-    rf"(?:({NUMBER})\s+)?([!?]?)\s*({NAME})"
-    rf"(?:\s*=\s*({NAME})|\s*\((\s*{NAME}\s*(?:,\s*{NAME}\s*)*+)\))?\s*\.?"
-)
+_FACT = re.compile(rf"(?:(?P<truth>{NUMBER})\s+)?(?P<sign>[!?]?)\s*{_COLUMN.pattern}\s*\.?")
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +42,10 @@ class Line:
     start: int
     number: int
     indent: int
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.code)
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +74,11 @@ class Predicate:
     role: Role
     source: Source
     start: int
+
+    @property
+    def marked(self) -> tuple[int, ...]:
+        """The positions of the marked arguments, which take one value together."""
+        return tuple(axis for axis, mark in enumerate(self.marks) if mark)
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,7 +121,9 @@ def _runs_on(physical: str, code: str, following: int) -> bool:
     """Whether a connective ends this line or starts the next. No statement could start or end that way."""
     if not physical.strip() or not _FILLED.match(code, following):
         return False
-    return bool(_LAST_CONNECTIVE.search(physical.rstrip()[-80:]) or _FIRST_CONNECTIVE.match(code, following))
+    return bool(
+        _LAST_CONNECTIVE.search(physical.rstrip()[-_LINE_END:]) or _FIRST_CONNECTIVE.match(code, following)
+    )
 
 
 def lines(text: Text) -> Iterator[Line]:
@@ -123,7 +133,8 @@ def lines(text: Text) -> Iterator[Line]:
     joined = False
     for number, physical in enumerate(code.split("\n"), 1):
         if not opened and not joined:
-            start, first = position, number
+            start = position
+            first = number
         for found in _STRING_OR_BRACKET.finditer(physical):
             if found[0] in "({":
                 opened.append(position + found.start())
@@ -151,7 +162,7 @@ def _names(written: str, text: Text, start: int) -> tuple[str, ...]:
         numbers = range(int(ends[1]), int(ends[2]) + 1)
         if not 0 < len(numbers) <= MAX_VARIABLES:
             message = f"a range runs upward over at most {MAX_VARIABLES:,} integers. Change its ends."
-            raise text.error(start, message, TooLargeError) if numbers else text.error(start, message)
+            raise text.error(start, message, TooLargeError if numbers else ModelError)
         return tuple(map(str, numbers))
     names: dict[str, None] = {}
     position = 0
@@ -167,8 +178,10 @@ def _names(written: str, text: Text, start: int) -> tuple[str, ...]:
     return tuple(names)
 
 
-def _arguments(written: str | None) -> tuple[str, ...]:
-    return tuple(map(unquote, _NAME.findall(written or "")))
+def _atom(found: re.Match[str]) -> tuple[str, tuple[str, ...]]:
+    """The name, with its state if it has one, and the arguments in a match of `_COLUMN`."""
+    name = unquote(found["name"]) + (f"={unquote(found['state'])}" if found["state"] else "")
+    return name, tuple(map(unquote, _NAME.findall(found["arguments"] or "")))
 
 
 def _domain(found: re.Match[str], line: Line, text: Text) -> Domain:
@@ -178,9 +191,8 @@ def _domain(found: re.Match[str], line: Line, text: Text) -> Domain:
 def _predicate(found: re.Match[str], role: Role, line: Line, text: Text) -> Predicate:
     written = [argument.strip() for argument in found[3].split(",")]
     if len(written) > MAX_SCOPE:
-        raise text.error(
-            line.start, f"a predicate has at most {MAX_SCOPE} arguments. Split it.", TooLargeError
-        )
+        message = f"a predicate has at most {MAX_SCOPE} arguments. Split it."
+        raise text.error(line.start, message, TooLargeError)
     types = tuple(argument.rstrip("!?").rstrip() for argument in written)
     marks = tuple(argument[-1] if argument[-1] in "!?" else "" for argument in written)
     return Predicate(found[2], types, marks, bool(found[1]), role, _source(line, text), line.start)
@@ -199,39 +211,31 @@ def _declarations(role: Role, line: Line, after: int, text: Text) -> Iterator[St
             yield Declared(name, None, role, line.start)
 
 
-def _column(found: re.Match[str]) -> str:
-    return ground_name(unquote(found[1]), _arguments(found[3])) + (
-        f"={unquote(found[2])}" if found[2] else ""
-    )
-
-
 def _trusted(line: Line, after: int, text: Text) -> Trusted:
-    form = (
-        "a trust line reads `trust COLUMN scale=0.8 bias=-0.1 clip=5 empty=0.02`, with each "
-        "setting at most once."
-    )
-    if not (found := _TRUSTED.match(line.code, after)):
+    form = "a trust line reads `trust COLUMN scale=0.8 bias=-0.1 clip=5 empty=0.02`, with no setting twice."
+    if not (found := _COLUMN.match(line.code, after)):
         raise text.error(line.start + after, form)
     settings: dict[str, float] = {}
     position = found.end()
     while position < len(line.code):
         if not (setting := _SETTING.match(line.code, position)) or setting[1] in settings:
-            raise text.error(line.start + len(line.code) - len(line.code[position:].lstrip()), form)
+            raise text.error(line.end - len(line.code[position:].lstrip()), form)
         settings[setting[1]] = float(setting[2])
         with text.at(line.start + setting.start(2)):
             check_trust(Trust(**settings))
         position = setting.end()
-    return Trusted(_column(found), Trust(**settings), line.start, line.start + len(line.code))
+    return Trusted(ground_name(*_atom(found)), Trust(**settings), line.start, line.end)
 
 
 def column_spelling(column: str) -> str:
     """How a trust line names this column."""
-    found = _TRUSTED.fullmatch(column)
-    return column if found and _column(found) == column else quote(column)
+    found = _COLUMN.fullmatch(column)
+    return column if found and ground_name(*_atom(found)) == column else quote(column)
 
 
 def _rule(line: Line, text: Text) -> Written:
-    code, hard = line.code, line.code.endswith(".")
+    code = line.code
+    hard = code.endswith(".")
     if code[0] == "#":
         directive = re.match(r"#(include|fixweight|unique|fuzzy|group|taxonomy|AdaptiveMLN\w*)", code)
         message = "comments start with `//`. Replace the `#`."
@@ -240,11 +244,8 @@ def _rule(line: Line, text: Text) -> Written:
         raise text.error(line.start, message)
     length = weight_length(code)
     if length and hard:
-        message = (
-            "a rule has a weight or a full stop, never both. "
-            "Remove the full stop for a soft rule, or the weight for a hard one."
-        )
-        raise text.error(line.start + len(code) - 1, message)
+        remedy = "Remove the full stop for a soft rule, or the weight for a hard one."
+        raise text.error(line.end - 1, f"a rule has a weight or a full stop, never both. {remedy}")
     if not length and not hard and _FUNCTION.fullmatch(code):
         raise text.error(line.start, "functions are not supported. Use a predicate with a `!` argument.")
     if re.match(r",[0-9]", code[length : length + 2]):
@@ -252,11 +253,8 @@ def _rule(line: Line, text: Text) -> Written:
     at = len(code) - len(code[length:].lstrip())
     node = parse_node(code[at : len(code) - hard], text, line.start + at)
     if not length and not hard:
-        message = (
-            "this rule has neither a weight nor a full stop. "
-            "Put a weight before it for a soft rule, or a full stop after it for a hard one."
-        )
-        raise text.error(line.start + len(code), message)
+        remedy = "Put a weight before it for a soft rule, or a full stop after it for a hard one."
+        raise text.error(line.end, f"this rule has neither a weight nor a full stop. {remedy}")
     weight = weight_value(code[:length], text, line.start) if length else math.inf
     span = length if math.isfinite(weight) and "\n" not in code[:length] else 0
     return Written(node, weight, _source(line, text, span), line.start + at)
@@ -270,8 +268,7 @@ def statements(text: Text) -> Iterator[Statement]:
             yield replace(rule, source=replace(rule.source, weight_span=None))
         elif keyword and line.code.endswith("."):
             if not re.match(r"v\b", line.code[keyword.end() :]):
-                message = f"a {keyword[1]} line takes no full stop. Remove it."
-                raise text.error(line.start + len(line.code) - 1, message)
+                raise text.error(line.end - 1, f"a {keyword[1]} line takes no full stop. Remove it.")
             yield _rule(line, text)
         elif keyword and keyword[1] == "trust":
             yield _trusted(line, keyword.end(), text)
@@ -289,12 +286,12 @@ def facts(text: Text) -> Iterator[Fact | Domain]:
     """The statements of a `.db` file."""
     for line in lines(text):
         if found := _FACT.fullmatch(line.code):
-            if found[1] and float(found[1]) not in (0, 1):
+            truth = float(found["truth"] or 1)
+            if truth not in (0, 1):
                 message = "soft evidence is not supported here. Give the probability in a column of scores."
                 raise text.error(line.start, message)
-            name = unquote(found[3]) + (f"={unquote(found[4])}" if found[4] else "")
-            value = None if found[2] == "?" else (found[2] != "!") == bool(float(found[1] or 1))
-            yield Fact(name, _arguments(found[5]), value, _source(line, text), line.start)
+            value = None if found["sign"] == "?" else (found["sign"] != "!") == bool(truth)
+            yield Fact(*_atom(found), value, _source(line, text), line.start)
         elif found := _DOMAIN.fullmatch(line.code):
             yield _domain(found, line, text)
         elif line.code.startswith("---"):

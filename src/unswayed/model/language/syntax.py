@@ -159,17 +159,15 @@ class _Nodes(Transformer[Token, Node]):
         return _branch(Connective.OR, operands)
 
     def implication(self, operands: list[Node]) -> Node:
-        return _branch(
-            Connective.OR, [*[_branch(Connective.NOT, [premise]) for premise in operands[:-1]], operands[-1]]
-        )
+        premises = [self.negation([premise]) for premise in operands[:-1]]
+        return self.disjunction([*premises, operands[-1]])
 
     def iff(self, operands: list[Node]) -> Node:
         return _branch(Connective.IFF, operands)
 
     def group(self, parts: list[Node]) -> Node:
-        return _branch(
-            Connective.EXACTLY_ONE if str(parts[0])[0] == "e" else Connective.AT_MOST_ONE, parts[1:]
-        )
+        kind = Connective.EXACTLY_ONE if str(parts[0]).startswith("exactly") else Connective.AT_MOST_ONE
+        return _branch(kind, parts[1:])
 
     def quantified(self, parts: tuple[Token, Node]) -> Node:
         token, body = parts
@@ -199,7 +197,7 @@ def parse_node(written: str, text: Text, start: int) -> Node:
         at = cause.token.start_pos or 0
     rest = written[at:]
     hint = next((hint for pattern, hint in _HINTS.items() if re.match(pattern, rest)), _CONNECTIVES)
-    if re.search(r"(?i)\bexists?$", written[max(at - 7, 0) : at]) and rest[0] == "!":
+    if re.search(r"(?i)\bexists?$", written[:at]) and rest[0] == "!":
         hint = "EXIST! is not supported. Mark the argument with `!` where its predicate is declared."
     elif rest[0] in "(|" and re.search(r"\bcount\(", written[:at]):
         hint = "Counting is not supported, other than by exactly_one and at_most_one."

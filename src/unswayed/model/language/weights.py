@@ -5,12 +5,13 @@ import math
 import operator
 import re
 from collections.abc import Callable
+from contextlib import suppress
 
-from unswayed.model.checks import check_weight
 from unswayed.model.text import Text, shown
 
 NUMBER = r"(?:[0-9]++\.[0-9]*+|\.?[0-9]++)(?:[eE][-+]?[0-9]++)?+"
-_MAX_LENGTH = 200
+_MAX_LENGTH = 200  # of arithmetic, which keeps its nesting shallow
+_LOGX_OF_ZERO = -100.0  # as pracmln defines it
 _INFINITY = r"""float\(\s*["'][-+]?inf["']\s*\)"""
 _TOKEN = re.compile(
     rf"\s*(?:(?P<value>{NUMBER}(?![\w.])|{_INFINITY})|(?P<open>(?:logx?|ln|exp|sqrt)?\()"
@@ -26,7 +27,7 @@ def _log(value: float) -> float:
 _FUNCTIONS: dict[str, Callable[[float], float]] = {
     "log": _log,
     "ln": _log,
-    "logx": lambda value: math.log(value) if value else -100.0,  # as pracmln defines it
+    "logx": lambda value: math.log(value) if value else _LOGX_OF_ZERO,
     "exp": math.exp,
     "sqrt": math.sqrt,
 }
@@ -50,7 +51,8 @@ def weight_length(statement: str) -> int:
         depth += (kind == "open") - (kind == "close")
         if depth < 0:
             break
-        position, after_value = token.end(), kind in ("value", "close")
+        position = token.end()
+        after_value = kind in ("value", "close")
         if after_value and depth == 0:
             length = position
     return length
@@ -63,9 +65,9 @@ def _value(node: ast.expr) -> float:
         case ast.UnaryOp(sign, operand):
             return -_value(operand) if isinstance(sign, ast.USub) else _value(operand)
         case ast.BinOp(left, kind, right):
-            first, second = _value(left), _value(right)
-            result = _OPERATORS[type(kind)](first, second)
-            if math.isfinite(result) or math.isinf(first) or math.isinf(second):
+            operands = _value(left), _value(right)
+            result = _OPERATORS[type(kind)](*operands)
+            if math.isfinite(result) or any(map(math.isinf, operands)):  # otherwise it overflowed
                 return result
         case ast.Call(ast.Name("float"), [ast.Constant(str(infinity))]):
             return float(infinity)
@@ -80,16 +82,12 @@ def weight_value(written: str, text: Text, start: int) -> float:
     if _PLAIN.fullmatch(written):
         weight = float(written) if math.isfinite(float(written)) else math.nan
     elif len(written) <= _MAX_LENGTH:
-        try:
+        with suppress(ArithmeticError, ValueError, SyntaxError):
             weight = _value(ast.parse(written, mode="eval").body)
-        except (ArithmeticError, ValueError, SyntaxError):
-            weight = math.nan
     if math.isnan(weight):
         raise text.error(
             start,
             f"the weight {shown(written)} has no value as a number. "
             "Write a finite number, or make the rule hard with a full stop and no weight.",
         )
-    with text.at(start):
-        check_weight(weight)
     return weight
