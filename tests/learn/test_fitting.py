@@ -267,7 +267,7 @@ def test_average_precision_is_scikit_learns():
         ({"label:pet": [None] * 4, "label:pte": [0] * 4}, {}, DataError, "no atom for 'label:pte'"),
         ({"dog": [0.1, 1.2, 0.1, 0.1]}, {}, DataError, "row 2, column 'dog'"),
         ({}, {"threat": Smoothing(1, 1, 100)}, DataError, "not a count of votes"),
-        ({}, {"budget": 1}, OptionError, "need a threat"),
+        ({}, {"budget": 1}, OptionError, "needs a threat"),
         ({}, {"threat": 0.1}, OptionError, "not a threat"),
         ({}, {"keep": "weight"}, OptionError, "Did you mean 'weights'"),
         ({}, {"keep": ["weights", "biases", "trust"]}, OptionError, "nothing to fit"),

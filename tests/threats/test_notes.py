@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from sklearn.ensemble import RandomForestClassifier
@@ -191,3 +192,22 @@ def test_the_command_counts_the_same_with_a_report_or_verdicts_only(command, cap
 def test_the_command_refuses(command, capsys, more, message):
     assert run([*command, *more]) == 2
     assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("kind", [dict, pd.DataFrame, pl.DataFrame])
+def test_notes_are_a_threat_on_every_verb(models, texts, kind):
+    pipeline = pipeline_of(RULES["soft"], models)
+    threat = unswayed.Notes(GRAMMAR, pipeline.sensors)
+    expected = pipeline.certify_notes(texts, GRAMMAR)
+    table = kind({"text": texts, "label:act": expected["act"] > np.median(expected["act"])})
+    found = pipeline.reasoner.certify(table, threat)
+    assert list(found["act:verdict"]) == list(expected["act:verdict"])
+    np.testing.assert_array_equal(found["act:lower"], expected["act:lower"])
+    assert pipeline.reasoner.evaluate(table, threat).threat == threat.describe()
+    assert unswayed.fit(RULES["soft"], table, threat=threat).summary.threat == threat.describe()
+
+
+def test_notes_take_one_row(models, texts):
+    pipeline = pipeline_of(RULES["soft"], models)
+    row = pipeline.reasoner.certify({"text": texts[1]}, unswayed.Notes(GRAMMAR, pipeline.sensors))
+    assert row["act:upper"] == pipeline.certify_notes(texts[1:2], GRAMMAR)["act:upper"][0]

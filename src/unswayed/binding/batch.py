@@ -9,7 +9,7 @@ import numpy as np
 
 from unswayed.arrays import Floats, Ints
 from unswayed.binding.columns import Binding
-from unswayed.binding.vocabulary import Vocabulary
+from unswayed.binding.vocabulary import ModelNames
 from unswayed.checks import without_rounding
 from unswayed.errors import DataError, Place
 from unswayed.frames import Frame, Result
@@ -60,7 +60,7 @@ class Batch:
         return self.frame.with_results(carried, results)
 
 
-def table_at(source: Any, place: Place, vocabulary: Vocabulary) -> tuple[Any, Place]:
+def table_at(source: Any, place: Place, vocabulary: ModelNames) -> tuple[Any, Place]:
     """The whole table at a path, with its place for messages. Anything else is a table already."""
     if not isinstance(source, str | PathLike):
         return source, place

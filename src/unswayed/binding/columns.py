@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from unswayed.arrays import Floats, Ints
-from unswayed.binding.vocabulary import Vocabulary
+from unswayed.binding.vocabulary import ModelNames
 from unswayed.errors import DataError, Place
 from unswayed.frames import Frame, Words
 from unswayed.model import Role, Variable
@@ -110,7 +110,7 @@ def _indicators(words: Words, variable: Variable, place: Place) -> Floats:
 
 
 def _meanings(
-    vocabulary: Vocabulary, names: tuple[str, ...], carry: Collection[str], source: str
+    vocabulary: ModelNames, names: tuple[str, ...], carry: Collection[str], source: str
 ) -> dict[int, str]:
     """The model's name for each column that has one. An exact spelling wins over a loose one."""
     exact = vocabulary.variable_of.keys() & (set(names) - set(carry))
@@ -125,7 +125,7 @@ def _meanings(
     return meanings
 
 
-def _check_variables(vocabulary: Vocabulary, found: set[str], spare: list[str], source: str) -> None:
+def _check_variables(vocabulary: ModelNames, found: set[str], spare: list[str], source: str) -> None:
     missing = []
     for variable, span in zip(vocabulary.model.variables, vocabulary.spans, strict=True):
         columns = vocabulary.columns[span.start : span.stop]
@@ -158,7 +158,7 @@ def _check_variables(vocabulary: Vocabulary, found: set[str], spare: list[str], 
 
 
 def _suspects(
-    vocabulary: Vocabulary, found: set[str], spare: dict[int, str], source: str
+    vocabulary: ModelNames, found: set[str], spare: dict[int, str], source: str
 ) -> Iterator[Suspect]:
     """Where columns are optional, a misspelt one would be carried along and its evidence lost."""
     variables = vocabulary.model.variables
@@ -187,7 +187,7 @@ def _suspects(
             yield Suspect(position, tuple(words), False, message + way_on)
 
 
-def bind(vocabulary: Vocabulary, names: tuple[str, ...], *, carry: Collection[str], source: str) -> Binding:
+def bind(vocabulary: ModelNames, names: tuple[str, ...], *, carry: Collection[str], source: str) -> Binding:
     meanings = _meanings(vocabulary, names, carry, source)
     carried = tuple(position for position in range(len(names)) if position not in meanings)
     spare = {p: names[p] for p in carried if names[p] not in carry and not _OUR_OWN.search(folded(names[p]))}

@@ -9,7 +9,7 @@ from unswayed.arrays import Ints
 from unswayed.binding.batch import Batch
 from unswayed.binding.columns import match_words, refuse_unknown_words
 from unswayed.binding.queries import Query
-from unswayed.binding.vocabulary import Classes, Vocabulary
+from unswayed.binding.vocabulary import Classes, ModelNames
 from unswayed.errors import DataError, OptionError
 from unswayed.frames import Frame, Words
 from unswayed.names import NameIndex, folded, suggestion
@@ -29,6 +29,13 @@ class Labels:
     def columns(self) -> list[int]:
         return [*self.atoms, *(column for classes in self.classes for column in classes.columns)]
 
+    def class_of(self, columns: tuple[int, ...]) -> Ints | None:
+        """Which of these atoms is each row's only true one. None unless all of them have labels."""
+        if not self.atoms.keys() >= set(columns):
+            return None
+        marked = np.array([self.atoms[column] == 1 for column in columns])
+        return np.where(marked.sum(axis=0) == 1, marked.argmax(axis=0), -1)
+
 
 def _truths(frame: Frame, position: int) -> Ints:
     if (values := frame.floats(position)) is not None:
@@ -44,7 +51,7 @@ class LabelReader:
     """
 
     def __init__(
-        self, vocabulary: Vocabulary, query: Query, label: str | None, *, whole: bool = False
+        self, vocabulary: ModelNames, query: Query, label: str | None, *, whole: bool = False
     ) -> None:
         self._vocabulary = vocabulary
         self._label = label

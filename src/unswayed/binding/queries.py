@@ -7,7 +7,7 @@ import numpy as np
 
 from unswayed.arrays import Ints
 from unswayed.binding.empty_cells import components
-from unswayed.binding.vocabulary import Vocabulary
+from unswayed.binding.vocabulary import ModelNames
 from unswayed.engine import Engine
 from unswayed.model import parse_formula
 from unswayed.model.indicators import with_indicators
@@ -41,7 +41,7 @@ class Query:
         return components(self.engine.model)
 
 
-def resolve(vocabulary: Vocabulary, engine: Engine, asked: tuple[str, ...]) -> Query:
+def resolve(vocabulary: ModelNames, engine: Engine, asked: tuple[str, ...]) -> Query:
     """No names at all stands for every column."""
     names: list[str] = []
     for name in map(str, asked):

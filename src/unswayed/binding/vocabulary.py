@@ -25,7 +25,7 @@ class Classes:
     is_group: bool
 
 
-class Vocabulary:
+class ModelNames:
     """A model's names, and the columns that each stands for."""
 
     def __init__(self, model: Model) -> None:

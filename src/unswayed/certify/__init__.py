@@ -3,7 +3,7 @@
 from unswayed.certify.certifier import Certifier
 from unswayed.certify.counting import Count, count_by_robustness
 from unswayed.certify.decisions import Decision, Verdict
-from unswayed.certify.perturbations import Box, Move, Perturbation
+from unswayed.certify.perturbations import Box, Perturbation
 from unswayed.certify.results import Certificates, Purpose, Request, Witnesses
 from unswayed.certify.robustness import Robustness, decide_robustness
 
@@ -22,5 +22,3 @@ __all__ = [
     "count_by_robustness",
     "decide_robustness",
 ]
-
-Shift = Move  # until diagnostics takes it from unswayed.threats

@@ -14,6 +14,7 @@ from unswayed.files import StrPath
 from unswayed.jobs.distributed.outputs import check_outputs
 from unswayed.jobs.distributed.partitions import Partition
 from unswayed.jobs.distributed.scheduling import distribute, packed
+from unswayed.jobs.summaries import added
 from unswayed.names import suggestion
 from unswayed.wording import counted
 
@@ -42,8 +43,7 @@ class SmoothingSummary:
     abstained: int | None = None
 
     def __add__(self, other: "SmoothingSummary") -> "SmoothingSummary":
-        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
-        return SmoothingSummary(*(None if ours is None else ours + theirs for ours, theirs in pairs))  # type: ignore[arg-type]
+        return added(self, other)
 
     def __str__(self) -> str:
         words = f"Smoothed {counted(self.rows, 'row')} with {counted(self.draws, 'draw')}."

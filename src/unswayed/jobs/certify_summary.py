@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from decimal import ROUND_CEILING, Context
 from typing import Self
 
-from unswayed.jobs.summaries import Summary
+from unswayed.jobs.summaries import Summary, added
 from unswayed.wording import aligned, counted, percent, share
 
 _MOST_SUBJECTS_SHOWN = 8
@@ -26,19 +26,8 @@ class Verdicts:
     def total(self) -> int:
         return self.certified + self.refuted + self.undecided
 
-    def __add__(self, other: "Verdicts") -> "Verdicts":
-        alone = (
-            None
-            if self.sensors_certified is None
-            else self.sensors_certified + (other.sensors_certified or 0)
-        )
-        return Verdicts(
-            self.subject,
-            self.certified + other.certified,
-            self.refuted + other.refuted,
-            self.undecided + other.undecided,
-            alone,
-        )
+    def __add__(self, other: Self) -> Self:
+        return added(self, other, keep="subject")
 
 
 @dataclass(frozen=True)
@@ -56,14 +45,8 @@ class CertifiedCurve:
     sensors_certified: tuple[int, ...] = ()
     sensors_right: tuple[int, ...] = ()
 
-    def __add__(self, other: "CertifiedCurve") -> "CertifiedCurve":
-        def total(name: str) -> tuple[int, ...]:
-            return tuple(map(operator.add, getattr(self, name), getattr(other, name)))
-
-        sensors = total("sensors_certified"), total("sensors_right")
-        return CertifiedCurve(
-            self.sizes, total("certified"), self.labelled + other.labelled, total("right"), *sensors
-        )
+    def __add__(self, other: Self) -> Self:
+        return added(self, other, keep="sizes")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, replace
-from typing import Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -20,6 +20,19 @@ from unswayed.wording import aligned, counted, percent, share
 
 _MOST_REASONS_KEPT = 20
 _MOST_NAMES_SHOWN = 20
+_Counts = TypeVar("_Counts", bound=Any)
+
+
+def _sum(one: Any, other: Any) -> Any:
+    if one is None or other is None:
+        return None
+    return tuple(map(_sum, one, other)) if isinstance(one, tuple) else one + other
+
+
+def added(one: _Counts, other: _Counts, *, keep: str = "") -> _Counts:
+    """Two dataclasses of counts, field by field, except the field to `keep`. None means not counted."""
+    names = [part.name for part in fields(one) if part.init and part.name != keep]
+    return replace(one, **{name: _sum(getattr(one, name), getattr(other, name)) for name in names})
 
 
 @dataclass(frozen=True)
@@ -49,10 +62,8 @@ class Accuracy:
         ):
             object.__setattr__(self, rate, share(count, self.cases))
 
-    def __add__(self, other: Self) -> "Accuracy":
-        names = [counted.name for counted in fields(self) if counted.init][1:]
-        pairs = [(getattr(self, name), getattr(other, name)) for name in names]
-        return Accuracy(self.subject, *(None if None in pair else sum(pair) for pair in pairs))  # type: ignore[arg-type]
+    def __add__(self, other: Self) -> Self:
+        return added(self, other, keep="subject")
 
     @property
     def rules_lose(self) -> bool:
@@ -245,12 +256,6 @@ def accuracies(labels: Labels, marginals: Lines, sensors: Lines, threshold: floa
         found.append(Accuracy(subject_of(None, own is not None), count(truth >= 0), right, own))
     for classes, truth in labels.classes.items():
         own = count(sensors.class_is_right(classes, truth)) if sensors.has(*classes.columns) else None
-        found.append(
-            Accuracy(
-                subject_of(classes, own is not None),
-                count(truth >= 0),
-                count(marginals.class_is_right(classes, truth)),
-                own,
-            )
-        )
+        right = count(marginals.class_is_right(classes, truth))
+        found.append(Accuracy(subject_of(classes, own is not None), count(truth >= 0), right, own))
     return found

@@ -72,10 +72,7 @@ class _VerdictCounts:
                 return truth
             if alone and first in classes.columns:  # where no class need hold, each is decided by itself
                 return np.where(truth < 0, truth, truth == classes.columns.index(first))
-        if all(column in atoms for column in decision.columns):
-            marked = np.array([atoms[column] == 1 for column in decision.columns])
-            return np.where(marked.sum(axis=0) == 1, marked.argmax(axis=0), -1)
-        return None
+        return self.labels.class_of(decision.columns)
 
     def labelled(self) -> Iterator[tuple[int, Bools, Bools, Bools]]:
         """For each labelled decision: the rows with a label, where it is right, and where its sensors are."""

@@ -183,9 +183,8 @@ def _labelled_classes(
     columns = set(asked.columns.tolist())
     found = dict(labels.classes)
     for classes in reasoner.vocabulary.classes.values():
-        if classes not in found and labels.atoms.keys() >= set(classes.columns):
-            marked = np.array([labels.atoms[column] == 1 for column in classes.columns])
-            found[classes] = np.where(marked.sum(axis=0) == 1, marked.argmax(axis=0), -1)
+        if (marked := labels.class_of(classes.columns)) is not None:
+            found.setdefault(classes, marked)
     found = {c: truth for c, truth in found.items() if columns & set(c.columns) and (truth >= 0).any()}
     if len(found) > 1:
         raise OptionError(f"There are labels for {listing(c.name for c in found)}. Choose one with `query`.")

@@ -12,7 +12,7 @@ from unswayed.binding.columns import NO_SCORES, Binding, bind
 from unswayed.binding.one_row import RowRunner, declining, row_runner
 from unswayed.binding.options import BoundMethod, Names, Options, as_names, witnesses_wanted
 from unswayed.binding.queries import Query, resolve
-from unswayed.binding.vocabulary import Vocabulary
+from unswayed.binding.vocabulary import ModelNames
 from unswayed.checks import real_number
 from unswayed.display import Displayed
 from unswayed.engine import Engine
@@ -74,7 +74,7 @@ class Reasoner(Displayed):
         self.engine = engine
         self.model = engine.model
         self.threads = threads
-        self.vocabulary = vocabulary = Vocabulary(engine.model)
+        self.vocabulary = vocabulary = ModelNames(engine.model)
         self.columns = vocabulary.columns
         may_have_scores = vocabulary.columns_with(Role.SENSOR, Role.OPTIONAL)
         self.sensors = vocabulary.columns_with(Role.SENSOR) or may_have_scores

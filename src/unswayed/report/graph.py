@@ -12,7 +12,7 @@ from matplotlib.path import Path
 
 from unswayed.arrays import Floats
 from unswayed.binding.options import Names, as_names
-from unswayed.binding.vocabulary import Vocabulary
+from unswayed.binding.vocabulary import ModelNames
 from unswayed.model import Model, Role
 from unswayed.reasoner import Reasoner
 from unswayed.report.canvas import BLUE, GREY, INK, MUTED, ORANGE, WIDTH, Plot, new_plot, one_line, write
@@ -188,7 +188,7 @@ def rule_graph(model: Model | Reasoner, *, around: Names = None) -> Plot:
     Raises:
         OptionError: A name is unknown.
     """
-    vocabulary = model.vocabulary if isinstance(model, Reasoner) else Vocabulary(model)
+    vocabulary = model.vocabulary if isinstance(model, Reasoner) else ModelNames(model)
     columns = [column for name in as_names(around) for column in vocabulary.columns_of(name)]
     marked = [vocabulary.variable_of[column] for column in columns]
     return plot_of(excerpt(vocabulary.model, marked))

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from unswayed.arrays import Floats, Ints
 from unswayed.binding.batch import Batch
-from unswayed.binding.vocabulary import Vocabulary
+from unswayed.binding.vocabulary import ModelNames
 from unswayed.certify import Box, Perturbation
 from unswayed.errors import DataError, OptionError, Place
 from unswayed.threats.exposure import Exposure, attacked_lines
@@ -143,7 +143,7 @@ class Threat(ABC):
         """
         return self
 
-    def bind(self, batch: Batch, vocabulary: Vocabulary, attacked: Ints) -> Perturbation:
+    def bind(self, batch: Batch, vocabulary: ModelNames, attacked: Ints) -> Perturbation:
         """The threat on the batch's arrays.
 
         Args:

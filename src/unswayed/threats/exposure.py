@@ -8,7 +8,7 @@ import numpy as np
 from unswayed.arrays import Ints
 from unswayed.binding.batch import Batch
 from unswayed.binding.options import Options
-from unswayed.binding.vocabulary import Vocabulary
+from unswayed.binding.vocabulary import ModelNames
 from unswayed.certify import Certificates, Certifier, Perturbation, Request
 from unswayed.certify.adversary import Adversary
 from unswayed.engine import Engine
@@ -60,7 +60,7 @@ def request_for(options: Options, query: Ints, threads: int | None) -> Request:
     )
 
 
-def attacked_lines(vocabulary: Vocabulary, batch: Batch, names: tuple[str, ...] | None) -> Ints:
+def attacked_lines(vocabulary: ModelNames, batch: Batch, names: tuple[str, ...] | None) -> Ints:
     """Their places among the batch's scores. Observed states are facts, so they cannot be attacked."""
     sensed = batch.given[: len(batch.binding.scored)]
     if names is None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, final
 
 from unswayed.arrays import Floats, Ints
 from unswayed.binding.batch import Batch, table_at
-from unswayed.binding.vocabulary import Vocabulary
+from unswayed.binding.vocabulary import ModelNames
 from unswayed.certify import Box
 from unswayed.checks import without_rounding
 from unswayed.errors import DataError, Place
@@ -49,7 +49,7 @@ class Intervals(Threat):
         (lower, lower_place), (upper, upper_place) = parts
         return Intervals(lower, upper, (lower_place, upper_place))
 
-    def bind(self, batch: Batch, vocabulary: Vocabulary, attacked: Ints) -> Box:
+    def bind(self, batch: Batch, vocabulary: ModelNames, attacked: Ints) -> Box:
         batch.check_range()
         names = [vocabulary.columns[column] for column in batch.given[attacked]]
         lower, upper = (

@@ -7,7 +7,7 @@ import numpy as np
 
 from unswayed.arrays import Floats, Ints
 from unswayed.binding.batch import Batch
-from unswayed.binding.vocabulary import Vocabulary
+from unswayed.binding.vocabulary import ModelNames
 from unswayed.certify.perturbations import Ends, Move, Perturbation
 from unswayed.checks import real_number
 from unswayed.errors import OptionError
@@ -28,7 +28,7 @@ class MoveThreat(Move, Threat):
         lower, upper = self.ends(np.asarray(scores, float)[None], np.array([self.amount]))
         return lower[0], upper[0]
 
-    def bind(self, batch: Batch, vocabulary: Vocabulary, attacked: Ints) -> Perturbation:
+    def bind(self, batch: Batch, vocabulary: ModelNames, attacked: Ints) -> Perturbation:
         return self
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from unswayed.arrays import Floats, Ints
 from unswayed.binding.batch import Batch
-from unswayed.binding.vocabulary import Vocabulary
+from unswayed.binding.vocabulary import ModelNames
 from unswayed.certify.perturbations import Ends, Perturbation
 from unswayed.certify.votes import ends_by_count, widened
 from unswayed.checks import real_number
@@ -109,7 +109,7 @@ class Smoothing(Threat, Perturbation):
                 "number."
             )
 
-    def bind(self, batch: Batch, vocabulary: Vocabulary, attacked: Ints) -> Perturbation:
+    def bind(self, batch: Batch, vocabulary: ModelNames, attacked: Ints) -> Perturbation:
         return self
 
     def expose(self, table: Any, place: Place, job: "CertifyJob") -> Exposure:

@@ -54,6 +54,8 @@ class Notes(Threat):
         self, notes: spec.Notes, sensors: "Sensor | Iterable[Sensor]", *, text: str | None = None
     ) -> None:
         listed = list(sensors) if isinstance(sensors, Iterable) else [sensors]
+        if not listed or not all(hasattr(sensor, "atoms") for sensor in listed):
+            raise OptionError("Notes take a list of sensors. Wrap each model: Sensor(model, atoms).")
         self.sensors = TextSensors(listed, spec.as_grammar(notes))
         self.text = text
 
