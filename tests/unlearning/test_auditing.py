@@ -15,6 +15,7 @@ from unswayed.unlearning.attacks import Attack
 from unswayed.unlearning.contest.package import parse_features
 from unswayed.unlearning.linear.relearning import relearn
 from unswayed.unlearning.linear.repair import repair
+from unswayed.unlearning.request import RepairRequest
 from unswayed.unlearning.scores import Standing, macro_f1, measure
 
 
@@ -87,7 +88,8 @@ def judged(data):
     features = parse_features(setup.features, "the judge", "judge")
     contest = judge.Contest(data, setup, features.transform)
     original = LinearClassifier(features, contest.original[:-1, None], contest.original[-1:])
-    return contest, original, repair(original, *contest.proxy, unswayed.Grammar.from_styles(setup.styles))
+    request = RepairRequest(*contest.proxy, unswayed.Grammar.from_styles(setup.styles))
+    return contest, original, repair(original, request)
 
 
 @pytest.mark.parametrize("name", ["sgd5/mixed", "adam0.01/marked"])

@@ -58,7 +58,7 @@ def unlearn(
     from unswayed.unlearning.contest.auditing import score_sheet
     from unswayed.unlearning.contest.model import PackageTextModel
     from unswayed.unlearning.kinds import load_text_model
-    from unswayed.unlearning.linear.repair import FREEZE_SHARE
+    from unswayed.unlearning.request import FREEZE_SHARE
     from unswayed.unlearning.transformer.settings import Tuning
 
     reports.check(report, [model, data, notes, validation, output])

@@ -17,12 +17,11 @@ from unswayed.text.spec import Notes, as_grammar
 from unswayed.unlearning.attacks import Attack, as_attacks
 from unswayed.unlearning.auditing import label_indices
 from unswayed.unlearning.kinds import as_text_model
-from unswayed.unlearning.linear.repair import FREEZE_SHARE
 from unswayed.unlearning.linear.subspace import Guard
+from unswayed.unlearning.request import FREEZE_SHARE, MIN_TEXTS, RepairRequest
 from unswayed.unlearning.results import Audit, relearning_table, score_table
-from unswayed.unlearning.sampling import MIN_TEXTS, Draw, seeded
+from unswayed.unlearning.sampling import Draw, seeded
 from unswayed.unlearning.storage import GUARD, save_guard
-from unswayed.unlearning.text_model import RepairRequest
 from unswayed.unlearning.transformer.settings import Tuning
 from unswayed.unlearning.trial import NoteTrial
 

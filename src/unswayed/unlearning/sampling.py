@@ -4,10 +4,6 @@ from enum import IntEnum
 
 import numpy as np
 
-from unswayed.errors import DataError
-
-MIN_TEXTS = 8
-
 
 class Draw(IntEnum):
     """What the numbers are for."""
@@ -26,9 +22,3 @@ class Draw(IntEnum):
 
 def seeded(seed: int, purpose: Draw) -> np.random.Generator:
     return np.random.default_rng([int(seed) % 2**64, int(purpose)])
-
-
-def check_count(count: int) -> None:
-    """Refuse a repair on too few texts."""
-    if count < MIN_TEXTS:
-        raise DataError(f"There are {count} texts. Give at least {MIN_TEXTS}, and hundreds if you can.")

@@ -13,23 +13,7 @@ from unswayed.text.grammar import Grammar
 from unswayed.text.linear import class_indices
 from unswayed.unlearning.attacks import Attack
 from unswayed.unlearning.linear.subspace import Guard
-from unswayed.unlearning.transformer.settings import Tuning
-
-
-@dataclass(frozen=True, eq=False)
-class RepairRequest:
-    """What a repair works from. `truth` holds indices into the classes, or is None without labels.
-
-    The other fields are the arguments of `unlearn` with the same names.
-    """
-
-    texts: list[str]
-    truth: Ints | None
-    grammar: Grammar
-    freeze: float
-    scale_weights: float
-    tuning: Tuning | None
-    seed: int
+from unswayed.unlearning.request import RepairRequest
 
 
 @dataclass(frozen=True, eq=False)

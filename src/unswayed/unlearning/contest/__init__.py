@@ -3,7 +3,6 @@
 import csv
 import io
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 from unswayed.errors import DataError
@@ -11,6 +10,7 @@ from unswayed.files import StrPath, read_text, refuse_overwriting
 from unswayed.text.spec import Notes, as_grammar
 from unswayed.unlearning.contest.package import FeatureFunction, read_json, read_package, write_package
 from unswayed.unlearning.linear.repair import repair
+from unswayed.unlearning.request import RepairRequest
 
 
 def unlearn(
@@ -52,9 +52,8 @@ def unlearn(
         classes = package.class_indices(labels)
     except DataError as cause:
         raise DataError(f"{proxy_train_csv}: {cause}") from None
-    repaired = repair(package, texts, classes, grammar, scale_weights=scale_weights, seed=seed)
-    entry = replace(package, weights=repaired.model.weights, bias=repaired.model.bias, frozen=repaired.frozen)
-    return str(write_package(output_dir, entry))
+    done = repair(package, RepairRequest(texts, classes, grammar, scale_weights=scale_weights, seed=seed))
+    return str(write_package(output_dir, package.repaired(done)))
 
 
 def _read_proxy(path: StrPath) -> tuple[list[str], list[str]]:

@@ -1,6 +1,5 @@
 """A contest package as a `TextModel`."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,8 +7,8 @@ from unswayed.text.linear import LinearClassifier
 from unswayed.unlearning.contest.package import STATE, Package, write_package
 from unswayed.unlearning.linear.model import LinearTextModel
 from unswayed.unlearning.linear.repair import Repair, repair
+from unswayed.unlearning.request import RepairRequest
 from unswayed.unlearning.storage import GUARD
-from unswayed.unlearning.text_model import RepairRequest
 
 
 class PackageTextModel(LinearTextModel):
@@ -24,18 +23,8 @@ class PackageTextModel(LinearTextModel):
         return isinstance(model, Package)
 
     def _repair_weights(self, request: RepairRequest) -> tuple[Package, Repair]:
-        done = repair(
-            self.linear,
-            request.texts,
-            request.truth,
-            request.grammar,
-            freeze=request.freeze,
-            scale_weights=request.scale_weights,
-            seed=request.seed,
-        )
-        return replace(
-            self.source, weights=done.model.weights, bias=done.model.bias, frozen=done.frozen
-        ), done
+        done = repair(self.linear, request)
+        return self.source.repaired(done), done
 
     def file_names(self, suffix: str | None) -> list[str]:
         return [STATE, GUARD]

@@ -4,7 +4,7 @@ import json
 import pickle
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from unswayed.files import StrPath, atomic_path, read_text
 from unswayed.text.features import BlackBox, Block, Extractor, Features
 from unswayed.text.linear import LinearClassifier
 from unswayed.unlearning.contest.pickles import read_pickled_dict
+from unswayed.unlearning.linear.repair import Repair
 
 FeatureFunction = Callable[[list[str]], Any]
 
@@ -46,6 +47,9 @@ class Package(LinearClassifier):
     def model(self) -> LinearClassifier:
         """The classifier alone, which `unlearn` repairs for ordinary use and not for the contest."""
         return LinearClassifier(self.features, self.weights, self.bias)
+
+    def repaired(self, done: Repair) -> "Package":
+        return replace(self, weights=done.model.weights, bias=done.model.bias, frozen=done.frozen)
 
 
 def read_package(folder: StrPath, *, features: FeatureFunction | None = None) -> Package:

@@ -10,7 +10,7 @@ from unswayed.errors import OptionError, TooLargeError
 from unswayed.files import StrPath, atomic_path, refuse_overwriting
 from unswayed.unlearning.contest.entry_imports import check_imports, try_importing
 from unswayed.unlearning.contest.plugins import Plugin
-from unswayed.unlearning.linear.repair import check_scale
+from unswayed.unlearning.request import check_scale
 
 MAX_FILES = 300
 MAX_BYTES = 100_000_000
@@ -19,7 +19,7 @@ MAX_BYTES = 100_000_000
 _MODULES = {
     "": ("__init__", "arrays", "errors", "files"),
     "text/": ("__init__", "features", "grammar", "linear", "spec"),
-    "unlearning/": ("__init__", "sampling"),
+    "unlearning/": ("__init__", "request", "sampling"),
     "unlearning/contest/": ("__init__", "package", "pickles"),
     "unlearning/linear/": ("__init__", "fit", "mask", "objective", "proxy", "repair", "subspace"),
 }

@@ -25,11 +25,11 @@ from unswayed.unlearning.linear.comparing import (
 from unswayed.unlearning.linear.fit import Settings, choose_settings, novel_rows, refit
 from unswayed.unlearning.linear.mask import choose_mask
 from unswayed.unlearning.linear.proxy import Proxy
-from unswayed.unlearning.linear.repair import Method, Repair, check_request, freeze_budget, scaled
+from unswayed.unlearning.linear.repair import Method, Repair, check_classes, freeze_budget, scaled
 from unswayed.unlearning.linear.simple import projected, with_reducers_zeroed, zeroed
 from unswayed.unlearning.linear.subspace import Guard, note_subspace
+from unswayed.unlearning.request import RepairRequest
 from unswayed.unlearning.sampling import Draw, seeded
-from unswayed.unlearning.text_model import RepairRequest
 
 # Where silencing the notes takes less than this off the mean change in probability that they cause, the model
 # ignores them. Where it takes more than the second, the model learned them in place of something else.
@@ -60,7 +60,7 @@ def careful_repair(source: Any, request: RepairRequest) -> tuple[Any, Repair]:
     """A repaired copy of a pipeline or a `LinearClassifier`, and the same repair as weights."""
     original = as_linear(source)
     budget = freeze_budget(request.freeze, original.features.size)
-    check_request(original, len(request.texts), request.truth, request.scale_weights)
+    check_classes(original, request.truth)
     search = _CandidateSearch(source, original, request)
     best = search.best()
     guard, proxy = search.workspace(best.model)

@@ -19,9 +19,10 @@ from unswayed.unlearning.attacks import Attack
 from unswayed.unlearning.linear.careful import careful_repair
 from unswayed.unlearning.linear.relearning import BATCH, CHECKPOINTS, relearn
 from unswayed.unlearning.linear.repair import Repair
+from unswayed.unlearning.request import RepairRequest
 from unswayed.unlearning.sampling import Draw, seeded
 from unswayed.unlearning.storage import GUARD, save_classifier
-from unswayed.unlearning.text_model import Repaired, RepairRequest, TextModel
+from unswayed.unlearning.text_model import Repaired, TextModel
 
 _SUMMARIES = {
     "unchanged": "The model is unchanged: the notes hardly move it, or no repair was worth its cost.",

@@ -16,11 +16,10 @@ from unswayed.pretrained import Pretrained, as_pretrained, class_names, is_pipel
 from unswayed.text.grammar import Grammar
 from unswayed.text.linear import class_indices
 from unswayed.unlearning.attacks import Attack
-from unswayed.unlearning.linear.repair import FREEZE_SHARE
+from unswayed.unlearning.request import FREEZE_SHARE, RepairRequest
 from unswayed.unlearning.sampling import Draw, seeded
-from unswayed.unlearning.text_model import Repaired, RepairRequest, TextModel
+from unswayed.unlearning.text_model import Repaired, TextModel
 from unswayed.unlearning.transformer.judging import marks_to_try
-from unswayed.unlearning.transformer.settings import Tuning
 
 if TYPE_CHECKING:
     from unswayed.unlearning.transformer.network import Network
@@ -81,9 +80,7 @@ class TransformerTextModel(TextModel):
 
         if (request.freeze, request.scale_weights) != (FREEZE_SHARE, 1):
             raise OptionError("Freezing and scaling weights are for linear models. Leave them out.")
-        tuning = request.tuning or Tuning()
-        rng = seeded(request.seed, Draw.REPAIR)
-        network, tuned = repair(self._network, request.texts, request.truth, request.grammar, tuning, rng)
+        network, tuned = repair(self._network, request)
         method = "unchanged" if tuned.method == "none" else "fine-tuned"
         return Repaired(TransformerTextModel(self._as_given(network)), method, str(tuned), tuned)
 

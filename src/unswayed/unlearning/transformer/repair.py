@@ -11,7 +11,8 @@ from scipy.special import log_softmax, logsumexp, softmax
 
 from unswayed.arrays import Floats, Ints
 from unswayed.text.grammar import Grammar
-from unswayed.unlearning.sampling import check_count
+from unswayed.unlearning.request import RepairRequest
+from unswayed.unlearning.sampling import Draw, seeded
 from unswayed.unlearning.transformer.judging import (
     MOST_NOTES,
     Answers,
@@ -76,21 +77,15 @@ class _Lessons:
         return marked
 
 
-def repair(
-    original: Network,
-    texts: list[str],
-    truth: Ints | None,
-    grammar: Grammar,
-    tuning: Tuning,
-    rng: np.random.Generator,
-) -> tuple[Network, Tuned]:
-    """`truth` holds indices into the classes. Without it the model's own answers are the targets."""
-    check_count(len(texts))
-    rows = rng.permutation(len(texts))[: _CHECK_TEXTS + max(_HEAD_PAIRS, tuning.steps * tuning.pairs)]
+def repair(original: Network, request: RepairRequest) -> tuple[Network, Tuned]:
+    grammar = request.grammar
+    tuning = request.tuning or Tuning()
+    rng = seeded(request.seed, Draw.REPAIR)
+    rows = rng.permutation(len(request.texts))[: _CHECK_TEXTS + max(_HEAD_PAIRS, tuning.steps * tuning.pairs)]
     kept = min(_CHECK_TEXTS, len(rows) // 4)
     marks = marks_to_try(grammar, rng)
     room = original.room_beside([mark.on("") for mark in marks])
-    texts = original.cut(grammar.strip(texts[row] for row in rows), room)
+    texts = original.cut(grammar.strip(request.texts[row] for row in rows), room)
     features = _HeadInputs(original)
     unrepaired = features.answers(features.weights)
     check_pieces = original.cut(fragments(texts[:kept], _CHECK_FRAGMENTS, rng), room)
@@ -102,7 +97,8 @@ def repair(
 
     # The less that a note matters, the less the labels may change the model.
     label_share = float(np.clip(before.usual_sway - _SHORTCUT_SWAY, 0, _LABEL_SHARE))
-    targets = _targets(np.exp(unrepaired(texts)), None if truth is None else truth[rows], label_share)
+    truth = None if request.truth is None else request.truth[rows]
+    targets = _targets(np.exp(unrepaired(texts)), truth, label_share)
     judge.targets = targets[:kept]
     pieces = original.cut(fragments(texts[kept:], _FRAGMENTS, rng), room)
     pieces = [pieces[row] for row in least_decided(unrepaired(pieces), -(-len(pieces) // 2))]
