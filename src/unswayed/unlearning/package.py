@@ -1,1 +1,0 @@
-from unswayed.unlearning.contest.package import Package as Package
