@@ -17,7 +17,7 @@ MAX_BYTES = 100_000_000
 
 # Everything that `unswayed.unlearning.contest` imports.
 _MODULES = {
-    "": ("__init__", "arrays", "errors", "files"),
+    "": ("__init__", "arrays", "display", "errors", "files"),
     "text/": ("__init__", "features", "grammar", "linear", "spec"),
     "unlearning/": ("__init__", "request", "sampling"),
     "unlearning/contest/": ("__init__", "package", "pickles"),
