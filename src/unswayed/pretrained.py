@@ -36,7 +36,14 @@ class Pretrained(NamedTuple):
     tokenizer: Any
 
     def save_pretrained(self, folder: StrPath) -> None:
-        """Write both as an ordinary folder. No file there is replaced until all have been written."""
+        """Write the model and its tokenizer. No file is replaced until all have been written.
+
+        Args:
+            folder: Where to write an ordinary Hugging Face folder.
+
+        Raises:
+            OutputError: The folder cannot be written.
+        """
         with tempfile.TemporaryDirectory(prefix="unswayed-") as scratch, _quietly(), ExitStack() as stack:
             # One shard, so that the weights of an earlier model in the folder cannot outlive this one.
             self.model.save_pretrained(scratch, max_shard_size="1000GB")

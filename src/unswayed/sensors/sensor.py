@@ -101,17 +101,48 @@ class Sensor:
         return f"<Sensor: {type(self.model).__name__} for {listing(self.atoms)}>"
 
     def scores(self, inputs: Any) -> Floats:
-        """Probabilities, with a line for each atom and an entry for each row. NaN says nothing."""
+        """Run the model, and give each atom's probability.
+
+        Args:
+            inputs: What the model takes, with one row for each input.
+
+        Returns:
+            An array of atoms by inputs. NaN stands where the model gave no score.
+
+        Raises:
+            DataError: The outputs have the wrong shape, or are not probabilities.
+        """
         parts = [self._probabilities(values, chosen) for values, chosen in self._passes(inputs)]
         return np.concatenate(parts, axis=1) if parts else np.empty((len(self.atoms), 0))
 
     def votes(self, inputs: Any) -> Bools:
-        """Whether the model decides for each atom, laid out as the scores are."""
+        """Run the model, and say whether it decides for each atom.
+
+        Args:
+            inputs: What the model takes, with one row for each input.
+
+        Returns:
+            An array of atoms by inputs.
+
+        Raises:
+            DataError: The outputs have the wrong shape, or one is NaN.
+        """
         parts = [self._decisions(values, chosen) for values, chosen in self._passes(inputs)]
         return np.concatenate(parts, axis=1) if parts else np.empty((len(self.atoms), 0), bool)
 
     def selection(self, labels: tuple[str, ...] | None, width: int) -> Bools:
-        """For each atom, which outputs of a model with these labels it adds up."""
+        """Say which of the model's outputs each atom adds up.
+
+        Args:
+            labels: The outputs' names, if the model gives any.
+            width: The number of outputs.
+
+        Returns:
+            An array of atoms by outputs.
+
+        Raises:
+            OptionError: The atoms do not match those outputs.
+        """
         if (labels, width) not in self._selections:
             chosen = np.zeros((len(self.atoms), width), bool)
             for line, outputs in zip(chosen, self._outputs(labels, width), strict=True):
