@@ -18,7 +18,7 @@ MAX_BYTES = 100_000_000
 # Everything that `unswayed.unlearning.contest` imports.
 _MODULES = {
     "": ("__init__", "arrays", "display", "errors", "files"),
-    "text/": ("__init__", "features", "grammar", "linear", "spec"),
+    "text/": ("__init__", "features", "grammar", "linear", "literals", "spec"),
     "unlearning/": ("__init__", "request", "sampling"),
     "unlearning/contest/": ("__init__", "package", "pickles"),
     "unlearning/linear/": ("__init__", "fit", "mask", "objective", "proxy", "repair", "subspace"),
