@@ -16,7 +16,7 @@ from unswayed.certify.goals import Solution
 from unswayed.certify.region import NOMINAL
 from unswayed.certify.rounding import GAP_TOLERANCE
 from unswayed.certify.routes import ROUTES, OuterRoute
-from unswayed.engine import Engine, Status
+from unswayed.engine import Engine, Limits, Status
 from unswayed.errors import DataError, OptionError
 from unswayed.model import Model, Role, Rule, Table, Trust, Variable
 from unswayed.model.formulas import And, Atom, Iff, Not, OneOf
@@ -283,11 +283,11 @@ def test_a_large_allowance_for_rounding_shows_in_the_gap(rounding):
     assert routes == {"known signs", "cut vertices", "all corners"}
 
 
-def test_models_solved_in_parts_are_certified():
+def test_models_without_a_circuit_are_certified():
     rng = np.random.default_rng(7)
     model = random_model(rng, 11, rules=60, hard=0.0, many_valued=False, group=False)
-    engine, scores, given = Engine(model, max_entries=0), rng.random((4, 1)), np.arange(4)
-    assert engine.plan.cutset.cases > 1
+    engine, scores, given = Engine(model, limits=Limits(circuit_entries=0)), rng.random((4, 1)), np.arange(4)
+    assert not engine.has_circuit
     result = Certifier(engine, LAGRANGIAN).certify(scores, given, Shift(0.1), Request(query=[5], work=50))
     ends = np.array(Shift(0.1).ends(scores, np.array([0.1])))[..., 0]
     truth = corner_marginals(model, given, ends, ends, None)[5]

@@ -60,15 +60,6 @@ def test_wide_formulas_match_enumeration(monkeypatch):
         check(random_model(rng, 9, rules=3, depth=2, most=5, hard=0.3), rng, rows=8)
 
 
-def test_conditioning_matches_enumeration():
-    rng = np.random.default_rng(2)
-    cases = [
-        check(random_model(rng, 12, rules=50, hard=0.02), rng, rows=6, max_entries=0).plan.cutset.cases
-        for _ in range(10)
-    ]
-    assert sum(count > 1 for count in cases) >= 4
-
-
 def test_pairwise_exclusions_match_enumeration_and_compile_small():
     def exclusions(count):
         return tuple(Rule(Not(And((Atom(a), Atom(b))))) for a in range(count) for b in range(a))
@@ -193,23 +184,17 @@ def test_a_wide_model_is_refused_with_its_width():
         Engine(grid(40, np.random.default_rng(8)))
 
 
-def test_a_model_with_more_cases_than_a_float_holds_is_refused():
-    """Each of the 150 cliques needs several variables fixed, and their joint states multiply."""
-    pairs = list(itertools.combinations(range(6), 2))
-    values = np.random.default_rng(10).random((16, 16))
-    tables = tuple(Table((first + a, first + b), values) for first in range(0, 900, 6) for a, b in pairs)
-    variables = tuple(Variable(f"v{index}", tuple("abcdefghijklmnop")) for index in range(900))
-    with pytest.raises(TooLargeError, match="too wide"):
-        Engine(Model(variables, tables=tables))
-
-
-def test_a_table_with_more_states_than_its_codes_can_number_is_refused():
+def test_a_table_with_more_states_than_its_codes_can_number_needs_no_circuit():
     values = np.zeros((300, 300))
     values[:2, :2] = [[1, 2], [3, 4]]
     variables = tuple(Variable(f"v{index}", tuple(map(str, range(300)))) for index in range(8))
     tables = tuple(Table(pair, values) for pair in itertools.combinations(range(8), 2))
-    with pytest.raises(TooLargeError, match="too wide"):
-        Engine(Model(variables, tables=tables))
+    engine = Engine(Model(variables, tables=tables))
+    small = tuple(Variable(f"v{index}", ("0", "1")) for index in range(8))
+    oracle = Enumeration(Model(small, tables=tuple(Table(table.scope, values[:2, :2]) for table in tables)))
+    nothing = np.empty((0, 1)), np.empty(0, np.int64)
+    np.testing.assert_allclose(engine.run(*nothing, np.arange(2)).marginals, oracle.answer(*nothing)[0][:2])
+    assert not engine.has_circuit
 
 
 def test_extreme_table_entries_match_enumeration():

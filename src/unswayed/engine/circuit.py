@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from unswayed.arrays import Floats, Ints
-from unswayed.engine.factors import ROUNDOFF, ContradictionError
+from unswayed.engine.factors import ROUNDOFF
+from unswayed.engine.propagation import ContradictionError
 from unswayed.jit import kernel
 
 LEAF, PRODUCT, SUM, RECIPROCAL = range(4)

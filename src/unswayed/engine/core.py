@@ -6,19 +6,21 @@ from functools import cached_property
 import numpy as np
 
 from unswayed.arrays import Bools, Floats, Ints
-from unswayed.engine.best_world import best_worlds
-from unswayed.engine.conditioning import status_of
-from unswayed.engine.execution import Answer, Status, execute
-from unswayed.engine.factors import ROUNDOFF
+from unswayed.engine.choosing import Limits, Runner, Runners
+from unswayed.engine.conflicts import conflict_error
+from unswayed.engine.execution import Answer, Binding, Status, status_of
 from unswayed.engine.gradients import score_gradient
 from unswayed.engine.kernels import LIKELIHOOD, ODDS, PROBABILITY, SILENT, UNCHECKED
-from unswayed.engine.planning import MAX_ENTRIES, make_plan
-from unswayed.engine.program import Program, marginal_program, tangent_program
+from unswayed.engine.planning import Plan
+from unswayed.engine.propagation import ContradictionError
 from unswayed.engine.trust import TrustTable, spread
+from unswayed.engine.unrolling import CircuitRunner
 from unswayed.errors import TooLargeError
 from unswayed.model import Model
+from unswayed.progress import progress
 
 _BINDINGS_KEPT = 64
+_DEFAULT_LIMITS = Limits()
 
 
 class Engine:
@@ -28,20 +30,40 @@ class Engine:
     cell: like a column that is not given, it says nothing unless the column's trust has an `empty`.
     `given` and `query` index `model.columns`. A Boolean score p multiplies a world by p or by 1 - p, a
     state's score multiplies the worlds in that state, and Z is the sum over all worlds.
+
+    Args:
+        model: The ground model.
+        limits: The limits on size.
+
+    Raises:
+        ModelError: No world satisfies the hard rules. The message names the ones in conflict.
+        TooLargeError: The model is too wide.
     """
 
-    def __init__(self, model: Model, *, max_entries: int = MAX_ENTRIES) -> None:
+    def __init__(self, model: Model, *, limits: Limits = _DEFAULT_LIMITS) -> None:
         self.model = model
-        self.trust = TrustTable.of(model)
-        self.plan = make_plan(model, max_entries)
-        self._switches = len(self.plan.cutset.place)
-        self.variable_of = np.array([atom.variable for atom in model.columns.values()], np.int64)
-        first_states = np.array(self.plan.cutset.state, np.int64) == 0
-        self._variable_of = np.append(self.variable_of, len(model.variables) + first_states.cumsum())
-        self._boolean = np.append(self.trust.boolean, np.zeros(self._switches, bool))
-        self._program = marginal_program(self.plan.circuit, self.plan.roots, self._boolean, self._variable_of)
-        self._bindings: dict[tuple[bytes, bytes, bool], tuple[Ints, Ints]] = {}
+        with progress("Compiling the model"):
+            try:
+                self._runners = Runners(model, limits)
+            except ContradictionError:
+                raise conflict_error(model, lambda part: Runners(part, limits)) from None
+            self.trust = TrustTable.of(model)
+        self.variable_of = self._runners.variable_of
+        self._steady = False
+        self._bindings: dict[tuple[bytes, bytes, bool], Binding] = {}
         self._observers: dict[bytes, Engine] = {}
+
+    def steady(self) -> "Engine":
+        """The engine for work of many calls, in which a row must have the same bits in any batch.
+
+        It runs every call in one way: as a circuit where that fits. For most models it is this engine itself.
+        """
+        if self._steady or self._runners.sole:
+            return self
+        steady = copy.copy(self)
+        steady._steady = True
+        steady._observers = {}
+        return steady
 
     def observing(self, facts: Ints) -> "Engine":
         """The engine for rows in which these columns hold facts, which no trust may soften.
@@ -61,6 +83,11 @@ class Engine:
         return observer
 
     @property
+    def plan(self) -> Plan:
+        """The factor graph, and the order in which its sites are summed out."""
+        return self._runners.thorough_plan if self._steady else self._runners.plan
+
+    @property
     def width(self) -> int:
         """The most neighbours that a variable has when it is summed out. A group counts as one."""
         return self.plan.order.width
@@ -68,12 +95,22 @@ class Engine:
     @property
     def cost(self) -> int:
         """Multiply-adds for all the marginals of one row."""
-        return len(self._program.code) * self.plan.cutset.cases
+        return self._runner(1).cost
+
+    @property
+    def is_small(self) -> bool:
+        """Whether the circuit was built at once and runs every call. Nothing is then slow to prepare."""
+        return isinstance(self._runners.sole, CircuitRunner)
+
+    @property
+    def has_circuit(self) -> bool:
+        """Whether the plan fits in a circuit, as gradients need. Finding out builds the circuit."""
+        return self._runners.circuit is not None
 
     @cached_property
     def rounding(self) -> float:
-        """A bound on the relative error of a marginal above 2^-400."""
-        return 2 * (self.plan.rounding + ROUNDOFF * (self._program.roundings() + self.plan.cutset.cases))
+        """A bound on the relative error of a marginal above 2^-400, in a batch of any size."""
+        return max(self._runner(1).rounding, self._runners.steady.rounding)
 
     def run(
         self, scores: Floats, given: Ints, query: Ints, *, log_z: bool = False, threads: int | None = None
@@ -98,13 +135,7 @@ class Engine:
         """Which columns hold in each row's most probable world, and the row's status."""
         odds, invalid = self._trusted(scores, given)
         odds, given = self.trust.completed(odds, given)
-        inputs, _ = self._bind(given, given, True)
-
-        def trace(lines: Floats) -> tuple[Bools, Floats]:
-            return best_worlds(self.plan.circuit, self.plan.roots, inputs, lines)
-
-        columns = len(self.model.columns)
-        worlds, log_weights = self.plan.cutset.best(trace, odds, columns) if self._switches else trace(odds)
+        worlds, log_weights = self._runner(odds.shape[1]).best(self._bind(given, given, True).inputs, odds)
         return worlds & ~invalid, status_of(np.where(invalid, np.nan, log_weights))
 
     def gradient(
@@ -126,31 +157,23 @@ class Engine:
         stretch = np.nan_to_num(spread(odds, self.trust.boolean[given, None]))
         return self._score_gradient(odds, given, query, weights, threads) * stretch
 
-    @cached_property
-    def _tangent_program(self) -> Program:
-        if self._switches:
-            raise TooLargeError(
-                f"Gradients need a model that compiles whole, and this one, of width {self.width}, is solved "
-                f"in {self.plan.cutset.cases} parts. Remove rules that link distant atoms."
-            )
-        return tangent_program(self.plan.circuit, self.plan.roots, self._boolean, self._variable_of)
+    def _runner(self, rows: int) -> Runner:
+        return self._runners.steady if self._steady else self._runners.for_rows(rows)
 
     def _trusted(self, scores: Floats, given: Ints) -> tuple[Floats, Bools]:
         outside = (scores < 0) | (scores > 1)
         return self.trust.odds(np.where(outside, np.nan, scores), given), np.asarray(outside.any(axis=0))
 
-    def _bind(self, given: Ints, query: Ints, odds: bool) -> tuple[Ints, Ints]:
+    def _bind(self, given: Ints, query: Ints, odds: bool) -> Binding:
         key = np.asarray(given, np.int64).tobytes(), np.asarray(query, np.int64).tobytes(), odds
         if (binding := self._bindings.get(key)) is None:
-            inputs = np.full((len(self._boolean), 2), SILENT)
+            boolean = self.trust.boolean
+            inputs = np.full((len(boolean), 2), SILENT)
             inputs[given, 0] = np.arange(len(given))
-            inputs[len(self.model.columns) :, 0] = len(given) + np.arange(self._switches)
-            inputs[:, 1] = np.where(
-                self._boolean, *((ODDS, UNCHECKED) if odds else (PROBABILITY, LIKELIHOOD))
-            )
+            inputs[:, 1] = np.where(boolean, *((ODDS, UNCHECKED) if odds else (PROBABILITY, LIKELIHOOD)))
             if len(self._bindings) >= _BINDINGS_KEPT:
                 self._bindings = {}
-            binding = self._bindings[key] = inputs, self._program.outputs[query]
+            binding = self._bindings[key] = Binding(inputs, np.array(query, np.int64))
         return binding
 
     def _run(
@@ -160,21 +183,18 @@ class Engine:
             raise ValueError(f"{len(lines)} lines of scores for {len(given)} columns")
         if self.model.trust:
             lines, given = self.trust.completed(lines, given)
-        inputs, outputs = self._bind(given, query, odds)
-        if self._switches:
-            answer = self.plan.cutset.mix(
-                lambda batch: execute(self._program, inputs, outputs, batch, True, threads), lines, len(query)
-            )
-        else:
-            answer = execute(self._program, inputs, outputs, lines, log_z, threads)
-        if log_z:
-            answer.log_z[:] += self.plan.log_scale
-        return answer
+        runner = self._runners.sole or self._runner(lines.shape[1])
+        return runner.run(self._bind(given, query, odds), lines, log_z, threads)
 
     def _score_gradient(
         self, odds: Floats, given: Ints, query: Ints, weights: Floats, threads: int | None
     ) -> Floats:
+        if (circuit := self._runners.circuit) is None:
+            raise TooLargeError(
+                f"Gradients need a model that fits in a circuit, and this one, of width {self.width}, is too "
+                "large for that. Remove rules that link distant atoms, or use fewer constants."
+            )
         odds, columns = self.trust.completed(odds, given)
-        inputs = self._bind(columns, query, True)[0]
-        slopes = score_gradient(self._tangent_program, inputs, odds, columns, query, weights, threads)
+        inputs = self._bind(columns, query, True).inputs
+        slopes = score_gradient(circuit.tangent_program, inputs, odds, columns, query, weights, threads)
         return slopes[: len(given)]

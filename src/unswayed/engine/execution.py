@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from enum import IntEnum
 from itertools import pairwise
 from typing import NamedTuple, TypeVar
@@ -38,6 +39,21 @@ class Answer(NamedTuple):
     marginals: Floats  # (queries, rows)
     status: Ints
     log_z: Floats  # empty unless asked for
+
+
+@dataclass(eq=False, slots=True)
+class Binding:
+    """Which lines of scores a call gives, and which columns it asks for."""
+
+    inputs: Ints  # for each column, its index in the scores or SILENT, and how its numbers are read
+    query: Ints
+    outputs: Ints | None = None  # the query's outputs in the circuit, once that has run
+
+
+def status_of(log_weights: Floats) -> Ints:
+    """Each row's status: a log-weight of -inf is impossible, and one of NaN is invalid."""
+    status = np.where(log_weights == -np.inf, Status.IMPOSSIBLE, Status.OK)
+    return np.where(np.isnan(log_weights), Status.INVALID, status).astype(np.uint8)
 
 
 def spread_rows(

@@ -2,25 +2,37 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cached_property
 
 import numpy as np
 
-from unswayed.arrays import Bools, Floats
+from unswayed.arrays import Bools, Floats, Ints
 from unswayed.engine.groups import ExclusiveGroup, conjuncts
+from unswayed.engine.propagation import propagate
 from unswayed.model import Model, Table
-from unswayed.model.formulas import FALSE, And, Atom, Formula, Iff, Not, OneOf, Or, atoms_of, truth
+from unswayed.model.formulas import (
+    FALSE,
+    TRUE,
+    And,
+    Atom,
+    Cardinality,
+    Formula,
+    Iff,
+    Not,
+    OneOf,
+    Or,
+    atoms_of,
+    truth,
+)
 
 LARGEST_RULE_TABLE = 1024  # a formula with more entries than this becomes a chain of small ones
 _SMALLEST_LINK = 3  # sites in one link of such a chain, which can be split no further
+_LARGEST_DIGIT = 100
 _LARGE_WEIGHT = 1024.0
 ROUNDOFF = 2.0**-52
-
-
-class ContradictionError(Exception):
-    """No world satisfies the hard rules."""
 
 
 class Kind(Enum):
@@ -59,6 +71,11 @@ class FactorGraph:
     log_scale: float
     rounding: float  # bounds the error in any world's log-weight
 
+    @cached_property
+    def has_zeros(self) -> bool:
+        """Whether a factor rules out any joint state."""
+        return any(factor.log_values.min() == -np.inf for factor in self.factors)
+
     def neighbours(self) -> list[set[int]]:
         """For each site, the others that share a factor with it."""
         found: list[set[int]] = [set() for _ in self.sites]
@@ -90,7 +107,9 @@ def lower(model: Model, groups: Sequence[ExclusiveGroup]) -> FactorGraph:
             lowering.add_rule(rule.formula, rule.weight)
     for table in model.tables:
         lowering.add_table(table)
-    return _propagate(lowering.sites, lowering.tables, lowering.rounding)
+    unary, tables, log_scale, size = propagate([site.size for site in lowering.sites], lowering.tables)
+    factors = tuple(Factor(scope, values) for scope, values in tables)
+    return FactorGraph(tuple(lowering.sites), unary, factors, log_scale, ROUNDOFF * (lowering.summed + size))
 
 
 def along(values: np.ndarray, axis: int, axes: int) -> np.ndarray:
@@ -107,7 +126,8 @@ class _Lowering:
     def __init__(self, model: Model, groups: Sequence[ExclusiveGroup]) -> None:
         self.sites: list[Site] = []
         self.tables: dict[tuple[int, ...], Floats] = {}
-        self.rounding = 0.0
+        self.summed = 0.0  # the sizes of all numbers that were rounded, added up
+        self._sizes: dict[tuple[int, ...], float] = {}  # bounds on the tables' finite entries
         self._site_of: dict[int, int] = {}
         self._state_in_group: dict[int, int] = {}
         self._groups = {(frozenset(map(Atom, group.members)), group.allow_none) for group in groups}
@@ -131,33 +151,49 @@ class _Lowering:
             members = frozenset(formula.operands)
             if (members, formula.allow_none) in self._groups and len(members) == len(formula.operands):
                 return
-        self._add_formula(self._narrowed(formula), weight)
-
-    def _add_formula(self, formula: Formula, weight: float | None) -> None:
         scope = self._scope(formula)
-        holds = truth(formula, lambda atom: self._states(atom.variable, scope) == atom.state)
+        if not self._is_narrow(scope):
+            formula = self._narrowed(formula)
+            scope = self._scope(formula)
+        self._add_formula(formula, scope, weight)
+
+    def _is_narrow(self, scope: tuple[int, ...]) -> bool:
+        sizes = (self.sites[site].size for site in scope)
+        return len(scope) <= _SMALLEST_LINK or math.prod(sizes) <= LARGEST_RULE_TABLE
+
+    def _add_formula(self, formula: Formula, scope: tuple[int, ...], weight: float | None) -> None:
+        holds = self._truth(formula, scope)
         if weight is None:
-            self._add(scope, np.where(holds, 0.0, -np.inf))
+            self._add(scope, np.where(holds, 0.0, -np.inf), 0.0)
         elif weight <= _LARGE_WEIGHT:
-            self._add(scope, np.where(holds, weight, 0.0))
+            self._add(scope, np.where(holds, weight, 0.0), abs(weight))
         else:  # as a penalty on the other worlds, it does not swallow small weights in the likely ones
-            self._add(scope, np.where(holds, 0.0, -weight))
-            self._add((), np.array(weight))
+            self._add(scope, np.where(holds, 0.0, -weight), weight)
+            self._add((), np.array(weight), weight)
 
     def add_table(self, table: Table) -> None:
-        scope = tuple(sorted({self._site_of[variable] for variable in table.scope}))
+        sites = [self._site_of[variable] for variable in table.scope]
+        scope = tuple(sorted(set(sites)))
+        if self._state_in_group.keys().isdisjoint(table.scope):
+            values = table.values.transpose([sites.index(site) for site in scope])
+        else:
+            values = table.values[tuple(self._states(variable, scope) for variable in table.scope)]
         with np.errstate(divide="ignore"):
-            self._add(scope, np.log(table.values[tuple(self._states(v, scope) for v in table.scope)]))
+            logs = np.log(values)
+        self._add(scope, logs, log_size(logs))
 
     def _add_site(self, site: Site, variables: Sequence[int]) -> None:
         self._site_of.update(dict.fromkeys(variables, len(self.sites)))
         self.sites.append(site)
 
-    def _add(self, scope: tuple[int, ...], log_values: Floats) -> None:
+    def _add(self, scope: tuple[int, ...], log_values: Floats, size: float) -> None:
+        """`size` bounds the finite entries."""
         if scope not in self.tables:
             self.tables[scope] = np.zeros([self.sites[site].size for site in scope])
         self.tables[scope] += log_values
-        self.rounding += ROUNDOFF * (log_size(self.tables[scope]) + log_size(np.asarray(log_values)))
+        if scope:  # a constant changes no marginal, however it is rounded
+            self._sizes[scope] = self._sizes.get(scope, 0.0) + size
+            self.summed += self._sizes[scope] + size
 
     def _states(self, variable: int, scope: tuple[int, ...]) -> np.ndarray:
         """The variable's state at each entry of a table over `scope`."""
@@ -173,10 +209,7 @@ class _Lowering:
     def _narrowed(self, formula: Formula) -> Formula:
         """An equivalent formula with a small table, by way of auxiliary sites that name its parts."""
         scope = self._scope(formula)
-        if (
-            len(scope) <= _SMALLEST_LINK
-            or math.prod(self.sites[site].size for site in scope) <= LARGEST_RULE_TABLE
-        ):
+        if self._is_narrow(scope):
             return formula
         match formula:
             case Not(operand):
@@ -202,6 +235,8 @@ class _Lowering:
                     clash = self._named(Or((clash, self._named(And((seen, operand))))))
                     seen = self._named(Or((seen, operand)))
                 return Not(clash) if allow_none else And((seen, Not(clash)))
+            case Cardinality(operands, least, most):
+                return self._counted(operands, least, most)
         return formula
 
     def _named(self, formula: Formula) -> Formula:
@@ -209,55 +244,49 @@ class _Lowering:
         formula = self._narrowed(formula)
         if len(self._scope(formula)) <= 1:
             return formula
-        name = Atom(len(self._site_of))
-        self._add_site(Site(Kind.AUXILIARY, 2), (name.variable,))
-        self._add_formula(Iff(name, formula), None)
-        return name
+        return Atom(self._derived(self._scope(formula), self._truth(formula, self._scope(formula))))
 
+    def _derived(self, scope: tuple[int, ...], states: np.ndarray) -> int:
+        """A new auxiliary variable, which is in the given state at each entry of a table over `scope`."""
+        variable = len(self._site_of)
+        size = max(2, int(states.max()) + 1)
+        self._add_site(Site(Kind.AUXILIARY, size), (variable,))
+        agrees = states[..., None] == np.arange(size)
+        self._add((*scope, self._site_of[variable]), np.where(agrees, 0.0, -np.inf), 0.0)
+        return variable
 
-def _propagate(sites: list[Site], tables: dict[tuple[int, ...], Floats], rounding: float) -> FactorGraph:
-    """Rule out the states that no entry supports, and take the sites left with one out of every factor."""
-    allowed = _supported_states(sites, tables)
-    forced = {site: int(states.argmax()) for site, states in enumerate(allowed) if states.sum() == 1}
-    unary = [np.where(states, 0.0, -np.inf) for states in allowed]
-    factors = []
-    constants = []
-    for scope, values in tables.items():
-        values = np.asarray(values[tuple(forced.get(site, slice(None)) for site in scope)])
-        scope = tuple(site for site in scope if site not in forced)
-        top = float(values.max())
-        if top == -np.inf:
-            raise ContradictionError
-        constants.append(top)
-        if values.min() == top:
-            continue
-        values = values - top
-        if len(scope) == 1:
-            unary[scope[0]] += values
-        else:
-            factors.append(Factor(scope, values))
-        rounding += ROUNDOFF * log_size(unary[scope[0]] if len(scope) == 1 else values)
-    return FactorGraph(tuple(sites), tuple(unary), tuple(factors), math.fsum(constants), rounding)
+    def _counted(self, operands: tuple[Formula, ...], least: int, most: int) -> Formula:
+        """A formula on one site that holds when the count is in range, by way of running counts."""
+        count = len(operands)
+        most = min(most, count)
+        if least > most or (least <= 0 and most == count):
+            return FALSE if least > most else TRUE
+        # Counting stops where more makes no difference, which comes sooner for one of the two truth values.
+        top = most + 1 if most < count else least
+        if top > (count - least + 1 if least > 0 else count - most):
+            return self._counted(tuple(map(Not, operands)), count - most, count - least)
+        # A link's table grows with the square of its digit, so a long count is kept in two digits.
+        base = 1 if top <= _LARGEST_DIGIT else math.isqrt(top)
+        low = high = None
+        for operand in sorted(operands, key=self._scope):
+            carry = self._named(operand)
+            if base > 1:
+                overflows = FALSE if low is None else And((Atom(low, base - 1), carry))
+                low = self._incremented(low, carry, lambda total: total % base)
+                carry = self._named(overflows)
+            high = self._incremented(high, carry, lambda total: np.minimum(total, -(-top // base)))
+        digits = {digit: worth for digit, worth in ((low, 1), (high, base)) if digit is not None}
+        scope = tuple(sorted(self._site_of[digit] for digit in digits))
+        total = np.sum(
+            np.broadcast_arrays(*(self._states(d, scope) * worth for d, worth in digits.items())), 0
+        )
+        return Atom(self._derived(scope, (least <= total) & ((total <= most) | (most == count))))
 
+    def _incremented(self, digit: int | None, formula: Formula, wrap: Callable[[Ints], Ints]) -> int:
+        """A new variable for a digit, which starts at 0, plus one if the formula holds."""
+        scope = self._scope(formula if digit is None else And((formula, Atom(digit))))
+        before = 0 if digit is None else self._states(digit, scope)
+        return self._derived(scope, wrap(before + self._truth(formula, scope).astype(np.int64)))
 
-def _supported_states(sites: list[Site], tables: dict[tuple[int, ...], Floats]) -> list[Bools]:
-    """Arc consistency: a table is checked again whenever one of its sites loses a state."""
-    allowed = [np.ones(site.size, bool) for site in sites]
-    pending = {scope: None for scope, values in tables.items() if values.min() == -np.inf}
-    touching = defaultdict(list)
-    for scope in pending:
-        for site in scope:
-            touching[site].append(scope)
-    while pending:
-        scope, _ = pending.popitem()
-        possible = tables[scope] > -np.inf
-        for axis, site in enumerate(scope):
-            possible = possible & along(allowed[site], axis, len(scope))
-        if not possible.any():
-            raise ContradictionError
-        for axis, site in enumerate(scope):
-            supported = np.moveaxis(possible, axis, 0).reshape(len(allowed[site]), -1).any(axis=1)
-            if (supported != allowed[site]).any():
-                allowed[site] = np.asarray(supported)
-                pending.update(dict.fromkeys(touching[site]))
-    return allowed
+    def _truth(self, formula: Formula, scope: tuple[int, ...]) -> Bools:
+        return truth(formula, lambda atom: self._states(atom.variable, scope) == atom.state)

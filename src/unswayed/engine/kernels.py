@@ -127,7 +127,7 @@ def rerun_out_of_range(
         for output in range(len(outputs)):
             first, second, divisor = outputs[output]
             fraction = slots[first, 0] * slots[second, 0] / slots[divisor, 0]
-            results[output, row] = _shifted(fraction, slots[first, 1] + slots[second, 1] - slots[divisor, 1])
+            results[output, row] = shifted(fraction, slots[first, 1] + slots[second, 1] - slots[divisor, 1])
         if len(log_z):
             log_z[row] = 0.0
             for slot in factors_of_z:
@@ -155,7 +155,7 @@ def _run_unbounded(code: Ints, log_constants: Floats, slots: Floats) -> int:
                 total, fraction = fraction, total
                 total_power, power = power, total_power
             if fraction != 0:
-                total += _shifted(fraction, power - total_power)
+                total += shifted(fraction, power - total_power)
         if target >= 0:
             slots[target, 0], excess = math.frexp(total)
             slots[target, 1] = total_power + excess
@@ -164,5 +164,6 @@ def _run_unbounded(code: Ints, log_constants: Floats, slots: Floats) -> int:
 
 
 @kernel
-def _shifted(fraction: float, power: float) -> float:
+def shifted(fraction: float, power: float) -> float:
+    """`fraction * 2**power`, for any power."""
     return math.ldexp(fraction, int(min(_FARTHEST_SHIFT, max(-_FARTHEST_SHIFT, power))))

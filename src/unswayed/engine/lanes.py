@@ -39,15 +39,15 @@ def workspace(slots: int, dtype: np.dtype) -> np.ndarray:
     return memory[:size].view(dtype)
 
 
-class _Block(types.Type):
+class _LanesType(types.Type):
     def __init__(self, width: int) -> None:
         self.width = width
         super().__init__(name=f"Lanes{width}")
 
 
-@register_model(_Block)
-class _BlockModel(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, block: _Block) -> None:
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, block: _LanesType) -> None:
         super().__init__(manager, block, ir.VectorType(ir.DoubleType(), block.width))
 
 
@@ -58,7 +58,9 @@ def _intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
 
 def _element(array: Any) -> Any:
     return (
-        _Block(array.dtype.size // _FLOAT_BYTES) if isinstance(array.dtype, types.Record) else types.float64
+        _LanesType(array.dtype.size // _FLOAT_BYTES)
+        if isinstance(array.dtype, types.Record)
+        else types.float64
     )
 
 
@@ -84,13 +86,13 @@ def _is_plain(matrix: Any) -> bool:
 
 def _elementwise(operands: tuple[Any, ...], emit: Callable[..., Any]) -> Any:
     """The signature and code of an operation whose scalar operands are spread across the lanes."""
-    result = next((operand for operand in operands if isinstance(operand, _Block)), types.float64)
+    result = next((operand for operand in operands if isinstance(operand, _LanesType)), types.float64)
 
     def spread(context: Any, builder: Any, kind: Any, value: Any) -> Any:
-        if isinstance(kind, _Block):
+        if isinstance(kind, _LanesType):
             return value
         value = context.cast(builder, value, kind, types.float64)
-        if not isinstance(result, _Block):
+        if not isinstance(result, _LanesType):
             return value
         empty = ir.Constant(context.get_value_type(result), ir.Undefined)
         first = builder.insert_element(empty, value, ir.IntType(32)(0))
@@ -180,7 +182,7 @@ def _define_operator(function: Callable[[Any, Any], Any], instruction: str) -> N
         return _elementwise((left, right), lambda builder, *values: getattr(builder, instruction)(*values))
 
     def resolve(left, right):  # type: ignore[no-untyped-def]  # numba wants the annotations of both to match
-        if isinstance(left, _Block) or isinstance(right, _Block):
+        if isinstance(left, _LanesType) or isinstance(right, _LanesType):
             return lambda left, right: apply(left, right)
         return None
 

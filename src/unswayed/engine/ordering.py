@@ -1,10 +1,9 @@
-"""Choosing the order in which variables are summed out, and those to condition on when none is narrow."""
+"""Choosing the order in which variables are summed out."""
 
 import heapq
 import math
 import random
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,10 +15,10 @@ _SEARCH_STEPS = 60_000  # eliminations that all restarts may take together
 
 _MOST_RESTARTS = 200
 _ENTRIES_A_STEP = 32  # one elimination in the search takes about as long as compiling this many entries
+_TENSOR_ENTRIES_A_STEP = 8192  # or as a quarter of the time that contracting this many takes
 _HOPELESS = 2.0**50  # entries that no restart will bring within reach
 _PULLS = (0.0, 0.0, 0.5, 2.0, 8.0)  # fill edges that one step of distance counts as, in a restart
 _NOISES = (0.5, 1.5, 3.0)  # fill edges that chance may add
-_CHEAP_GROWTH = 1.3  # of the total work, when one more variable is conditioned on
 _LOG_UNITS = 1024  # sizes of tables are whole numbers of these to a bit, so that updates are exact
 
 _Adjacency = list[set[int]]
@@ -36,11 +35,20 @@ class Order:
 
 def state_counts(graph: FactorGraph) -> list[int]:
     """The number of possible states of each variable."""
-    return [int(np.isfinite(values).sum()) for values in graph.unary]
+    owners = np.arange(len(graph.sites)).repeat([site.size for site in graph.sites])
+    possible = np.isfinite(np.concatenate([np.empty(0), *graph.unary]))
+    counts: list[int] = np.bincount(owners[possible], minlength=len(graph.sites)).tolist()
+    return counts
 
 
-def find_order(graph: FactorGraph) -> Order | None:
-    """The cheapest order found, or None if all were hopeless. The search grows with what it might save."""
+def find_order(graph: FactorGraph, *, thorough: bool = True) -> Order | None:
+    """The cheapest order found, or None if all were hopeless. The search grows with what it might save.
+
+    Args:
+        graph: The factors.
+        thorough: Whether the savings are those in building a circuit, or only those in one row of tensors.
+    """
+    entries_a_step = _ENTRIES_A_STEP if thorough else _TENSOR_ENTRIES_A_STEP
     sizes = state_counts(graph)
     adjacency = graph.neighbours()
     best = _greedy(adjacency, sizes, [0.0] * len(sizes), math.inf)
@@ -51,7 +59,7 @@ def find_order(graph: FactorGraph) -> Order | None:
     rng = random.Random(0)
     linked = [variable for variable, neighbours in enumerate(adjacency) if neighbours]
     for restart in range(1, _MOST_RESTARTS + 1):
-        if restart * len(sizes) >= min(best.entries / _ENTRIES_A_STEP, _SEARCH_STEPS):
+        if restart * len(sizes) >= min(best.entries / entries_a_step, _SEARCH_STEPS):
             break
         # A pull toward one variable turns min-fill into a sweep, which is far better on lattices.
         pull = rng.choice(_PULLS)
@@ -62,50 +70,6 @@ def find_order(graph: FactorGraph) -> Order | None:
         handicaps = [noise * rng.random() - pull * distance for distance in distances]
         best = _greedy(adjacency, sizes, handicaps, best.entries) or best
     return best
-
-
-def choose_cutset(
-    order: Order, sizes: Sequence[int], *, must_fit: float, should_fit: float, most_cases: int
-) -> list[int] | None:
-    """Choose variables to condition on.
-
-    Args:
-        order: The elimination order whose tables are too large.
-        sizes: The number of possible states of each variable.
-        must_fit: The most entries that may be left in the tables.
-        should_fit: A smaller number of entries, which is aimed for while that adds little work.
-        most_cases: The most joint states that the chosen variables may have.
-
-    Returns:
-        The variables, or None if they would have too many joint states.
-    """
-    cliques = [{variable, *separator} for variable, separator in order.separators.items()]
-    entries = [float(math.prod(sizes[variable] for variable in clique)) for clique in cliques]
-    cutset: list[int] = []
-    while (total := sum(entries)) > should_fit:
-        touched = [0.0] * len(sizes)
-        for clique, count in zip(cliques, entries, strict=True):
-            for variable in clique:
-                touched[variable] += count
-        # Tables that do not hold the variable are computed again for each of its states.
-        growth = {
-            variable: (part + (total - part) * sizes[variable]) / total
-            for variable, part in enumerate(touched)
-            if part and sizes[variable] > 1
-        }
-        if not growth:
-            break
-        chosen = min(growth, key=lambda variable: math.log(growth[variable]) / math.log(sizes[variable]))
-        if total <= must_fit and growth[chosen] > _CHEAP_GROWTH:
-            break
-        cutset.append(chosen)
-        if math.prod(sizes[variable] for variable in cutset) > most_cases:
-            return None
-        for index, clique in enumerate(cliques):
-            if chosen in clique:
-                clique.remove(chosen)
-                entries[index] /= sizes[chosen]
-    return cutset
 
 
 def _distances(adjacency: _Adjacency, start: int) -> list[int]:

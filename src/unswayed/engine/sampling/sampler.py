@@ -9,10 +9,11 @@ import numba
 import numpy as np
 
 from unswayed.arrays import Bools, Floats, Ints
+from unswayed.engine.core import Engine
 from unswayed.engine.execution import Status, spread_rows
-from unswayed.engine.factors import ContradictionError, Kind, lower
+from unswayed.engine.factors import Kind, lower
 from unswayed.engine.groups import exclusive_groups
-from unswayed.engine.planning import MAX_ENTRIES, make_plan
+from unswayed.engine.propagation import ContradictionError
 from unswayed.engine.sampling.blocks import Blocker
 from unswayed.engine.sampling.chains import FIRST_SWEEPS, Chains
 from unswayed.engine.sampling.kernels import CHAINS
@@ -88,7 +89,7 @@ class Sampler:
         try:
             graph = lower(model, exclusive_groups(model))
         except ContradictionError:
-            make_plan(model, MAX_ENTRIES)  # which meets the same contradiction, and names its rules
+            Engine(model)  # which meets the same contradiction, and names its rules
             raise
         self._graph = graph
         self._blocker = Blocker(graph, table_size)

@@ -21,7 +21,7 @@ _NOT_CONDITIONAL = (
 )
 
 
-class _Words:
+class _WordStream:
     """The words of a file, read in order. Their places are worked out only for a message."""
 
     def __init__(self, text: Text) -> None:
@@ -70,7 +70,7 @@ class _Words:
             raise self.text.error(offset, str(cause), type(cause)) from None
 
 
-def _variables(words: _Words) -> tuple[Variable, ...]:
+def _variables(words: _WordStream) -> tuple[Variable, ...]:
     sizes = [words.integer("a number of states") for _ in range(words.integer("the number of variables"))]
     if not sizes or not all(sizes):
         raise ModelError("a model needs variables, and each needs a state. Correct the counts.")
@@ -79,7 +79,7 @@ def _variables(words: _Words) -> tuple[Variable, ...]:
     return tuple(Variable(str(index), states[size], Role.OPTIONAL) for index, size in enumerate(sizes))
 
 
-def _tables(words: _Words, variables: tuple[Variable, ...]) -> tuple[Table, ...]:
+def _tables(words: _WordStream, variables: tuple[Variable, ...]) -> tuple[Table, ...]:
     layouts = []
     entries = 0
     for _ in range(words.integer("the number of functions")):
@@ -118,7 +118,7 @@ def _conditionals(tables: tuple[Table, ...], variables: tuple[Variable, ...]) ->
 
 def read_uai(text: Text) -> Model:
     """The Markov field or Bayesian network that a UAI text describes."""
-    words = _Words(text)
+    words = _WordStream(text)
     with words.placing_errors():
         [kind] = words.take(1, "its type")
         if kind.upper() not in ("MARKOV", "BAYES"):
@@ -133,7 +133,7 @@ def read_uai(text: Text) -> Model:
 
 def uai_evidence(text: Text, model: Model) -> list[Rule]:
     """A hard rule for each pair of `count variable state ...`, which may follow a number of samples."""
-    words = _Words(text)
+    words = _WordStream(text)
     rules = []
     with words.placing_errors():
         count = words.integer("the number of observed variables") if words.left else 0

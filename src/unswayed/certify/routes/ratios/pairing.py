@@ -69,7 +69,7 @@ def pair_up(engine: Engine, sites: Collection[int], thorough: bool) -> Pairing |
     graph = engine.plan.graph
     columns = len(engine.model.columns)
     pair_count = sum(graph.sites[site].size ** 2 for site in sites)
-    if engine.plan.cutset.cases > 1 or _OPERATIONS_OF_PAIR * pair_count > MAX_OPERATIONS:
+    if _OPERATIONS_OF_PAIR * pair_count > MAX_OPERATIONS or not engine.has_circuit:
         return None
     builder = RegroupingBuilder(columns, _MAX_ENTRIES)
     try:

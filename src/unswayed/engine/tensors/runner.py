@@ -1,0 +1,137 @@
+"""Marginals, log Z and best worlds from tensor contractions, a few rows at a time."""
+
+import math
+from functools import cached_property
+from threading import Event
+
+import numpy as np
+
+from unswayed.arrays import Bools, Floats, Ints
+from unswayed.engine.execution import Answer, Binding, spread_rows, status_of
+from unswayed.engine.factors import ROUNDOFF, log_size
+from unswayed.engine.kernels import SILENT
+from unswayed.engine.ordering import state_counts
+from unswayed.engine.planning import Plan
+from unswayed.engine.tensors.likelihoods import StateTable
+from unswayed.engine.tensors.part import Advance, Part
+from unswayed.engine.tensors.slicing import MOST_SECONDS, TensorsTooLargeError, fit_in_memory
+from unswayed.engine.tensors.tree import contraction_trees
+from unswayed.progress import progress
+
+_FLOAT_BYTES = 8
+_LANES = 8  # rows that run side by side,
+_MOST_ENTRIES_IN_LANES = 1 << 22  # where one row's tensors hold no more than this
+_WIDE_SHARE = 1 / 64  # of the memory; a connected part with a larger table is fitted into memory on its own
+_HOPELESS_ENTRIES = 1e12
+_SECONDS_WORTH_A_THREAD = 0.01
+_ROUNDINGS_OF_CASE = 8
+
+
+class TensorRunner:
+    """Runs a plan as contractions of dense tensors. A row has the same bits in any batch.
+
+    Args:
+        plan: The plan.
+        max_bytes: The memory for the tensors of one call.
+
+    Attributes:
+        seconds: An estimate for all the marginals of one row.
+        cost: The multiply-adds of that.
+
+    Raises:
+        TensorsTooLargeError: A row would take too long in that memory.
+    """
+
+    def __init__(self, plan: Plan, max_bytes: int) -> None:
+        if plan.order.entries > _HOPELESS_ENTRIES:
+            raise TensorsTooLargeError
+        self._graph = plan.graph
+        self._table = StateTable(plan.graph)
+        max_entries = max_bytes / _FLOAT_BYTES
+        self._parts = []
+        self.seconds = 0.0
+        for tree in contraction_trees(plan, state_counts(plan.graph), _WIDE_SHARE * max_entries):
+            slicing = fit_in_memory(tree, max_entries)
+            self.seconds += slicing.seconds
+            if self.seconds > MOST_SECONDS:
+                raise TensorsTooLargeError
+            self._parts.append(Part(tree, slicing, self._table))
+        self.cost = sum(part.cost for part in self._parts)
+        peak = max(part.slicing.peak for part in self._parts)
+        self._lanes = _LANES if peak <= _MOST_ENTRIES_IN_LANES else 1
+        self._most_threads = max(1, int(max_entries / (peak * self._lanes)))
+
+    @cached_property
+    def rounding(self) -> float:
+        """A bound on the relative error of a marginal above 2^-400."""
+        graph = self._graph
+        tables = (*graph.unary, *(factor.log_values for factor in graph.factors))
+        exponentials = 2 * math.fsum(map(log_size, tables))  # their errors grow with their arguments
+        cases = sum(part.slicing.cases for part in self._parts)
+        roundings = exponentials + _ROUNDINGS_OF_CASE * cases + len(self._table.site_of)
+        return 2 * (graph.rounding + ROUNDOFF * roundings + sum(part.rounding() for part in self._parts))
+
+    def satisfiable(self) -> bool:
+        """Whether any world is possible."""
+        silent = Binding(np.full((len(self._table.site_of), 2), SILENT), np.empty(0, np.int64))
+        return bool(self.run(silent, np.empty((0, 1)), True, 1).log_z[0] > -np.inf)
+
+    def run(self, binding: Binding, lines: Floats, log_z: bool, threads: int | None) -> Answer:
+        """The marginals of the binding's query, for each row."""
+        rows = lines.shape[1]
+        marginals = np.empty((len(binding.query), rows))
+        logs = np.empty(rows)
+        abandoned = Event()
+
+        def run_rows(start: int, end: int) -> None:
+            try:
+                for some in self._blocks(start, end):
+                    if not abandoned.is_set():
+                        marginals[:, some], logs[some] = self._run_block(binding, lines[:, some], advance)
+            except BaseException:  # such as Ctrl-C, which the other threads would not hear of
+                abandoned.set()
+                raise
+
+        most = min(self._most_threads, rows, int(rows * self.seconds / _SECONDS_WORTH_A_THREAD))
+        with progress("Contracting tensors", rows * self.seconds) as advance:
+            spread_rows(run_rows, rows, most, threads)
+        status = status_of(logs)
+        marginals[:, status != 0] = np.nan
+        return Answer(marginals, status, logs if log_z else logs[:0])
+
+    def best(self, inputs: Ints, lines: Floats) -> tuple[Bools, Floats]:
+        """Which columns hold in each row's best world, and its log-weight up to a constant."""
+        rows = lines.shape[1]
+        worlds = np.zeros((len(inputs), rows), bool)
+        log_weights = np.zeros(rows)
+        with progress("Contracting tensors", rows * self.seconds) as advance:
+            for row in range(rows):
+                likelihoods, log_weights[row : row + 1] = self._table.likelihoods(inputs, lines[:, [row]])
+                holds = np.zeros(len(self._table.possible), bool)
+                for part in self._parts:
+                    states, log_weight = part.best(likelihoods.at(0).log(), advance)
+                    holds[states] = True
+                    log_weights[row] += log_weight
+                worlds[:, row] = holds[self._table.state_of] & np.isfinite(log_weights[row])
+        return worlds, log_weights
+
+    def _blocks(self, start: int, end: int) -> list[Ints]:
+        """Rows that run together. A last block that is at least half full repeats its last row."""
+        blocks = []
+        while start < end:
+            width = self._lanes if 2 * (end - start) >= self._lanes else 1
+            blocks.append(np.minimum(np.arange(start, start + width), end - 1))
+            start += width
+        return blocks
+
+    def _run_block(self, binding: Binding, lines: Floats, advance: Advance) -> tuple[Floats, Floats]:
+        likelihoods, log_z = self._table.likelihoods(binding.inputs, lines)
+        sites = self._table.site_of[binding.query]
+        marginals = np.zeros(likelihoods.fraction.shape)
+
+        def advance_each_row(seconds: float) -> None:
+            advance(seconds * lines.shape[1])
+
+        for part in self._parts:
+            log_z += part.marginals(likelihoods, sites, marginals, advance_each_row)
+        return marginals[:, self._table.state_of[binding.query]].T, log_z + self._graph.log_scale
