@@ -46,7 +46,9 @@ class Description(Displayed):
         idle_rules: Rules that change no answer.
         alarming_silences: Rules that argue for their conclusion when a sensor gives no score.
         added_constants: By type, the constants that facts added to a declared domain.
-        threshold: The threshold that the next three fields speak of.
+        sources: The sensors of each source.
+        thresholds: The thresholds that the model carries, by column.
+        threshold: The threshold that the next three fields speak of, for a column with none of its own.
         always_above: Atoms that no scores take below it.
         never_above: Atoms that no scores take above it.
         unchecked: Atoms for which that is not known.
@@ -65,6 +67,8 @@ class Description(Displayed):
     idle_rules: tuple[Finding, ...]
     alarming_silences: tuple[Finding, ...]
     added_constants: dict[str, tuple[str, ...]]
+    sources: dict[str, tuple[str, ...]]
+    thresholds: dict[str, float]
     threshold: float
     always_above: tuple[str, ...]
     never_above: tuple[str, ...]
@@ -76,6 +80,10 @@ class Description(Displayed):
         yield f"Factors: {rules}, {counted(self.tables, 'table')}"
         yield f"Width: {self.width}, at a cost of {counted(self.cost, 'multiply-add')} a row"
         yield f"Certificate route: {self.route}"
+        for name, sensors in self.sources.items():
+            yield f"Source {name}: {listing(sensors)}"
+        if self.thresholds:
+            yield f"Thresholds: {listing(f'{name} at {value:g}' for name, value in self.thresholds.items())}"
         for type_name, constants in self.added_constants.items():
             yield f"The evidence added {listing(constants)} to the declared type {type_name}."
         for title, findings in (
@@ -92,7 +100,8 @@ class Description(Displayed):
         if self.alarming_silences:
             yield f"  {REMEDY}"
         stuck = len(self.always_above) + len(self.never_above)
-        yield f"Atoms that no scores take across {self.threshold:g}: {stuck or 'none found'}"
+        level = "their threshold" if self.thresholds else f"{self.threshold:g}"
+        yield f"Atoms that no scores take across {level}: {stuck or 'none found'}"
         if self.always_above:
             yield f"  Never below it: {listing(self.always_above)}"
         if self.never_above:
@@ -117,6 +126,7 @@ def _stuck_atoms(reasoner: "Reasoner", given: Ints, threshold: float) -> tuple[l
     free = {name for name in reasoner.sensors if 0 < prior[name] < 1} - dict(model.trust).keys()
     names = [name for name, atom in model.columns.items() if atom.variable not in stated and name not in free]
     affordable = int(_MOST_WORK / (reasoner.engine.cost + _CALL_COST) / _PASSES_AN_ATOM)
+    own_thresholds = dict(model.thresholds)
     above: list[str] = []
     below: list[str] = []
     unchecked = names[affordable:]
@@ -125,11 +135,12 @@ def _stuck_atoms(reasoner: "Reasoner", given: Ints, threshold: float) -> tuple[l
         request = Request(query=query, threshold=threshold, work=_SEARCH_WORK)
         found = reasoner.certifier().certify(np.full((len(given), 1), 0.5), given, Shift(1), request)
         for name, (low,), (high,), (gap,) in zip(checked, found.lower, found.upper, found.gap, strict=True):
-            if high <= threshold + _SLACK:
+            level = own_thresholds.get(name, threshold)
+            if high <= level + _SLACK:
                 below.append(name)
-            elif low >= threshold - _SLACK:
+            elif low >= level - _SLACK:
                 above.append(name)
-            elif not low + gap < threshold < high - gap:
+            elif not low + gap < level < high - gap:
                 unchecked.append(name)
     return above, below, unchecked
 
@@ -156,6 +167,8 @@ def describe(reasoner: "Reasoner", threshold: float) -> Description:
         idle_rules=tuple(idle),
         alarming_silences=tuple(alarming_silences(reasoner.engine, given, given)),
         added_constants=dict(model.added_constants),
+        sources=dict(model.sources),
+        thresholds=dict(model.thresholds),
         threshold=threshold,
         always_above=tuple(above),
         never_above=tuple(below),

@@ -13,7 +13,7 @@ from unswayed.arrays import Ints
 from unswayed.diagnostics.rule_checks import Finding, by_name
 from unswayed.engine import Engine
 from unswayed.model import Model, Role, Rule
-from unswayed.model.formulas import And, Atom, Formula, Iff, Not, Or, atoms_of
+from unswayed.model.formulas import And, Atom, Cardinality, Formula, Iff, Not, Or, atoms_of
 from unswayed.names import listing
 
 _QUIET_SCORE = 0.01
@@ -34,6 +34,12 @@ def _literals(formula: Formula, positive: bool) -> Iterator[Literal]:
         case And(operands) | Or(operands):
             for operand in operands:
                 yield from _literals(operand, positive)
+        case Cardinality(operands, least, most):
+            for operand in operands:
+                if least > 0:
+                    yield from _literals(operand, positive)
+                if most < len(operands):
+                    yield from _literals(operand, not positive)
         case Iff():
             yield from product(atoms_of(formula), (True, False))
 

@@ -4,6 +4,7 @@ import inspect
 import math
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from itertools import product
 from typing import Self
 
@@ -12,11 +13,13 @@ from numpy.typing import ArrayLike
 
 from unswayed.arrays import Floats
 from unswayed.errors import ModelError, TooLargeError
+from unswayed.model.annotations import Annotations
 from unswayed.model.checks import check_names, check_table, check_trust, check_variable, table_shape
 from unswayed.model.core import Model, Role, Rule, Source, Table, Trust, Variable
 from unswayed.model.formulas import Atom, Formula
 from unswayed.model.large_weights import with_large_weights_hard
 from unswayed.model.limits import MAX_CALLS
+from unswayed.model.ranges import with_cuts
 from unswayed.model.text import Text, shown
 from unswayed.names import suggestion
 
@@ -37,14 +40,19 @@ class ModelBuilder:
     """
 
     def __init__(self, model: Model | None = None) -> None:
-        model = model or Model(())
+        self._load(model or Model(()))
+
+    def _load(self, model: Model) -> None:
+        self._base = model
         self._variables = list(model.variables)
         self._indices = {variable.name: index for index, variable in enumerate(model.variables)}
         self._columns = dict(model.columns)
+        self._predicates = {name.partition("(")[0] for name in self._indices if "(" in name}
         self._rules = list(model.rules)
         self._tables = list(model.tables)
         self._trust = dict(model.trust)
-        self._added_constants = model.added_constants
+        self._annotations = Annotations(self._variables, self._indices)
+        self._annotations.keep(model)
 
     def sensor(self, *names: str, states: Iterable[object] | None = None) -> Self:
         """Add variables that need scores.
@@ -117,7 +125,8 @@ class ModelBuilder:
             raise ModelError(f"The weight {weight} is not finite. Leave it out for a hard rule.")
         if isinstance(formula, str):
             source = self._source(f"{formula}." if weight is None else f"{weight} {formula}")
-            self._rules.append(Rule(self._parsed(formula), None if weight is None else float(weight), source))
+            ground = self._parsed(formula)
+            self._rules.append(Rule(ground, None if weight is None else float(weight), source))
             return self
         if weight is not None and abs(weight) > _MAX_LOG:
             raise ModelError(f"A function's weight is within ±{_MAX_LOG:g}. Leave it out for a hard rule.")
@@ -198,6 +207,38 @@ class ModelBuilder:
         self._trust[column] = trust
         return self
 
+    def source(self, name: str, sensors: Iterable[str]) -> Self:
+        """Say that some sensors come from one model, so that they fail together.
+
+        Args:
+            name: The name of the source.
+            sensors: Its variables. A predicate, or a pattern such as `Seen(Left,x)`, stands for its atoms.
+
+        Returns:
+            This builder.
+
+        Raises:
+            ModelError: The name is taken, or a sensor is unknown, latent or in another source.
+        """
+        self._annotations.add_source(name, [sensors] if isinstance(sensors, str) else sensors)
+        return self
+
+    def threshold(self, column: str, value: float) -> Self:
+        """Set the marginal above which a column is decided to be true.
+
+        Args:
+            column: A Boolean's name or `VAR=state`. A predicate stands for its atoms that have no threshold.
+            value: The threshold, from 0 to 1.
+
+        Returns:
+            This builder.
+
+        Raises:
+            ModelError: There is no such column, or the value is out of range.
+        """
+        self._annotations.add_threshold(column, float(value))
+        return self
+
     def build(self) -> Model:
         """Make the model. The builder can go on afterwards.
 
@@ -208,8 +249,18 @@ class ModelBuilder:
             ModelError: There are no variables, or one name stands for two things.
             TooLargeError: The model passes a limit on size.
         """
-        parts = tuple(self._variables), tuple(self._rules), tuple(self._tables), tuple(self._trust.items())
-        return with_large_weights_hard(check_names(Model(*parts, self._added_constants)))
+        return with_large_weights_hard(check_names(self._collected()))
+
+    def _collected(self) -> Model:
+        return replace(
+            self._base,
+            variables=tuple(self._variables),
+            rules=tuple(self._rules),
+            tables=tuple(self._tables),
+            trust=tuple(self._trust.items()),
+            sources=tuple(self._annotations.sources.items()),
+            thresholds=tuple(self._annotations.thresholds.items()),
+        )
 
     def _source(self, text: str) -> Source:
         return Source("<builder>", len(self._rules) + len(self._tables) + 1, text)
@@ -230,6 +281,8 @@ class ModelBuilder:
             self._columns.update((column, Atom(index, state)) for column, state in variable.columns.items())
             self._indices[variable.name] = index
             self._variables.append(variable)
+            if "(" in variable.name:
+                self._predicates.add(variable.name.partition("(")[0])
         return self
 
     def _scope(self, over: str | Sequence[str]) -> tuple[int, ...]:
@@ -262,8 +315,10 @@ class ModelBuilder:
         return over, np.array(values, np.float64).reshape(shape)
 
     def _parsed(self, formula: str) -> Formula:
-        from unswayed.model.language.queries import formula_node, ground_query, signature_of
-        from unswayed.model.language.scopes import leaves
+        """The ground formula. The builder changes last, so that a faulty formula leaves it as it was."""
+        from unswayed.model.language.queries import formula_node, ground_query
+        from unswayed.model.language.scopes import compared_cuts, leaves
+        from unswayed.model.language.signature import Signature
         from unswayed.model.language.syntax import Leaf
 
         text = Text.of(formula, f"rule {shown(formula)}")
@@ -272,12 +327,21 @@ class ModelBuilder:
         heads = dict.fromkeys((leaf.head if isinstance(leaf, Leaf) else leaf.left).name for leaf in found)
         first_order = any(isinstance(leaf, Leaf) and leaf.arguments for leaf in found)
         named = (self._variables[self._indices[name]] for name in heads if name in self._indices)
-        signature = signature_of(self._variables if first_order else named)
-        plain = dict.fromkeys(
-            leaf.head.name for leaf in found if isinstance(leaf, Leaf) and not leaf.arguments
-        )
-        new = [name for name in plain if name not in self._indices and name not in self._columns]
-        # The new sensors are declared last, so that a faulty formula leaves the builder as it was.
+        if first_order or not self._predicates.isdisjoint(heads.keys() - self._indices.keys()):
+            signature = Signature.of(self._variables, self._base.closed)
+        else:
+            signature = Signature.of(named)
+        plain = dict.fromkeys(it.head.name for it in found if isinstance(it, Leaf) and not it.arguments)
+        known = (self._indices, self._columns, signature.predicates)
+        new = [name for name in plain if not any(name in names for names in known)]
+        if cuts := compared_cuts(node):
+            model = self._collected()
+            model = with_cuts(replace(model, variables=(*model.variables, *map(Variable, new))), cuts)
+            ground = ground_query(
+                node, text, start, Signature.of(model.variables, model.closed), model.columns
+            )
+            self._load(model)
+            return ground
         fresh = {name: Atom(index) for index, name in enumerate(new, len(self._variables))}
         ground = ground_query(node, text, start, signature, ChainMap(self._columns, fresh))
         self.sensor(*new)

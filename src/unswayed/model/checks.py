@@ -77,6 +77,12 @@ def check_trust(trust: Trust) -> None:
         raise ModelError("empty is the score that an empty cell counts as. Give one above 0 and below 1.")
 
 
+def check_threshold(threshold: float) -> None:
+    """Refuse a threshold that is no probability."""
+    if not 0 <= threshold <= 1:
+        raise ModelError(f"a threshold is a probability. Give one from 0 to 1, not {threshold:g}.")
+
+
 def check_names(model: Model) -> Model:
     """Refuse a model in which a name could mean two things, or nothing."""
     if not model.variables:
@@ -84,12 +90,12 @@ def check_names(model: Model) -> Model:
     check_count(len(model.variables), sum(variable.size for variable in model.variables))
     names = Counter(variable.name for variable in model.variables)
     names.update(f"{it.name}={state}" for it in model.variables for state in it.states or ())
+    names.update(name for name, _ in model.sources)
     name, count = names.most_common(1)[0]
     if count > 1:
         raise ModelError(f"{shown(name)} names two things. Rename one.")
-    for column, _ in model.trust:
+    for column, _ in (*model.trust, *model.thresholds):
         if column not in model.columns:
-            raise ModelError(
-                f"there is no column {shown(column)} to trust. {suggestion(column, model.columns)}"
-            )
+            hint = suggestion(column, model.columns)
+            raise ModelError(f"there is no column {shown(column)} to trust or to decide. {hint}")
     return model

@@ -4,9 +4,10 @@ import math
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
+from typing import NamedTuple
 
 from unswayed.arrays import Floats
-from unswayed.model.formulas import Atom, Formula
+from unswayed.model.formulas import Atom, Formula, Not
 
 
 class Role(Enum):
@@ -37,19 +38,33 @@ class Trust:
     empty: float | None = None
 
 
+class Cut(NamedTuple):
+    """A boundary between two ranges of a number. Cuts sort from low to high.
+
+    Attributes:
+        value: The number that the column is compared with.
+        strict: Whether that number itself lies below the cut, as for `>` and `<=`.
+    """
+
+    value: float
+    strict: bool
+
+
 @dataclass(frozen=True, slots=True)
 class Variable:
-    """A Boolean atom, or a variable with named states.
+    """A Boolean atom, a variable with named states, or a number whose states are its ranges.
 
     Attributes:
         name: The name, which for a Boolean is also that of its column.
         states: The names of the states, or None for a Boolean.
         role: Whether it must, may or must not have scores.
+        cuts: For a number, the boundaries between its states, in ascending order.
     """
 
     name: str
     states: tuple[str, ...] | None = None
     role: Role = Role.SENSOR
+    cuts: tuple[Cut, ...] = ()
 
     @property
     def size(self) -> int:
@@ -114,6 +129,19 @@ class Table:
     source: Source | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class ClosedPredicate:
+    """A predicate whose atoms are false unless the evidence says otherwise.
+
+    Attributes:
+        name: The predicate's name.
+        domains: The constants of each argument. An atom over them that is not a variable is false.
+    """
+
+    name: str
+    domains: tuple[tuple[str, ...], ...]
+
+
 @dataclass(frozen=True, eq=False)
 class Model:
     """Variables, and the rules and tables that weigh their worlds.
@@ -127,6 +155,11 @@ class Model:
         trust: How scores are read, by the column's name. The other columns are taken as they are.
         added_constants: For each type with a declared domain, the constants that only facts name. They may
             be misspellings.
+        sources: Each source's name, and the names of the variables that it scores. None is in two.
+        thresholds: By the column's name, the marginal above which it is decided to be true.
+        closed: The closed predicates.
+        closable: The open relations of which the evidence lists only true atoms. If the model is too wide,
+            they were probably meant to be closed.
 
     Examples:
         >>> from unswayed import parse_rules
@@ -140,6 +173,10 @@ class Model:
     tables: tuple[Table, ...] = ()
     trust: tuple[tuple[str, Trust], ...] = ()
     added_constants: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    sources: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    thresholds: tuple[tuple[str, float], ...] = ()
+    closed: tuple[ClosedPredicate, ...] = ()
+    closable: tuple[str, ...] = ()
 
     @cached_property
     def columns(self) -> dict[str, Atom]:
@@ -149,3 +186,12 @@ class Model:
             for index, variable in enumerate(self.variables)
             for column, state in variable.columns.items()
         }
+
+    @cached_property
+    def closed_facts(self) -> frozenset[str]:
+        """The columns that a closed world fixes. They are inputs, so they are no decisions to count."""
+        prefixes = tuple(f"{predicate.name}(" for predicate in self.closed)
+        hard = (rule.formula for rule in self.rules if prefixes and rule.weight is None)
+        literals = (formula.operand if isinstance(formula, Not) else formula for formula in hard)
+        fixed = (self.variables[literal.variable].name for literal in literals if isinstance(literal, Atom))
+        return frozenset(name for name in fixed if name.startswith(prefixes))

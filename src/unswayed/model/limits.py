@@ -9,3 +9,5 @@ MAX_TABLE_ENTRIES = 50_000_000  # in all tables together
 MAX_SCREENED = 300_000_000  # atoms in all groundings, which are checked against the evidence as arrays
 MAX_GROUNDED = 2_000_000  # atoms in the groundings that the evidence leaves open
 MAX_CALLS = 2**20  # of a Python function that is turned into a table
+MAX_CUTS = 1_000  # numbers that one column is compared with
+MAX_IMPLIED_ATOMS = 10_000  # a closed predicate with more false atoms has variables only for the stated ones

@@ -1,6 +1,7 @@
 """The ways from a file or a text to a model. The rule parser is imported when it is first needed."""
 
-from collections.abc import Iterable, Mapping
+import gc
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -86,8 +87,15 @@ def parse_rules(
 def _assemble(text: Text, facts: Text | None, closed_world: Iterable[str]) -> Model:
     from unswayed.model.language.program import assemble
 
-    with progress("Reading the rules"):
-        return assemble(text, facts, closed_world)
+    # A large file makes millions of objects with no cycles, and searching them for some triples the time.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        with progress("Reading the rules"):
+            return assemble(text, facts, closed_world)
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def parse_formula(text: str, model: Model) -> Formula:
@@ -106,29 +114,45 @@ def parse_formula(text: str, model: Model) -> Formula:
     """
     if text in model.columns:
         return model.columns[text]
-    from unswayed.model.language.queries import formula_node, ground_query, signature_of
+    from unswayed.model.language.queries import formula_node, ground_query
+    from unswayed.model.language.signature import Signature
 
     query = Text.of(text, f"formula {shown(text)}")
     node, start = formula_node(query)
-    return ground_query(node, query, start, signature_of(model.variables), model.columns)
+    return ground_query(node, query, start, Signature.of(model.variables, model.closed), model.columns)
 
 
 def rewrite_rules(
-    text: str, *, weights: Mapping[Source, float] | None = None, trust: Mapping[str, Trust] | None = None
+    text: str,
+    *,
+    weights: Mapping[Source, float] | None = None,
+    trust: Mapping[str, Trust] | None = None,
+    thresholds: Mapping[str, float] | None = None,
+    sources: Mapping[str, Sequence[str]] | None = None,
 ) -> str:
-    """Put new weights and trust into the text of rules, keeping its comments and layout.
+    """Put new weights and settings into the text of rules, keeping its comments and layout.
+
+    A trust, threshold or source line is replaced where it stands, or else added at the end.
 
     Args:
         text: The rules.
         weights: New weights, by the sources of their rules.
-        trust: New trust, by column. A trust line is replaced where it stands, or else added at the end.
+        trust: New trust, by column.
+        thresholds: New thresholds, by column.
+        sources: New lists of sensors, by the name of their source.
 
     Returns:
         The new text.
 
     Raises:
-        ModelError: The text is faulty, or a source does not belong to it.
+        ModelError: The text is faulty, a weight is for a rule that it lacks, or a setting is out of range.
+
+    Examples:
+        >>> print(rewrite_rules("4 dog => animal", thresholds={"animal": 0.8}), end="")
+        4 dog => animal
+        <BLANKLINE>
+        threshold animal = 0.8
     """
     from unswayed.model.language.rewriting import rewritten
 
-    return rewritten(Text.of(text, "<rules>"), weights or {}, trust or {})
+    return rewritten(Text.of(text, "<rules>"), weights or {}, trust or {}, thresholds or {}, sources or {})

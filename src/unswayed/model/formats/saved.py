@@ -9,29 +9,44 @@ import numpy as np
 
 from unswayed.errors import ModelError, OutputError, TooLargeError
 from unswayed.files import StrPath, atomic_path
+from unswayed.model.annotations import Annotations
 from unswayed.model.checks import check_names, check_table, check_trust, check_variable, table_shape
-from unswayed.model.core import Model, Role, Rule, Source, Table, Trust, Variable
+from unswayed.model.core import ClosedPredicate, Cut, Model, Role, Rule, Source, Table, Trust, Variable
 from unswayed.model.formats.network import shaped
-from unswayed.model.formulas import And, Atom, Formula, Iff, Not, OneOf, Or, operands_of
+from unswayed.model.formulas import And, Atom, Cardinality, Formula, Iff, Not, OneOf, Or, operands_of
 from unswayed.model.limits import MAX_DEPTH, MAX_FILE_BYTES
+from unswayed.model.ranges import numeric_variable
 from unswayed.model.text import Text, shown, within
 
 FORMAT = "unswayed-model"
-VERSION = 2  # which added `empty`; a reader of version 1 would pass over it and give other answers
-_LARGEST_TOTAL_WEIGHT = 1e300  # version 1 had no limit on a weight, so only an overflow is refused
+VERSION = 2  # a reader of version 1 would pass over `empty`, cuts and thresholds, and give other answers
 _Value = TypeVar("_Value")
 _TAGS = {Not: "not", And: "and", Or: "or", Iff: "iff"}
+_LARGEST_COUNT = 10**9
 _AGAIN = "Save the model again."
 
 
 def _encoded(formula: Formula) -> list[object]:
     if isinstance(formula, Atom):
         return [int(formula.variable), int(formula.state)]
+    if isinstance(formula, Cardinality):
+        return ["count", int(formula.least), int(formula.most), *map(_encoded, formula.operands)]
     if isinstance(formula, OneOf):
         tag = "at_most_one" if formula.allow_none else "exactly_one"
     else:
         tag = _TAGS[type(formula)]
     return [tag, *map(_encoded, operands_of(formula))]
+
+
+def _variable_record(variable: Variable) -> dict[str, object]:
+    record: dict[str, object] = {
+        "name": variable.name,
+        "states": variable.states,
+        "role": variable.role.value,
+    }
+    if variable.cuts:
+        record["cuts"] = [cut._asdict() for cut in variable.cuts]
+    return record
 
 
 def _document(model: Model) -> dict[str, object]:
@@ -43,9 +58,7 @@ def _document(model: Model) -> dict[str, object]:
     return {
         "format": FORMAT,
         "version": VERSION,
-        "variables": [
-            {"name": it.name, "states": it.states, "role": it.role.value} for it in model.variables
-        ],
+        "variables": [*map(_variable_record, model.variables)],
         "rules": [
             {"formula": _encoded(rule.formula), "weight": rule.weight, "source": cited(rule.source)}
             for rule in model.rules
@@ -65,12 +78,25 @@ def _document(model: Model) -> dict[str, object]:
             for column, it in model.trust
         ],
         "added_constants": [{"type": name, "constants": added} for name, added in model.added_constants],
+        "sensor_sources": [{"name": name, "sensors": sensors} for name, sensors in model.sources],
+        "thresholds": [{"column": column, "threshold": value} for column, value in model.thresholds],
+        "closed": [{"name": it.name, "domains": it.domains} for it in model.closed],
         "sources": [{"file": it.file, "line": it.line, "text": it.text} for it in sources],
     }
 
 
 def save_model(model: Model, path: StrPath) -> None:
-    """Write a `.json` file from which `read_model` gives the same model. The write is atomic."""
+    """Write a file from which `read_model` gives the same model, whole or not at all.
+
+    Args:
+        model: The model.
+        path: A name that ends in `.json`.
+
+    Raises:
+        OutputError: The name has another ending, or the file cannot be written.
+        ModelError: The model holds a number that is not finite.
+        TooLargeError: The file would be too large to read.
+    """
     if Path(path).suffix.lower() != ".json":
         raise OutputError(f"{path}: a model is saved as JSON. End the name with .json.")
     try:
@@ -107,6 +133,12 @@ def _formula(encoded: object, variables: list[Variable], depth: int = 1) -> Form
     match encoded:
         case [int(index), int(state)] if 0 <= index < len(variables) and 0 <= state < variables[index].size:
             return Atom(int(index), int(state))
+        case ["count", int(least), int(most), *rest] if 0 <= least <= _LARGEST_COUNT and 0 <= most <= len(
+            rest
+        ):
+            return Cardinality(
+                tuple(_formula(it, variables, depth + 1) for it in rest), int(least), int(most)
+            )
         case [str(tag), *rest]:
             operands = tuple(_formula(operand, variables, depth + 1) for operand in rest)
             match tag, len(operands):
@@ -131,6 +163,9 @@ class _Loader:
         self.tables: list[Table] = []
         self.trust: dict[str, Trust] = {}
         self.added_constants: list[tuple[str, tuple[str, ...]]] = []
+        self.closed: list[ClosedPredicate] = []
+        self.indices: dict[str, int] = {}
+        self.annotations = Annotations(self.variables, self.indices)
 
     def model(self, document: dict[str, Any]) -> Model:
         sections = {
@@ -140,18 +175,40 @@ class _Loader:
             "tables": self._table,
             "trust": self._trust,
         }
-        if "added_constants" in document:
-            sections["added_constants"] = self._added
+        optional = {
+            "added_constants": self._added,
+            "sensor_sources": self._sensor_source,
+            "thresholds": self._threshold,
+            "closed": self._closed,
+        }
+        sections |= {section: add for section, add in optional.items() if section in document}
         for section, add in sections.items():
             for index, record in enumerate(_items(document, section, dict)):
                 with within(f"{section}[{index}]"):
                     add(record)
-        if sum(abs(rule.weight or 0.0) for rule in self.rules) > _LARGEST_TOTAL_WEIGHT:
-            raise ModelError(
-                "the weights overflow when added up. Make the largest hard, with the weight null."
-            )
-        parts = tuple(self.variables), tuple(self.rules), tuple(self.tables), tuple(self.trust.items())
-        return check_names(Model(*parts, tuple(self.added_constants)))
+        model = Model(
+            tuple(self.variables),
+            tuple(self.rules),
+            tuple(self.tables),
+            trust=tuple(self.trust.items()),
+            added_constants=tuple(self.added_constants),
+            sources=tuple(self.annotations.sources.items()),
+            thresholds=tuple(self.annotations.thresholds.items()),
+            closed=tuple(self.closed),
+        )
+        return check_names(model)
+
+    def _sensor_source(self, record: dict[str, Any]) -> None:
+        self.annotations.add_source(_field(record, "name", str), _items(record, "sensors", str))
+
+    def _threshold(self, record: dict[str, Any]) -> None:
+        self.annotations.add_threshold(_field(record, "column", str), _field(record, "threshold", float))
+
+    def _closed(self, record: dict[str, Any]) -> None:
+        domains = (
+            tuple(_typed(it, str, "a constant") for it in some) for some in _items(record, "domains", list)
+        )
+        self.closed.append(ClosedPredicate(_field(record, "name", str), tuple(domains)))
 
     def _added(self, record: dict[str, Any]) -> None:
         self.added_constants.append((_field(record, "type", str), tuple(_items(record, "constants", str))))
@@ -172,8 +229,15 @@ class _Loader:
         states = None if record.get("states") is None else tuple(_items(record, "states", str))
         if (role := _field(record, "role", str)) not in {role.value for role in Role}:
             raise ModelError(f"{shown(role)} is not a role. Use sensor, optional or latent.")
-        self.variables.append(Variable(_field(record, "name", str), states, Role(role)))
-        check_variable(self.variables[-1])
+        variable = Variable(_field(record, "name", str), states, Role(role))
+        if "cuts" in record:
+            cuts = [
+                Cut(_field(it, "value", float), bool(it.get("strict"))) for it in _items(record, "cuts", dict)
+            ]
+            variable = numeric_variable(variable.name, cuts, variable.role)
+        check_variable(variable)
+        self.indices[variable.name] = len(self.variables)
+        self.variables.append(variable)
 
     def _rule(self, record: dict[str, Any]) -> None:
         weight = None if record.get("weight", "") is None else _field(record, "weight", float)

@@ -1,44 +1,42 @@
-"""A formula with logical variables, turned into ground formulas against the evidence.
+"""One grounding of a formula at a time, built without the parts that the evidence settles."""
 
-All groundings are first judged at once, as arrays in three-valued logic. Only those that the evidence
-leaves open are built.
-"""
-
-from collections.abc import Mapping
-from functools import reduce
+import math
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import product
-from typing import TypeAlias
 
-import numpy as np
-from numpy.typing import NDArray
-
-from unswayed.model.formulas import FALSE, TRUE, And, Formula, Iff, Not, OneOf, Or
+from unswayed.errors import TooLargeError
+from unswayed.model.formulas import FALSE, TRUE, And, Cardinality, Formula, Iff, Not, OneOf, Or
+from unswayed.model.language.joins import Joiner, Relation
 from unswayed.model.language.scopes import Scopes
 from unswayed.model.language.statements import ground_name
-from unswayed.model.language.syntax import Branch, Connective, Equal, Leaf, Node, Term
-from unswayed.model.text import no_such_atom
-
-Truths: TypeAlias = NDArray[np.int8]
-# With these values, not, and, or and iff are minus, minimum, maximum and product.
-NO, OPEN, YES = range(-1, 2)
-_THREE_VALUED = {Connective.AND: np.minimum, Connective.OR: np.maximum, Connective.IFF: np.multiply}
+from unswayed.model.language.syntax import Branch, Comparison, Connective, Equal, Leaf, Node, Term
+from unswayed.model.limits import MAX_GROUNDED
+from unswayed.model.text import no_such_atom, shown
+from unswayed.names import listing
 
 
 def negation(operand: Formula) -> Formula:
+    """The negation, with TRUE and FALSE worked out."""
     return FALSE if operand is TRUE else TRUE if operand is FALSE else Not(operand)
 
 
-def one_of(operands: list[Formula], *, allow_none: bool) -> Formula:
-    holding = sum(operand is TRUE for operand in operands)
+def counting(operands: list[Formula], least: int, most: int) -> Formula:
+    """The formula that from `least` to `most` of the operands hold, with TRUE and FALSE worked out."""
     rest = [operand for operand in operands if operand is not TRUE and operand is not FALSE]
-    if holding:
-        return _junction([Not(operand) for operand in rest], conjunctive=True) if holding == 1 else FALSE
-    if not rest:
-        return TRUE if allow_none else FALSE
-    return OneOf(tuple(rest), allow_none)
+    if len(rest) < len(operands):
+        holding = sum(operand is TRUE for operand in operands)
+        least = max(least - holding, 0)
+        most -= holding
+        if most < 0 or least > len(rest):
+            return FALSE
+        if most == 0 or not rest:
+            return _junction(map(Not, rest), conjunctive=True)
+    if most == 1 and least <= 1:  # the engine finds its groups of exclusive atoms in this form
+        return OneOf(tuple(rest), allow_none=least == 0)
+    return Cardinality(tuple(rest), least, min(most, len(rest)))
 
 
-def _junction(operands: list[Formula], *, conjunctive: bool) -> Formula:
+def _junction(operands: Iterable[Formula], *, conjunctive: bool) -> Formula:
     neutral, deciding = (TRUE, FALSE) if conjunctive else (FALSE, TRUE)
     rest = []
     for operand in operands:
@@ -59,95 +57,144 @@ def _equivalence(left: Formula, right: Formula) -> Formula:
 
 
 class Grounder:
-    """`meanings` holds each column's atom, or TRUE or FALSE where the evidence fixes it."""
+    """Builds the groundings of one formula.
 
-    def __init__(self, scopes: Scopes, meanings: Mapping[str, Formula]) -> None:
+    Args:
+        scopes: The formula's logical variables.
+        meanings: Each column's atom, or TRUE or FALSE where the evidence fixes it.
+        joiner: Lets a quantifier visit only the facts of the closed predicates under it.
+    """
+
+    def __init__(self, scopes: Scopes, meanings: Mapping[str, Formula], joiner: Joiner | None = None) -> None:
         self._scopes = scopes
+        self._signature = scopes.signature
         self._meanings = meanings
-        self._domains = [list(scopes.domain(axis)) for axis in range(len(scopes.terms))]
-        self._values = [""] * len(self._domains)
+        self._joiner = joiner
+        self._values = [0] * len(scopes.terms)  # by axis: the position of its constant
+        self._indexes: dict[int, dict[tuple[int, ...], list[list[int]]]] = {}
+        self._copies = 0
 
     def bind(self, positions: list[int]) -> None:
         """Give each free variable the constant at this position of its type."""
         for axis, position in zip(self._scopes.free.values(), positions, strict=True):
-            self._values[axis] = self._domains[axis][position]
+            self._values[axis] = position
 
     def binding(self) -> str:
-        return ", ".join(f"{name} = {self._values[axis]}" for name, axis in self._scopes.free.items())
+        """The free variables' values, in words."""
+        return ", ".join(f"{name} = {self._constant(axis, 0)}" for name, axis in self._scopes.free.items())
+
+    def size(self, node: Node, *, joined: bool) -> int:
+        """The atoms in one grounding. If `joined`, a quantifier counts only the facts that it visits."""
+        if not isinstance(node, Branch):
+            return math.prod(map(len, self._whole_predicate(node)))
+        copies = self._scopes.groundings(self._scopes.bound_by(node))
+        if joined and (relation := self._instances(node)):
+            share = len(relation.rows) / max(self._scopes.groundings(relation.axes), 1)
+            copies = math.ceil(copies * share)
+        return copies * sum(self.size(operand, joined=joined) for operand in node.operands)
 
     def ground(self, node: Node) -> Formula:
+        """The formula under the present binding."""
         if isinstance(node, Leaf):
-            return self._meaning(node.head, ground_name(node.head.name, [*map(self._value, node.arguments)]))
+            arguments = [*map(self._value, node.arguments)]
+            if node.comparison:
+                return self._compared(node.head, ground_name(node.head.name, arguments), node.comparison)
+            return self._atom(node.head, arguments)
         if isinstance(node, Equal):
-            if self._names_state(node):
-                return self._meaning(node.left, f"{node.left.name}={node.right.name}")
+            if self._scopes.names_state(node):
+                return self._meanings[f"{node.left.name}={node.right.name}"]
             return TRUE if self._value(node.left) == self._value(node.right) else FALSE
         if node.bound:
-            return self._expand(node)
+            return _junction(self._copies_of(node), conjunctive=node.kind is Connective.FORALL)
+        if node.kind is Connective.COUNT:
+            counted = [formula for operand in node.operands for formula in self._counted(operand)]
+            return counting(counted, node.least, len(counted) if node.most is None else node.most)
         operands = [self.ground(operand) for operand in node.operands]
-        match node.kind:
-            case Connective.NOT:
-                return negation(operands[0])
-            case Connective.AND | Connective.OR:
-                return _junction(operands, conjunctive=node.kind is Connective.AND)
-            case Connective.IFF:
-                return _equivalence(*operands)
-            case _:
-                return one_of(operands, allow_none=node.kind is Connective.AT_MOST_ONE)
+        if node.kind is Connective.NOT:
+            return negation(operands[0])
+        if node.kind is Connective.IFF:
+            return _equivalence(*operands)
+        return _junction(operands, conjunctive=node.kind is Connective.AND)
 
-    def screen(self, node: Node, evidence: Mapping[str, Truths]) -> Truths:
-        """NO, OPEN or YES for every grounding, with one axis for each free variable."""
-        free = list(self._scopes.free.values())
-        shape = [len(domain) if axis in free else 1 for axis, domain in enumerate(self._domains)]
-        verdicts = np.broadcast_to(self._screen(node, evidence), shape)
-        return verdicts.reshape([shape[axis] for axis in free])
-
-    def _names_state(self, node: Equal) -> bool:
-        return node.left.offset not in self._scopes.axes and node.right.offset not in self._scopes.axes
-
-    def _meaning(self, term: Term, column: str) -> Formula:
-        if column not in self._meanings:
-            raise self._scopes.error(term, no_such_atom(column, self._meanings))
-        return self._meanings[column]
+    def _constant(self, axis: int, step: int) -> str:
+        type_name = self._scopes.types[axis]
+        position = self._values[axis]
+        if step:
+            position = self._signature.after(type_name, step)[position]
+        return self._signature.names(type_name)[position]
 
     def _value(self, term: Term) -> str:
         axis = self._scopes.axes.get(term.offset)
-        return term.name if axis is None else self._values[axis]
+        return term.name if axis is None else self._constant(axis, self._scopes.steps.get(term.offset, 0))
 
-    def _expand(self, node: Branch) -> Formula:
-        axes = [self._scopes.axes[term.offset] for term in node.bound]
-        copies = []
-        for constants in product(*(self._domains[axis] for axis in axes)):
-            for axis, constant in zip(axes, constants, strict=True):
-                self._values[axis] = constant
-            copies.append(self.ground(node.operands[0]))
-        return _junction(copies, conjunctive=node.kind is Connective.FORALL)
+    def _atom(self, head: Term, arguments: list[str]) -> Formula:
+        name = ground_name(head.name, arguments)
+        if (meaning := self._meanings.get(name)) is not None:
+            return meaning
+        if self._signature.is_closed_atom(head.name, arguments):
+            return FALSE
+        if name in self._signature.numeric:
+            raise self._scopes.error(head, f"{shown(name)} is a number. Compare it, as in `{name} > 0`.")
+        raise self._scopes.error(head, no_such_atom(name, self._meanings))
 
-    def _positions(self, term: Term, constants: Mapping[str, int]) -> NDArray[np.intp]:
-        """Where the term's values stand among the constants (-1 for nowhere), along the term's own axis."""
-        axis = self._scopes.axes.get(term.offset)
-        names = [term.name] if axis is None else self._domains[axis]
-        shape = [-1 if other == axis else 1 for other in range(len(self._domains))]
-        return np.array([constants.get(name, -1) for name in names], np.intp).reshape(shape)
+    def _compared(self, head: Term, name: str, comparison: Comparison) -> Formula:
+        if (variable := self._signature.numeric.get(name)) is None:
+            raise self._scopes.error(
+                head, f"{shown(name)} is not a number of this model. Remove the comparison."
+            )
+        if comparison.cut not in variable.cuts:
+            raise self._scopes.error(
+                head,
+                f"this comparison splits a range of {shown(name)}: it has {listing(variable.states or ())}. "
+                "Add it to the rules, where a weight of 0 will do.",
+            )
+        ranges = [self._meanings[column] for column in variable.columns]
+        first_above = variable.cuts.index(comparison.cut) + 1
+        return _junction(
+            ranges[first_above:] if comparison.above else ranges[:first_above], conjunctive=False
+        )
 
-    def _screen(self, node: Node, evidence: Mapping[str, Truths]) -> Truths:
-        signature = self._scopes.signature
-        if isinstance(node, Leaf) and node.arguments:
-            types = signature.predicates[node.head.name]
-            domains = [signature.constants[type_name] for type_name in types]
-            return evidence[node.head.name][tuple(map(self._positions, node.arguments, domains))]
-        if isinstance(node, Equal) and not self._names_state(node):
-            variable = node.left if node.left.offset in self._scopes.axes else node.right
-            domain = self._scopes.domain(self._scopes.axes[variable.offset])
-            same = self._positions(node.left, domain) == self._positions(node.right, domain)
-            return np.where(same, np.int8(YES), np.int8(NO))
-        if not isinstance(node, Branch) or node.kind in (Connective.EXACTLY_ONE, Connective.AT_MOST_ONE):
-            return np.full([1] * len(self._domains), OPEN, np.int8)  # settled as each grounding is built
-        operands = (self._screen(operand, evidence) for operand in node.operands)
-        if node.bound:
-            axes = tuple(self._scopes.axes[term.offset] for term in node.bound)
-            extreme = np.max if node.kind is Connective.EXIST else np.min
-            return np.asarray(extreme(next(operands), axis=axes, keepdims=True))
-        if node.kind is Connective.NOT:
-            return -next(operands)
-        return reduce(_THREE_VALUED[node.kind], operands)
+    def _whole_predicate(self, node: Node) -> list[dict[str, int]]:
+        """The domains of a predicate that stands with no arguments, as it may in a count; otherwise none."""
+        if not isinstance(node, Leaf) or node.arguments:
+            return []
+        return [
+            self._signature.constants[name] for name in self._signature.predicates.get(node.head.name, ())
+        ]
+
+    def _counted(self, node: Node) -> list[Formula]:
+        if isinstance(node, Leaf) and (domains := self._whole_predicate(node)):
+            return [self._atom(node.head, list(constants)) for constants in product(*domains)]
+        return [self.ground(node)]
+
+    def _instances(self, node: Branch) -> Relation | None:
+        return self._joiner.instances(node) if self._joiner and node.bound else None
+
+    def _copies_of(self, node: Branch) -> Iterator[Formula]:
+        """The body of a quantifier, for each value of its variables that can matter."""
+        bound = self._scopes.bound_by(node)
+        joined, rows = self._facts_for(node)
+        others = [axis for axis in bound if axis not in joined]
+        for row in rows:
+            for rest in product(*(self._scopes.values(axis).tolist() for axis in others)):
+                for axis, position in zip([*joined, *others], [*row, *rest], strict=True):
+                    self._values[axis] = position
+                self._copies += 1
+                if self._copies > MAX_GROUNDED:
+                    message = f"this quantifier has over {MAX_GROUNDED:,} groundings. Use fewer constants."
+                    raise self._scopes.error(node.bound[0], message, TooLargeError)
+                yield self.ground(node.operands[0])
+
+    def _facts_for(self, node: Branch) -> tuple[list[int], list[list[int]]]:
+        """The quantifier's variables that closed predicates narrow down, and their values at this binding."""
+        if (relation := self._instances(node)) is None:
+            return [], [[]]
+        joined = [axis for axis in self._scopes.bound_by(node) if axis in relation.axes]
+        outer = [axis for axis in relation.axes if axis not in joined]
+        if (index := self._indexes.get(id(node))) is None:
+            index = self._indexes[id(node)] = {}
+            for key, row in sorted(
+                zip(relation.on(outer).tolist(), relation.on(joined).tolist(), strict=True)
+            ):
+                index.setdefault(tuple(key), []).append(row)
+        return joined, index.get(tuple(self._values[axis] for axis in outer), [])

@@ -2,14 +2,14 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from unswayed.errors import ModelError, TooLargeError
 from unswayed.model.checks import check_trust
 from unswayed.model.core import Role, Source, Trust
-from unswayed.model.language.syntax import NAME, WORD, Node, parse_node, quote, unquote
+from unswayed.model.language.syntax import COUNTS, NAME, WORD, Node, parse_node, quote, unquote
 from unswayed.model.language.weights import NUMBER, weight_length, weight_value
 from unswayed.model.limits import MAX_SCOPE, MAX_VARIABLES
 from unswayed.model.text import STRING, Text, shown
@@ -18,7 +18,8 @@ _LINE_END = 80  # the characters searched for a last connective, which keeps a l
 _STRING_OR_BRACKET = re.compile(rf"{STRING}|[(){{}}]")
 _FILLED = re.compile(r"[^\S\n]*+\S")
 # A `v` is the connective only after an operand: `a => v` and `2 v` end with an atom of that name.
-_LAST_CONNECTIVE = re.compile(r'(\^|=>|(\)\s*|(\b(?!(v|latent|sensor|optional|trust)\b)[^\W\d]\w*+|")\s+)v)$')
+_OPERAND_END = rf'\b(?!(v|latent|sensor|optional|trust)\b)[^\W\d]\w*+|"|(?<!=)[<>]=?\s*[-+]?{NUMBER}'
+_LAST_CONNECTIVE = re.compile(rf"(\^|=>|(\)\s*|({_OPERAND_END})\s+)v)$")
 _FIRST_CONNECTIVE = re.compile(r'[^\S\n]*+(\^|<?=>|v[^\S\n]++(?!v\b)[\w"!])')
 _NAME = re.compile(NAME)
 _ITEM = re.compile(rf"\s*({NAME})?\s*(,|\Z)?")
@@ -26,11 +27,24 @@ _KEYWORD = re.compile(r'(sensor|latent|optional|trust)\s+(?=[\w"*])')
 _DOMAIN = re.compile(rf"({NAME})\s*=\s*\{{(.*)\}}", re.DOTALL)
 _RANGE = re.compile(r"\s*(-?[0-9]{1,18})\s*,\s*\.\.\.\s*,\s*(-?[0-9]{1,18})\s*")
 _TYPE = rf"\s*{WORD}\s*+[!?]?\s*"
-_PREDICATE = re.compile(rf"(\*?)\s*(?!(?:exactly|at_most)_one\b)({WORD})\s*\(({_TYPE}(?:,{_TYPE})*+)\)")
+_COUNT_START = rf"(?:exactly|at_most)_one\b|(?:{'|'.join(COUNTS)})\s*\(\s*[0-9]"
+_PREDICATE = re.compile(rf"(\*?)\s*(?!{_COUNT_START})({WORD})\s*\(({_TYPE}(?:,{_TYPE})*+)\)")
+_PREDICATE_NAMED_AS_COUNT = re.compile(
+    rf"^[^\S\n]*+(?:(?:sensor|latent|optional)\s++)?\*?(?:{'|'.join(COUNTS)})\s*\((?!\s*[0-9])"
+    rf"{_TYPE}(?:,{_TYPE})*+\)[^\S\n]*+$",
+    re.MULTILINE,
+)
 _FUNCTION = re.compile(rf"(?!(?i:exists?|forall|not)\b)[^\W\d]\w*\s+{WORD}\s*\([\w\s,]*\)")
 _ARGUMENTS = rf"\s*\((?P<arguments>\s*{NAME}\s*(?:,\s*{NAME}\s*)*+)\)"
 _COLUMN = re.compile(rf"(?P<name>{NAME})(?:\s*=\s*(?P<state>{NAME})|{_ARGUMENTS})?")
 _SETTING = re.compile(rf"[\s,]+(scale|bias|clip|empty)\s*=\s*([-+]?{NUMBER}|inf)")
+# Atoms may be called `source` and `threshold`. No rule about them has these shapes.
+_SOURCE = re.compile(rf"source\s+({NAME})\s*=\s*\{{(.*)\}}", re.DOTALL)
+_THRESHOLD = re.compile(rf"threshold\s+{_COLUMN.pattern}\s*=\s*(?P<threshold>[-+]?{NUMBER})")
+_MISWRITTEN = re.compile(r'(source|threshold)\s+(?!v\b)[\w"]')
+_FORMS = {"source": "`source NAME = {a, b}`", "threshold": "`threshold COLUMN = 0.8`"}
+_MEMBER = re.compile(rf"\s*{_COLUMN.pattern}\s*(?:,\s*|\Z)")
+_MEASURED = re.compile(rf"(?P<name>{NAME})(?:{_ARGUMENTS})?\s*=\s*(?P<number>[-+]?{NUMBER})\s*\.?")
 _FACT = re.compile(rf"(?:(?P<truth>{NUMBER})\s+)?(?P<sign>[!?]?)\s*{_COLUMN.pattern}\s*\.?")
 
 
@@ -83,8 +97,30 @@ class Predicate:
 
 @dataclass(frozen=True, slots=True)
 class Trusted:
-    column: str
+    """A trust line, with the name of its column."""
+
+    name: str
     trust: Trust
+    start: int
+    end: int
+
+
+@dataclass(frozen=True, slots=True)
+class SourceLine:
+    """Sensors that come from one model."""
+
+    name: str
+    members: tuple[str, ...]
+    start: int
+    end: int
+
+
+@dataclass(frozen=True, slots=True)
+class ThresholdLine:
+    """The threshold of a column, or of a predicate's atoms."""
+
+    name: str
+    threshold: float
     start: int
     end: int
 
@@ -108,9 +144,10 @@ class Fact:
     value: bool | None
     source: Source
     start: int
+    number: float | None = None  # the value of a numeric column
 
 
-Statement: TypeAlias = Domain | Declared | Predicate | Trusted | Written
+Statement: TypeAlias = Domain | Declared | Predicate | Trusted | SourceLine | ThresholdLine | Written
 
 
 def ground_name(predicate: str, arguments: tuple[str, ...] | list[str]) -> str:
@@ -121,9 +158,10 @@ def _runs_on(physical: str, code: str, following: int) -> bool:
     """Whether a connective ends this line or starts the next. No statement could start or end that way."""
     if not physical.strip() or not _FILLED.match(code, following):
         return False
-    return bool(
-        _LAST_CONNECTIVE.search(physical.rstrip()[-_LINE_END:]) or _FIRST_CONNECTIVE.match(code, following)
-    )
+    end = physical.rstrip()[-_LINE_END:]
+    if end[-1] in "^>v" and _LAST_CONNECTIVE.search(end):
+        return True
+    return bool(_FIRST_CONNECTIVE.match(code, following))
 
 
 def lines(text: Text) -> Iterator[Line]:
@@ -180,7 +218,8 @@ def _names(written: str, text: Text, start: int) -> tuple[str, ...]:
 
 def _atom(found: re.Match[str]) -> tuple[str, tuple[str, ...]]:
     """The name, with its state if it has one, and the arguments in a match of `_COLUMN`."""
-    name = unquote(found["name"]) + (f"={unquote(found['state'])}" if found["state"] else "")
+    state = found.groupdict().get("state")
+    name = unquote(found["name"]) + (f"={unquote(state)}" if state else "")
     return name, tuple(map(unquote, _NAME.findall(found["arguments"] or "")))
 
 
@@ -227,13 +266,28 @@ def _trusted(line: Line, after: int, text: Text) -> Trusted:
     return Trusted(ground_name(*_atom(found)), Trust(**settings), line.start, line.end)
 
 
+def _source_line(found: re.Match[str], line: Line, text: Text) -> SourceLine:
+    members = []
+    written = found[2].rstrip()
+    position = 0
+    while position < len(written):
+        if not (member := _MEMBER.match(written, position)):
+            message = (
+                "expected sensors with commas between them. Put a name with spaces or symbols in quotes."
+            )
+            raise text.error(line.start + found.start(2) + position, message)
+        members.append(ground_name(*_atom(member)))
+        position = member.end()
+    return SourceLine(unquote(found[1]), tuple(members), line.start, line.end)
+
+
 def column_spelling(column: str) -> str:
-    """How a trust line names this column."""
+    """How a trust, source or threshold line names this column."""
     found = _COLUMN.fullmatch(column)
     return column if found and ground_name(*_atom(found)) == column else quote(column)
 
 
-def _rule(line: Line, text: Text) -> Written:
+def _rule(line: Line, text: Text, counts: bool) -> Written:
     code = line.code
     hard = code.endswith(".")
     if code[0] == "#":
@@ -251,7 +305,7 @@ def _rule(line: Line, text: Text) -> Written:
     if re.match(r",[0-9]", code[length : length + 2]):
         raise text.error(line.start + length, "a weight has a decimal point, not a comma. Replace it.")
     at = len(code) - len(code[length:].lstrip())
-    node = parse_node(code[at : len(code) - hard], text, line.start + at)
+    node = parse_node(code[at : len(code) - hard], text, line.start + at, counts=counts)
     if not length and not hard:
         remedy = "Put a weight before it for a soft rule, or a full stop after it for a hard one."
         raise text.error(line.end, f"this rule has neither a weight nor a full stop. {remedy}")
@@ -261,31 +315,41 @@ def _rule(line: Line, text: Text) -> Written:
 
 
 def statements(text: Text) -> Iterator[Statement]:
+    """The statements of a rule file."""
+    counts = not _PREDICATE_NAMED_AS_COUNT.search(text.code())
     for line in (remaining := lines(text)):
         keyword = _KEYWORD.match(line.code)
         if line.code == "#fixweight" and (following := next(remaining, None)):
-            rule = _rule(following, text)  # a fit changes only those weights whose place it knows
+            rule = _rule(following, text, counts)  # a fit changes only those weights whose place it knows
             yield replace(rule, source=replace(rule.source, weight_span=None))
         elif keyword and line.code.endswith("."):
             if not re.match(r"v\b", line.code[keyword.end() :]):
                 raise text.error(line.end - 1, f"a {keyword[1]} line takes no full stop. Remove it.")
-            yield _rule(line, text)
+            yield _rule(line, text, counts)
         elif keyword and keyword[1] == "trust":
             yield _trusted(line, keyword.end(), text)
         elif keyword:
             yield from _declarations(Role(keyword[1]), line, keyword.end(), text)
+        elif found := _SOURCE.fullmatch(line.code):
+            yield _source_line(found, line, text)
+        elif found := _THRESHOLD.fullmatch(line.code):
+            yield ThresholdLine(ground_name(*_atom(found)), float(found["threshold"]), line.start, line.end)
+        elif found := _MISWRITTEN.match(line.code):
+            raise text.error(line.start, f"a {found[1]} line reads {_FORMS[found[1]]}, with no full stop.")
         elif found := _DOMAIN.fullmatch(line.code):
             yield _domain(found, line, text)
         elif found := _PREDICATE.fullmatch(line.code):
             yield _predicate(found, Role.OPTIONAL, line, text)
         else:
-            yield _rule(line, text)
+            yield _rule(line, text, counts)
 
 
-def facts(text: Text) -> Iterator[Fact | Domain]:
-    """The statements of a `.db` file."""
+def facts(text: Text, numeric: Container[str]) -> Iterator[Fact | Domain]:
+    """The statements of a `.db` file. The `numeric` columns and predicates take numbers."""
     for line in lines(text):
-        if found := _FACT.fullmatch(line.code):
+        if (found := _MEASURED.fullmatch(line.code)) and unquote(found["name"]) in numeric:
+            yield Fact(*_atom(found), True, _source(line, text), line.start, float(found["number"]))
+        elif found := _FACT.fullmatch(line.code):
             truth = float(found["truth"] or 1)
             if truth not in (0, 1):
                 message = "soft evidence is not supported here. Give the probability in a column of scores."

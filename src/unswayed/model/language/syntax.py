@@ -3,19 +3,28 @@
 import re
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import cache
-from typing import TypeAlias
+from functools import cache, lru_cache
+from typing import NamedTuple, TypeAlias
 
 from lark import Lark, Token, Transformer
 from lark.exceptions import UnexpectedCharacters, UnexpectedToken
 
 from unswayed.errors import TooLargeError
+from unswayed.model.core import Cut
+from unswayed.model.language.weights import NUMBER
 from unswayed.model.limits import MAX_DEPTH
 from unswayed.model.text import Text, shown
 
 WORD = r"\w++(?:[-']\w++)*+'*+"
 QUOTED = r'"(?:[^"\\\n]|\\.)++"'
 NAME = rf"(?:{WORD}|{QUOTED})"
+COUNTS = ("at_least", "at_most", "exactly")
+_ONE_OF = r"(exactly|at_most)_one\s*\("
+_COUNT = rf"({'|'.join(COUNTS)})\s*\(\s*([0-9]{{1,9}})\s*,"
+_KEYWORDS = rf"(?:v|(?i:exists?|forall)|exactly_one|at_most_one|{'|'.join(COUNTS)})\b"
+_PLAIN_NAME = re.compile(rf'"[^"\n]++"|(?<![\w.])(?!{_KEYWORDS})[^\W\d]\w*+')
+_LONGEST_SHAPE = 200  # longer formulas seldom share one
+_SHAPES_KEPT = 4096
 _QUANTIFIER = r"(?i:exists?|forall)\s+\??\w++(?:\s*,\s*\??\w++)*+"
 
 # A bare quantifier reaches as far right as it can, because LALR conflicts resolve to a shift.
@@ -24,8 +33,8 @@ _GRAMMAR = rf"""
 ?implication: disjunction ("=>" disjunction)*
 ?disjunction: conjunction (_OR conjunction)*
 ?conjunction: operand ("^" operand)*
-?operand: NAME -> name
-    | NAME "(" term ("," term)* ")" -> call
+?operand: atom
+    | atom COMPARISON -> compared
     | term "=" term -> equal
     | term _UNEQUAL term -> unequal
     | "!" operand -> negation
@@ -33,11 +42,14 @@ _GRAMMAR = rf"""
     | GROUP formula ("," formula)* ")" -> group
     | BRACKETING_QUANTIFIER "(" formula ")" -> quantified
     | QUANTIFIER formula -> quantified
+atom: NAME ("(" argument ("," argument)* ")")?
+argument: term STEP?
 ?term: NAME | MARKED
 
 NAME: /{NAME}/
 MARKED: /(\+\??|\?)\w+/
-GROUP.2: /(exactly_one|at_most_one)\s*\(/
+STEP: /[-+]\s*[0-9]{{1,9}}(?![\w.])/
+COMPARISON: /[<>]=?\s*[-+]?{NUMBER}(?![\w.])/
 BRACKETING_QUANTIFIER.3: /{_QUANTIFIER}(?=\s*\()/
 QUANTIFIER.2: /{_QUANTIFIER}/
 _OR.2: /v(?![\w'-])/
@@ -52,7 +64,8 @@ _HINTS = {
     r"&|∧|(?i:and)\b": "Write `^` for and.",
     r"~|¬": "Write `!` for not.",
     r"\*": "Templates with `*` are not supported. Write the rule once with `!` and once without.",
-    r"[<>+]": "Arithmetic and comparisons in formulas are not supported. List the true atoms as evidence.",
+    r"[<>≤≥]": "Write comparisons with a column on the left and a number on the right, as in `speed >= 50`.",
+    r"\+": "The only arithmetic in formulas is a step of an argument, as in `Person(t+1)`.",
     r"\(": "Functions as arguments are not supported. Use a predicate with a `!` argument.",
     r'["“”]': 'A quoted name is not empty, and stands on one line between two plain " marks.',
     r"\.": "A full stop ends a hard rule, and each rule has its own line. Quote a name that holds one.",
@@ -66,8 +79,7 @@ class Connective(Enum):
     AND = auto()
     OR = auto()
     IFF = auto()
-    EXACTLY_ONE = auto()
-    AT_MOST_ONE = auto()
+    COUNT = auto()
     EXIST = auto()
     FORALL = auto()
 
@@ -79,14 +91,23 @@ class Term:
     name: str
     quoted: bool
     offset: int
+    step: int = 0  # as in `t+1`
+
+
+class Comparison(NamedTuple):
+    """That a number lies above a cut, or below it."""
+
+    cut: Cut
+    above: bool
 
 
 @dataclass(slots=True)
 class Leaf:
-    """`dog`, or `Friends(x, y)`."""
+    """`dog`, `Friends(x, y)` or `speed > 50`."""
 
     head: Term
     arguments: tuple[Term, ...] = ()
+    comparison: Comparison | None = None
     depth = 1
 
 
@@ -101,10 +122,14 @@ class Equal:
 
 @dataclass(slots=True)
 class Branch:
+    """A connective and its operands."""
+
     kind: Connective
     operands: "list[Node]"
     depth: int
-    bound: tuple[Term, ...] = ()
+    bound: tuple[Term, ...] = ()  # by a quantifier
+    least: int = 0  # of a count
+    most: int | None = None
 
 
 Node: TypeAlias = Leaf | Equal | Branch
@@ -126,7 +151,7 @@ def quote(name: str) -> str:
 def _term(token: Token) -> Term:
     # `+x` asks a learner for one weight a constant. Under a single weight it means the same as `x`.
     written = token.value.removeprefix("+")
-    return Term(unquote(written), written[0] == '"', token.start_pos or 0)
+    return Term(unquote(written), written[0] == '"', (token.start_pos or 0) + len(token) - len(written))
 
 
 def _branch(kind: Connective, operands: list[Node], bound: tuple[Term, ...] = ()) -> Branch:
@@ -137,11 +162,21 @@ def _branch(kind: Connective, operands: list[Node], bound: tuple[Term, ...] = ()
 
 
 class _Nodes(Transformer[Token, Node]):
-    def name(self, tokens: list[Token]) -> Node:
-        return Leaf(_term(tokens[0]))
+    def argument(self, tokens: list[Token]) -> Term:
+        term = _term(tokens[0])
+        if tokens[1:]:
+            term.step = int("".join(tokens[1].split()))
+        return term
 
-    def call(self, tokens: list[Token]) -> Node:
-        return Leaf(_term(tokens[0]), tuple(map(_term, tokens[1:])))
+    def atom(self, parts: tuple[Token, *tuple[Term, ...]]) -> Node:
+        return Leaf(_term(parts[0]), tuple(parts[1:]))
+
+    def compared(self, parts: tuple[Leaf, Token]) -> Node:
+        leaf, token = parts
+        above = token[0] == ">"
+        or_equal = token[1] == "="
+        leaf.comparison = Comparison(Cut(float(token.lstrip("<>=")), strict=above != or_equal), above)
+        return leaf
 
     def equal(self, tokens: list[Token]) -> Node:
         return Equal(_term(tokens[0]), _term(tokens[1]))
@@ -166,8 +201,13 @@ class _Nodes(Transformer[Token, Node]):
         return _branch(Connective.IFF, operands)
 
     def group(self, parts: list[Node]) -> Node:
-        kind = Connective.EXACTLY_ONE if str(parts[0]).startswith("exactly") else Connective.AT_MOST_ONE
-        return _branch(kind, parts[1:])
+        opening = str(parts[0])
+        found = re.match(_COUNT, opening)
+        count = int(found[2]) if found else 1
+        branch = _branch(Connective.COUNT, parts[1:])
+        branch.least = 0 if opening.startswith("at_most") else count
+        branch.most = None if opening.startswith("at_least") else count
+        return branch
 
     def quantified(self, parts: tuple[Token, Node]) -> Node:
         token, body = parts
@@ -177,14 +217,47 @@ class _Nodes(Transformer[Token, Node]):
 
 
 @cache
-def _parser() -> Lark:
-    return Lark(_GRAMMAR, start="formula", parser="lalr", transformer=_Nodes())
+def _parser(counts: bool) -> Lark:
+    group = f"{_ONE_OF}|{_COUNT}" if counts else _ONE_OF
+    return Lark(f"{_GRAMMAR}GROUP.2: /{group}/", start="formula", parser="lalr", transformer=_Nodes())
 
 
-def parse_node(written: str, text: Text, start: int) -> Node:
-    """Parse a formula that stands at the offset `start` of the text."""
+def _parsed(written: str, counts: bool) -> Node:
+    return _parser(counts).parse(written)  # type: ignore[return-value]
+
+
+_parsed_shape = lru_cache(_SHAPES_KEPT)(_parsed)
+
+
+def _blank(name: re.Match[str]) -> str:
+    return f'"{"a" * (len(name[0]) - 2)}"' if name[0][0] == '"' else "a" * len(name[0])
+
+
+def _renamed(node: Node, written: str) -> Node:
+    """A copy of a formula, with the names that stand at the same places of `written`."""
+
+    def term(blank: Term) -> Term:
+        start = blank.offset + blank.quoted
+        return Term(written[start : start + len(blank.name)], blank.quoted, blank.offset, blank.step)
+
+    if isinstance(node, Leaf):
+        return Leaf(term(node.head), tuple(map(term, node.arguments)), node.comparison)
+    if isinstance(node, Equal):
+        return Equal(term(node.left), term(node.right))
+    operands = [_renamed(operand, written) for operand in node.operands]
+    return Branch(node.kind, operands, node.depth, tuple(map(term, node.bound)), node.least, node.most)
+
+
+def parse_node(written: str, text: Text, start: int, *, counts: bool = True) -> Node:
+    """Parse a formula that stands at the offset `start` of the text.
+
+    Without `counts`, the words `at_least`, `at_most` and `exactly` are names of predicates.
+    """
     try:
-        return _parser().parse(written)  # type: ignore[return-value]
+        if len(written) > _LONGEST_SHAPE or "\\" in written:
+            return _parsed(written, counts)
+        # The rules of a large file differ in their names alone, so each shape is parsed only once.
+        return _renamed(_parsed_shape(_PLAIN_NAME.sub(_blank, written), counts), written)
     except RecursionError:
         message = f"the formula nests more than {MAX_DEPTH} deep. Name a part of it with a latent atom."
         raise text.error(start, message, TooLargeError) from None
@@ -200,6 +273,6 @@ def parse_node(written: str, text: Text, start: int) -> Node:
     if re.search(r"(?i)\bexists?$", written[:at]) and rest[0] == "!":
         hint = "EXIST! is not supported. Mark the argument with `!` where its predicate is declared."
     elif rest[0] in "(|" and re.search(r"\bcount\(", written[:at]):
-        hint = "Counting is not supported, other than by exactly_one and at_most_one."
+        hint = "Counting is written with at_least, at_most or exactly."
     found = re.match(r"\w+|[<=>|&-]+|.", rest, re.DOTALL)
     raise text.error(start + at, f"{shown(found[0] if found else rest)} is not expected here. {hint}")
