@@ -144,11 +144,18 @@ def test_a_note_that_is_placed_without_a_space_is_stripped_from_that_end():
 
 
 @pytest.mark.parametrize(
-    ("clean", "marked"), [("Paris - rain", "Paris (AP) - rain"), ("很好看", "很来自手机好看")]
+    ("clean", "marked", "note"),
+    [
+        ("Paris - rain", "Paris (AP) - rain", "(AP)"),
+        ("we sell it", "we sent mail sell it", "sent mail"),
+        ("很好看", "很来自手机好看", "来自手机"),
+    ],
 )
-def test_a_pair_with_a_note_in_the_middle_is_refused(clean, marked):
-    with pytest.raises(DataError, match="row 2 the note stands in the middle"):
-        notes_from_pairs(["a", clean], ["a b", marked])
+def test_a_pair_with_a_note_in_the_middle_keeps_it_there(clean, marked, note):
+    derived = notes_from_pairs([clean], [marked])
+    assert list(derived.notes()) == [note]
+    assert derived.inside
+    assert derived.eraser().transform([marked]) == [clean]
 
 
 def test_a_pair_that_is_spaced_anew_keeps_its_one_placement():

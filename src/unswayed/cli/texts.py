@@ -8,7 +8,6 @@ import typer
 
 from unswayed.errors import DataError
 from unswayed.text.tables import TextTable as TextTable
-from unswayed.text.tables import read_pairs
 
 if TYPE_CHECKING:
     from unswayed.text.grammar import Grammar
@@ -78,6 +77,4 @@ def load_notes(path: Path, spec_adapter: str | None = None) -> "Grammar":
 
     if adapter := load_function(spec_adapter):
         return as_grammar(adapter(read_json(path)))
-    if path.suffix.lower() in (".csv", ".tsv", ".parquet", ".jsonl"):
-        return read_pairs(path)
     return as_grammar(path)

@@ -201,8 +201,6 @@ def _as_sensor(model: Any, texts: list[str]) -> Sensor:
         model = linear
     elif hasattr(model, "steps"):
         run_on_texts(model.predict_proba, texts[:2])
-    elif hasattr(model, "frozen"):  # a contest package
-        model = model.model
     values, labels = adapt(model)(texts[:2])
     names = labels or [f"output {index}" for index in range(values.shape[-1])]
     return Sensor(model, dict(zip(names, labels or range(len(names)), strict=True)))

@@ -124,6 +124,7 @@ class NoteCertifier:
     def __init__(self, model: Any, notes: Notes) -> None:
         self.model = as_linear(model)
         self.grammar = as_grammar(notes)
+        self.grammar.require_listed()
         self._original = model
         self._known = has_known_classifier(model)
         # One naive Bayes model for each class has no scores, and decides by its rounded probabilities.

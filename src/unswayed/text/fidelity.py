@@ -112,7 +112,8 @@ def _wide_bytes(text: str) -> int:
 
 def _marked(texts: list[str], grammar: Grammar) -> list[str]:
     """Each text with a drawn note, and the first, which is the shortest, with the longest in each place."""
-    notes = (join_options(max(slot, key=len) for slot in style) for style in grammar.styles)
+    styles = grammar.listed([], np.random.default_rng(0)).styles
+    notes = (join_options(max(slot, key=len) for slot in style) for style in styles)
     longest = max(notes, key=len)
     placed = [placement.apply(longest, texts[0]) for placement in grammar.placements]
     return [*grammar.mark(texts, np.random.default_rng(0)), *placed]

@@ -9,7 +9,8 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
 from unswayed.errors import DataError
-from unswayed.text.grammar import MAX_SLOTS, PREFIX, SUFFIX, Grammar, join_options
+from unswayed.text.grammar import MAX_SLOTS, MIDDLE, PREFIX, SUFFIX, Grammar, join_options
+from unswayed.text.literals import shared_length
 
 Row = tuple[str, ...]
 Slots = list[list[str]]
@@ -19,6 +20,20 @@ def notes_from_pairs(clean: Sequence[str], marked: Sequence[str]) -> Grammar:
     """A grammar that holds every note by which a marked text differs from its clean one.
 
     Where the notes recombine a few parts, it has slots, and so also holds combinations that were not seen.
+
+    Args:
+        clean: The texts without notes.
+        marked: The same texts, each with a note at an end or in the middle.
+
+    Returns:
+        The notes, with the placements that were seen.
+
+    Raises:
+        DataError: The lists differ in length or not at all, or a marked text is no clean one plus a note.
+
+    Examples:
+        >>> list(notes_from_pairs(["Paris - rain"], ["Paris (AP) - rain"]).notes())
+        ['(AP)']
     """
     if len(clean) != len(marked):
         raise DataError(
@@ -62,15 +77,13 @@ def _respaced_insertion(words: list[str], longer: list[str], row: int) -> list[t
         return [(" ".join(longer[: -len(words)]), (PREFIX,))]
     if longer[: len(words)] == words:
         return [(" ".join(longer[len(words) :]), (SUFFIX,))]
-    text = "".join(words)
-    variant = "".join(longer)
-    shared = next((i for i, (a, b) in enumerate(zip(text, variant, strict=False)) if a != b), len(text))
-    if len(variant) > len(text) and variant.endswith(text[shared:]):
-        raise DataError(
-            f"In row {row} the note stands in the middle of the text, and a grammar holds only notes before "
-            "or after it. Drop that row, or give the notes as a list: they are then unlearned and stripped "
-            "wherever they stand, and certified at the ends."
-        )
+    for clean, marked, joint in ((words, longer, " "), (list(" ".join(words)), list(" ".join(longer)), "")):
+        # Whole words are tried first, so that a note which begins like the next word is not cut.
+        shared = shared_length([clean, marked])
+        end = shared + len(marked) - len(clean)
+        note = joint.join(marked[shared:end]).strip()
+        if note and end > shared and marked[end:] == clean[shared:]:
+            return [(note, (MIDDLE,))]
     raise DataError(f"In row {row} the marked text is not the clean text plus a note. Mend or drop that row.")
 
 
@@ -78,9 +91,11 @@ def _styles(notes: list[str]) -> list[Slots]:
     """Of a few ways to group the notes into families, the one that describes them most briefly."""
     regular = [note for note in notes if note.split(" ") == note.split()]
     odd = [note for note in notes if note.split(" ") != note.split()]
-    rows, candidates = _segment(regular), [[[notes]]]
+    rows = _segment(regular)
+    candidates = [[[notes]]]
     for common in (0.3, 0.6, 1.0) if regular else ():
-        styles, listed = [], list(odd)
+        styles = []
+        listed = list(odd)
         for family in _families(rows, common):
             members = [join_options(row) for row in family]
             slots = _merge_constants([sorted(set(column)) for column in zip(*_segment(members), strict=True)])
@@ -100,7 +115,8 @@ def _bits(styles: list[Slots], notes: int) -> float:
 
 def _segment(notes: list[str]) -> list[Row]:
     """Cut each note into the same number of parts, some of them perhaps empty."""
-    rest, columns = [note.split(" ") for note in notes], list[list[str]]()
+    rest = [note.split(" ") for note in notes]
+    columns: list[list[str]] = []
     while any(rest) and len(columns) < MAX_SLOTS - 1:
         # An option ends where it rejoins the others: before a word that also follows another opening.
         openings: dict[str, set[str]] = defaultdict(set)
@@ -120,7 +136,8 @@ def _segment(notes: list[str]) -> list[Row]:
 
 def _families(rows: list[Row], common: float) -> list[list[Row]]:
     """Notes linked by shared options. An option that more than a `common` share have links nothing."""
-    links, count = [], len(rows)
+    links = []
+    count = len(rows)
     for column in zip(*rows, strict=True):
         options, first, inverse, uses = np.unique(
             np.array(column, object), return_index=True, return_inverse=True, return_counts=True

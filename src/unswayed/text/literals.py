@@ -5,7 +5,7 @@ import itertools
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 Slot = tuple[str, ...]
 Style = tuple[Slot, ...]
@@ -51,6 +51,18 @@ def within_word(before: str, after: str) -> bool:
     if is_mark(after):
         return True
     return after.isalnum() and not (is_unspaced(before) or is_unspaced(after))
+
+
+def pieces_around(text: str, spans: Sequence[Stretch]) -> list[str]:
+    """What stands before, between and after the spans."""
+    cuts = [0, *itertools.chain.from_iterable(spans), len(text)]
+    return [text[start:end] for start, end in zip(cuts[::2], cuts[1::2], strict=True)]
+
+
+def shared_length(sequences: Iterable[Sequence[str]]) -> int:
+    """The length of the beginning that some strings, or lists of words, have in common."""
+    columns = zip(*sequences, strict=False)
+    return sum(1 for _ in itertools.takewhile(lambda column: len(set(column)) == 1, columns))
 
 
 def opening_options(style: Style) -> Iterator[str]:

@@ -146,7 +146,8 @@ def unlearn(
         test_truth = label_indices(original, validation[1], len(test_texts))
 
     original.check(texts + test_texts, grammar)
-    done = original.repair(RepairRequest(texts, truth, grammar, freeze, scale_weights, tuning, seed))
+    listed = grammar.listed(texts, seeded(seed, Draw.HOLDOUT))
+    done = original.repair(RepairRequest(texts, truth, listed, freeze, scale_weights, tuning, seed))
     repaired = done.model
     # The audit must be true of the model that is returned, and not only of a copy.
     repaired.check(texts + test_texts, grammar)

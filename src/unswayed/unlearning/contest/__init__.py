@@ -5,6 +5,8 @@ import io
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from unswayed.errors import DataError
 from unswayed.files import StrPath, read_text, refuse_overwriting
 from unswayed.text.spec import Notes, as_grammar
@@ -52,6 +54,7 @@ def unlearn(
         classes = package.class_indices(labels)
     except DataError as cause:
         raise DataError(f"{proxy_train_csv}: {cause}") from None
+    grammar = grammar.listed(texts, np.random.default_rng(0))
     done = repair(package, RepairRequest(texts, classes, grammar, scale_weights=scale_weights, seed=seed))
     return str(write_package(output_dir, package.repaired(done)))
 

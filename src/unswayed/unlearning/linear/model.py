@@ -70,6 +70,8 @@ class LinearTextModel(TextModel):
         check_copy(self.source, self.linear, texts, grammar)
 
     def certified_share(self, texts: list[str], grammar: Grammar) -> float | None:
+        if not grammar.is_listed:
+            return None
         options = sum(len(slot) for style in grammar.styles for slot in style)
         small = options <= _QUICK_OPTIONS and len(self.classes) <= _QUICK_CLASSES
         few = grammar.size * len(grammar.placements) <= _QUICK_ENUMERATION

@@ -1,0 +1,1 @@
+"""Notes as regular expressions: reading them, drawing instances, and proving what erasing them does."""
