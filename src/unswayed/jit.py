@@ -12,6 +12,8 @@ from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+# An entry that an earlier version left behind may name a class that has since moved.
+_UNREADABLE = (OSError, EOFError, pickle.UnpicklingError, AttributeError, ImportError)
 
 
 @functools.cache
@@ -27,7 +29,7 @@ class _ForgivingCache(FunctionCache):  # type: ignore[misc]
             # numba would first import its whole compiler, and scipy. Loading needs only its runtime.
             rtsys.initialize(context)
             compiled = self._load_overload(signature, context)
-        except (OSError, EOFError, pickle.UnpicklingError):
+        except _UNREADABLE:
             compiled = None
             with suppress(OSError):
                 self.flush()
@@ -36,7 +38,7 @@ class _ForgivingCache(FunctionCache):  # type: ignore[misc]
         return compiled
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        with suppress(OSError, EOFError, pickle.UnpicklingError):
+        with suppress(*_UNREADABLE):
             super().save_overload(signature, compiled)
 
 

@@ -168,7 +168,7 @@ def explain(model: Model, query: Query, batch: Batch, *, choose_atoms: bool, top
         raise OptionError(f"An explanation is of one row, and there are {batch.frame.height:,}. Select one.")
     if top < 1:
         raise OptionError(f"top is {top}. It must be at least 1.")
-    engine = query.engine.observing(batch.facts)
+    engine = query.engine.once().observing(batch.facts)
     names = list(engine.model.columns)
     marginals, status, _ = engine.run(batch.scores, batch.given, np.arange(len(names)))
     if reasons := reason_column(model, batch, impossible_rows(batch, status), always=False):

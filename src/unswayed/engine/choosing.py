@@ -39,7 +39,6 @@ _CHEAP_TABLES = 20_000
 _CHEAP_ENTRIES_OF_RULES = 1 << 20
 _CHEAP_ENTRIES_OF_NETWORK = 1 << 17
 _FEWEST_ROWS_OF_BATCH = 16
-_BATCHES_EXPECTED = 8  # a batch is taken for the first of this many, which share the cost of the circuit
 
 
 @dataclass(frozen=True)
@@ -90,12 +89,14 @@ class Runners:
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state, _lock=threading.RLock())
 
-    def for_rows(self, rows: int) -> Runner:
-        """The cheaper runner for a call with this many rows."""
-        if self.sole:
-            return self.sole
-        saved = rows * self.tensors.seconds * _BATCHES_EXPECTED
-        if rows >= _FEWEST_ROWS_OF_BATCH and saved >= self._seconds_to_build():
+    def for_work(self, rows: int, batches: float) -> Runner:
+        """The cheaper runner for some batches of this many rows. For endless batches, it is `steady`."""
+        if self.sole or batches == math.inf:
+            return self.steady
+        if (
+            rows >= _FEWEST_ROWS_OF_BATCH
+            and rows * batches * self.tensors.seconds >= self._seconds_to_build()
+        ):
             return self.steady
         return self.tensors
 

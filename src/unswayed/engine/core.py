@@ -1,6 +1,7 @@
 """A model compiled once, to answer many rows."""
 
 import copy
+import math
 from functools import cached_property
 
 import numpy as np
@@ -8,7 +9,8 @@ import numpy as np
 from unswayed.arrays import Bools, Floats, Ints
 from unswayed.engine.choosing import Limits, Runner, Runners
 from unswayed.engine.conflicts import conflict_error
-from unswayed.engine.execution import Answer, Binding, Status, status_of
+from unswayed.engine.execution import Answer, Status, Wiring, status_of
+from unswayed.engine.factors import FactorGraph
 from unswayed.engine.gradients import score_gradient
 from unswayed.engine.kernels import LIKELIHOOD, ODDS, PROBABILITY, SILENT, UNCHECKED
 from unswayed.engine.planning import Plan
@@ -19,7 +21,8 @@ from unswayed.errors import TooLargeError
 from unswayed.model import Model
 from unswayed.progress import progress
 
-_BINDINGS_KEPT = 64
+_VARIANTS_KEPT = 64
+_BATCHES_EXPECTED = 8  # a batch is taken for the first of this many, which share the cost of a circuit
 _DEFAULT_LIMITS = Limits()
 
 
@@ -47,10 +50,12 @@ class Engine:
                 self._runners = Runners(model, limits)
             except ContradictionError:
                 raise conflict_error(model, lambda part: Runners(part, limits)) from None
+            except TooLargeError as refusal:
+                raise TooLargeError(str(refusal) + _closed_world_hint(model)) from None
             self.trust = TrustTable.of(model)
         self.variable_of = self._runners.variable_of
-        self._steady = False
-        self._bindings: dict[tuple[bytes, bytes, bool], Binding] = {}
+        self._batches: float = _BATCHES_EXPECTED
+        self._wirings: dict[tuple[bytes, bytes, bool], Wiring] = {}
         self._observers: dict[bytes, Engine] = {}
 
     def steady(self) -> "Engine":
@@ -58,12 +63,19 @@ class Engine:
 
         It runs every call in one way: as a circuit where that fits. For most models it is this engine itself.
         """
-        if self._steady or self._runners.sole:
+        return self._expecting(math.inf)
+
+    def once(self) -> "Engine":
+        """The engine for a single batch, which builds a circuit only if that batch alone pays for it."""
+        return self._expecting(1)
+
+    def _expecting(self, batches: float) -> "Engine":
+        if self._runners.sole or batches == self._batches:
             return self
-        steady = copy.copy(self)
-        steady._steady = True
-        steady._observers = {}
-        return steady
+        engine = copy.copy(self)
+        engine._batches = batches
+        engine._observers = {}
+        return engine
 
     def observing(self, facts: Ints) -> "Engine":
         """The engine for rows in which these columns hold facts, which no trust may soften.
@@ -77,15 +89,20 @@ class Engine:
             observer = copy.copy(self)
             observer.trust = self.trust.observing(facts)
             observer._observers = {key: observer}
-            if len(self._observers) >= _BINDINGS_KEPT:
+            if len(self._observers) >= _VARIANTS_KEPT:
                 self._observers = {}
             self._observers[key] = observer
         return observer
 
     @property
+    def graph(self) -> FactorGraph:
+        """The model as tables over sites."""
+        return self._runners.plan.graph
+
+    @property
     def plan(self) -> Plan:
         """The factor graph, and the order in which its sites are summed out."""
-        return self._runners.thorough_plan if self._steady else self._runners.plan
+        return self._runners.thorough_plan if self._batches == math.inf else self._runners.plan
 
     @property
     def width(self) -> int:
@@ -120,7 +137,8 @@ class Engine:
             return self._run(scores, given, query, False, log_z, threads)
         odds, invalid = self._trusted(scores, given)
         answer = self._run(odds, given, query, True, log_z, threads)
-        answer.marginals[:, invalid], answer.status[invalid] = np.nan, Status.INVALID
+        answer.marginals[:, invalid] = np.nan
+        answer.status[invalid] = Status.INVALID
         if log_z:
             answer.log_z[invalid] = np.nan
         return answer
@@ -135,7 +153,7 @@ class Engine:
         """Which columns hold in each row's most probable world, and the row's status."""
         odds, invalid = self._trusted(scores, given)
         odds, given = self.trust.completed(odds, given)
-        worlds, log_weights = self._runner(odds.shape[1]).best(self._bind(given, given, True).inputs, odds)
+        worlds, log_weights = self._runner(odds.shape[1]).best(self._wire(given, given, True).inputs, odds)
         return worlds & ~invalid, status_of(np.where(invalid, np.nan, log_weights))
 
     def gradient(
@@ -158,23 +176,23 @@ class Engine:
         return self._score_gradient(odds, given, query, weights, threads) * stretch
 
     def _runner(self, rows: int) -> Runner:
-        return self._runners.steady if self._steady else self._runners.for_rows(rows)
+        return self._runners.for_work(rows, self._batches)
 
     def _trusted(self, scores: Floats, given: Ints) -> tuple[Floats, Bools]:
         outside = (scores < 0) | (scores > 1)
         return self.trust.odds(np.where(outside, np.nan, scores), given), np.asarray(outside.any(axis=0))
 
-    def _bind(self, given: Ints, query: Ints, odds: bool) -> Binding:
+    def _wire(self, given: Ints, query: Ints, odds: bool) -> Wiring:
         key = np.asarray(given, np.int64).tobytes(), np.asarray(query, np.int64).tobytes(), odds
-        if (binding := self._bindings.get(key)) is None:
+        if (wiring := self._wirings.get(key)) is None:
             boolean = self.trust.boolean
             inputs = np.full((len(boolean), 2), SILENT)
             inputs[given, 0] = np.arange(len(given))
             inputs[:, 1] = np.where(boolean, *((ODDS, UNCHECKED) if odds else (PROBABILITY, LIKELIHOOD)))
-            if len(self._bindings) >= _BINDINGS_KEPT:
-                self._bindings = {}
-            binding = self._bindings[key] = Binding(inputs, np.array(query, np.int64))
-        return binding
+            if len(self._wirings) >= _VARIANTS_KEPT:
+                self._wirings = {}
+            wiring = self._wirings[key] = Wiring(inputs, np.array(query, np.int64))
+        return wiring
 
     def _run(
         self, lines: Floats, given: Ints, query: Ints, odds: bool, log_z: bool, threads: int | None
@@ -184,7 +202,7 @@ class Engine:
         if self.model.trust:
             lines, given = self.trust.completed(lines, given)
         runner = self._runners.sole or self._runner(lines.shape[1])
-        return runner.run(self._bind(given, query, odds), lines, log_z, threads)
+        return runner.run(self._wire(given, query, odds), lines, log_z, threads)
 
     def _score_gradient(
         self, odds: Floats, given: Ints, query: Ints, weights: Floats, threads: int | None
@@ -195,6 +213,15 @@ class Engine:
                 "large for that. Remove rules that link distant atoms, or use fewer constants."
             )
         odds, columns = self.trust.completed(odds, given)
-        inputs = self._bind(columns, query, True).inputs
+        inputs = self._wire(columns, query, True).inputs
         slopes = score_gradient(circuit.tangent_program, inputs, odds, columns, query, weights, threads)
         return slopes[: len(given)]
+
+
+def _closed_world_hint(model: Model) -> str:
+    """An open predicate that was meant to be closed is the commonest cause of a wide model."""
+    return "".join(
+        f" If the evidence lists every true atom of {name}, close it with --closed-world {name} "
+        "(closed_world= in Python)."
+        for name in model.closable
+    )

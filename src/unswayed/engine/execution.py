@@ -42,7 +42,7 @@ class Answer(NamedTuple):
 
 
 @dataclass(eq=False, slots=True)
-class Binding:
+class Wiring:
     """Which lines of scores a call gives, and which columns it asks for."""
 
     inputs: Ints  # for each column, its index in the scores or SILENT, and how its numbers are read

@@ -52,6 +52,7 @@ def too_wide(finding: str) -> TooLargeError:
     """The refusal of a model whose best order has this fault."""
     return TooLargeError(
         f"The model is too wide for exact inference: the best elimination order found {finding}. "
-        "Give evidence, use fewer constants or rules that link distant atoms, or ask for "
-        "sampled estimates: `unswayed infer --estimate`, or `unswayed.Estimator` in Python."
+        "Give evidence, use fewer constants or rules that link distant atoms, or ask for bounds "
+        "(`unswayed certify --shift 0`) or sampled estimates: `unswayed infer --estimate`, or "
+        "`unswayed.Estimator` in Python."
     )

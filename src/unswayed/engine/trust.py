@@ -27,7 +27,8 @@ class TrustTable:
 
     @staticmethod
     def of(model: Model) -> "TrustTable":
-        declared, plain = dict(model.trust), Trust()
+        declared = dict(model.trust)
+        plain = Trust()
         trusts = [declared.get(name, plain) for name in model.columns]
         numbers = np.array([(trust.scale, trust.bias, trust.clip) for trust in trusts]).reshape(-1, 3, 1)
         boolean = [model.variables[atom.variable].states is None for atom in model.columns.values()]
@@ -96,9 +97,11 @@ class TrustTable:
 
     def slope(self, scores: Floats, columns: Ints) -> Floats:
         """The derivative of the trusted score in the raw one, kept finite at 0 and 1."""
-        boolean, inside = self.boolean[columns, None], np.clip(scores, 1e-16, 1 - 1e-16)
+        boolean = self.boolean[columns, None]
+        inside = np.clip(scores, 1e-16, 1 - 1e-16)
         raw = self.raw_odds(inside, columns)
-        trusted, scale = self.apply(raw, columns), self.scale[columns]
+        trusted = self.apply(raw, columns)
+        scale = self.scale[columns]
         stretch = spread(trusted, boolean) / spread(raw, boolean)
         return np.asarray(np.where(np.abs(scale * np.log(raw)) < self.clip[columns], scale * stretch, 0.0))
 

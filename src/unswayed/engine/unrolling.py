@@ -8,7 +8,7 @@ from unswayed.arrays import Bools, Floats, Ints
 from unswayed.engine.best_world import best_worlds
 from unswayed.engine.circuit import ONE, Builder
 from unswayed.engine.elimination import Elimination, likelihood_leaves
-from unswayed.engine.execution import Answer, Binding, execute
+from unswayed.engine.execution import Answer, Wiring, execute
 from unswayed.engine.factors import ROUNDOFF
 from unswayed.engine.planning import Plan
 from unswayed.engine.program import Program, marginal_program, tangent_program
@@ -56,11 +56,11 @@ class CircuitRunner:
         with progress("Differentiating the circuit"):
             return tangent_program(self._circuit, self._roots, self._boolean, self._variable_of)
 
-    def run(self, binding: Binding, lines: Floats, log_z: bool, threads: int | None) -> Answer:
-        """The marginals of the binding's query, for each row."""
-        if binding.outputs is None:
-            binding.outputs = self._program.outputs[binding.query]
-        answer = execute(self._program, binding.inputs, binding.outputs, lines, log_z, threads)
+    def run(self, wiring: Wiring, lines: Floats, log_z: bool, threads: int | None) -> Answer:
+        """The marginals of the wiring's query, for each row."""
+        if wiring.outputs is None:
+            wiring.outputs = self._program.outputs[wiring.query]
+        answer = execute(self._program, wiring.inputs, wiring.outputs, lines, log_z, threads)
         if log_z:
             answer.log_z[:] += self._log_scale
         return answer

@@ -54,7 +54,8 @@ class StateTable:
         # A state has its own atom's true leaf and the others' false leaves: all false leaves, times its odds.
         certain = self._boolean & (false == 0)
         divisor = np.where(self._boolean & ~certain, false, 1.0)
-        above, below = WideFloats.of(true), WideFloats.of(divisor)
+        above = WideFloats.of(true)
+        below = WideFloats.of(divisor)
         fraction, power = (np.tile(part, (len(true), 1)) for part in self._unary)
         fraction[:, self.state_of] *= above.fraction / below.fraction
         power[:, self.state_of] += above.power - below.power

@@ -13,7 +13,7 @@ from unswayed.engine.lanes import block_dtype, workspace
 from unswayed.engine.tensors.kernels import PANEL, contract_best, contract_floats, contract_unbounded
 from unswayed.engine.tensors.likelihoods import StateTable
 from unswayed.engine.tensors.loops import COUNTER, MOST_LOOPS, TILE
-from unswayed.engine.tensors.schedule import Schedule
+from unswayed.engine.tensors.schedule import Timetable
 from unswayed.engine.tensors.slicing import Slicing
 from unswayed.engine.tensors.tree import ContractionTree
 from unswayed.engine.tensors.wide_floats import LOG_2, WideFloats
@@ -68,7 +68,7 @@ class Part:
         bounds = np.stack([lengths.cumsum() - lengths, lengths.cumsum()], axis=1)
         self._shapes = np.tile(bounds, (2, 1)), axes, slicing.sizes
         self._table = table
-        self._schedules: dict[bytes, Schedule] = {}
+        self._schedules: dict[bytes, Timetable] = {}
         self._only_case = None if slicing.sliced else self._case(())
 
     @property
@@ -130,7 +130,7 @@ class Part:
         return best
 
     @cached_property
-    def _choices(self) -> Schedule:
+    def _choices(self) -> Timetable:
         return self.slicing.scheduler.choices(self.slicing.sweeps)
 
     @cached_property
@@ -143,7 +143,7 @@ class Part:
             possible[(firsts - (sizes.cumsum() - sizes)).repeat(sizes) + np.arange(sizes.sum())]
         )
 
-    def _schedule(self, axes: Ints) -> Schedule:
+    def _schedule(self, axes: Ints) -> Timetable:
         if (schedule := self._schedules.get(axes.tobytes())) is None:
             schedule = self.slicing.scheduler.derivatives(self.slicing.sweeps, axes)
             recent = list(self._schedules.items())[1 - _SCHEDULES_KEPT :]
@@ -176,7 +176,7 @@ class Part:
         return _Case(states, np.concatenate([*tables, 0.0], axis=None), table_starts)
 
     def _beliefs(
-        self, case: _Case, likelihoods: WideFloats, schedule: Schedule, wanted: Bools, advance: Advance
+        self, case: _Case, likelihoods: WideFloats, schedule: Timetable, wanted: Bools, advance: Advance
     ) -> tuple[Floats, WideFloats]:
         """Each row's marginals and Z, within one case."""
         rows, states = likelihoods.fraction.shape
@@ -206,7 +206,7 @@ class Part:
         return beliefs, WideFloats(z.fraction, z.power + roots.power.sum(axis=1) + power)
 
     def _unbounded(
-        self, case: _Case, likelihoods: WideFloats, schedule: Schedule, wanted: Bools, advance: Advance
+        self, case: _Case, likelihoods: WideFloats, schedule: Timetable, wanted: Bools, advance: Advance
     ) -> tuple[Floats, WideFloats]:
         """The beliefs and the roots of one row whose tensors span more than floats can."""
         common = self._common(block_dtype(2))
@@ -224,7 +224,7 @@ class Part:
     def _run(
         self,
         contract: Callable[..., None],
-        schedule: Schedule,
+        schedule: Timetable,
         common: np.ndarray,
         advance: Advance,
         *more: Any,

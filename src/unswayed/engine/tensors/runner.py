@@ -7,7 +7,7 @@ from threading import Event
 import numpy as np
 
 from unswayed.arrays import Bools, Floats, Ints
-from unswayed.engine.execution import Answer, Binding, spread_rows, status_of
+from unswayed.engine.execution import Answer, Wiring, spread_rows, status_of
 from unswayed.engine.factors import ROUNDOFF, log_size
 from unswayed.engine.kernels import SILENT
 from unswayed.engine.ordering import state_counts
@@ -73,13 +73,13 @@ class TensorRunner:
 
     def satisfiable(self) -> bool:
         """Whether any world is possible."""
-        silent = Binding(np.full((len(self._table.site_of), 2), SILENT), np.empty(0, np.int64))
+        silent = Wiring(np.full((len(self._table.site_of), 2), SILENT), np.empty(0, np.int64))
         return bool(self.run(silent, np.empty((0, 1)), True, 1).log_z[0] > -np.inf)
 
-    def run(self, binding: Binding, lines: Floats, log_z: bool, threads: int | None) -> Answer:
-        """The marginals of the binding's query, for each row."""
+    def run(self, wiring: Wiring, lines: Floats, log_z: bool, threads: int | None) -> Answer:
+        """The marginals of the wiring's query, for each row."""
         rows = lines.shape[1]
-        marginals = np.empty((len(binding.query), rows))
+        marginals = np.empty((len(wiring.query), rows))
         logs = np.empty(rows)
         abandoned = Event()
 
@@ -87,7 +87,7 @@ class TensorRunner:
             try:
                 for some in self._blocks(start, end):
                     if not abandoned.is_set():
-                        marginals[:, some], logs[some] = self._run_block(binding, lines[:, some], advance)
+                        marginals[:, some], logs[some] = self._run_block(wiring, lines[:, some], advance)
             except BaseException:  # such as Ctrl-C, which the other threads would not hear of
                 abandoned.set()
                 raise
@@ -124,9 +124,9 @@ class TensorRunner:
             start += width
         return blocks
 
-    def _run_block(self, binding: Binding, lines: Floats, advance: Advance) -> tuple[Floats, Floats]:
-        likelihoods, log_z = self._table.likelihoods(binding.inputs, lines)
-        sites = self._table.site_of[binding.query]
+    def _run_block(self, wiring: Wiring, lines: Floats, advance: Advance) -> tuple[Floats, Floats]:
+        likelihoods, log_z = self._table.likelihoods(wiring.inputs, lines)
+        sites = self._table.site_of[wiring.query]
         marginals = np.zeros(likelihoods.fraction.shape)
 
         def advance_each_row(seconds: float) -> None:
@@ -134,4 +134,4 @@ class TensorRunner:
 
         for part in self._parts:
             log_z += part.marginals(likelihoods, sites, marginals, advance_each_row)
-        return marginals[:, self._table.state_of[binding.query]].T, log_z + self._graph.log_scale
+        return marginals[:, self._table.state_of[wiring.query]].T, log_z + self._graph.log_scale

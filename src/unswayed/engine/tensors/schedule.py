@@ -40,7 +40,7 @@ class Stretch(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Schedule:
+class Timetable:
     """All that runs for one row. The derivative in tensor t is tensor `len(tree.scopes) + t`."""
 
     stretches: tuple[Stretch, ...]
@@ -95,7 +95,7 @@ class Scheduler:
                     return None
         return found
 
-    def derivatives(self, sweeps: list[Sweep], axes: Ints) -> Schedule:
+    def derivatives(self, sweeps: list[Sweep], axes: Ints) -> Timetable:
         """Compute Z, and its derivatives in the likelihoods of these axes."""
         tree = self._tree
         offset = len(tree.scopes)
@@ -106,7 +106,7 @@ class Scheduler:
         backward = np.array([[first + offset, outside, second], [second + offset, outside, first]])
         return self._schedule(sweeps, backward.transpose(2, 0, 1), tree.leading_to(axes)[tree.steps[:, 1:]])
 
-    def choices(self, sweeps: list[Sweep]) -> Schedule:
+    def choices(self, sweeps: list[Sweep]) -> Timetable:
         """Compute the best world's weight, and go back through the buckets to choose each site's state."""
         backward = self._tree.steps.copy()
         backward[:, 0] = CHOICE
@@ -133,7 +133,7 @@ class Scheduler:
             kept = min(self._needed[middle], self._made[middle] - self._made[start])
             pending += [(start, middle, room), (middle, end, max(room - kept, 0.0))]
 
-    def _schedule(self, sweeps: list[Sweep], backward: Ints, wanted: Bools) -> Schedule:
+    def _schedule(self, sweeps: list[Sweep], backward: Ints, wanted: Bools) -> Timetable:
         """`backward` has some lines for each step of the tree, and `wanted` says which of them run."""
         parts = []
         origins = []
@@ -160,7 +160,7 @@ class Scheduler:
                 strict=True,
             )
         )
-        return Schedule(stretches, peak, float(elapsed[-1]))
+        return Timetable(stretches, peak, float(elapsed[-1]))
 
     def _lifetimes(self, places: Ints, steps: Ints) -> tuple[dict[int, tuple[int, ...]], float]:
         """What each step releases, and the most entries alive at once. Small tensors are given as -1."""

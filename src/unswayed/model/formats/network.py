@@ -11,8 +11,8 @@ from unswayed.arrays import Floats
 from unswayed.errors import ModelError
 from unswayed.model.checks import check_names, check_table, check_variable, table_shape
 from unswayed.model.core import Model, Role, Source, Table, Variable
-from unswayed.model.text import shown, suggestion, within
-from unswayed.names import listing
+from unswayed.model.text import shown, within
+from unswayed.names import listing, suggestion
 
 _ROUNDING_OF_ENTRY = 0.005  # of a probability that is written with two digits
 _ROUNDING_OF_ROW = 0.02  # however many entries it has
@@ -46,8 +46,8 @@ class NetworkBuilder:
         """The indices of these variables, and the shape of a table over them, which must fit the limits."""
         for name in names:
             if name not in self._indices:
-                hint = suggestion(name, self._indices)
-                raise ModelError(f"the variable {shown(name)} is not declared.{hint}")
+                hint = suggestion(name, self._indices, "Check its spelling.")
+                raise ModelError(f"the variable {shown(name)} is not declared. {hint}")
         scope = tuple(self._indices[name] for name in names)
         return scope, table_shape(scope, self.variables, self._entries)
 
