@@ -8,7 +8,7 @@ import pytest
 from scipy.special import expit, logit
 
 from tests.enumeration import Enumeration, booleans, implies, random_model
-from unswayed.engine import Engine, Status
+from unswayed.engine import Engine, Limits, Status
 from unswayed.errors import ModelError, TooLargeError
 from unswayed.model import Model, Rule, Source, Table, Trust, Variable
 from unswayed.model.formulas import And, Atom, Iff, Not, OneOf, Or
@@ -100,6 +100,30 @@ def test_evidence_that_underflows_on_both_sides_is_weighed():
     odds[0] *= 3
     columns = np.arange(80)
     np.testing.assert_allclose(engine.run_odds(odds, columns, columns).marginals, 0.75, rtol=1e-12)
+
+
+@pytest.mark.parametrize("limits", [Limits(), Limits(circuit_entries=0)])
+def test_a_state_that_underflows_from_both_ends_of_a_chain_can_still_win(limits):
+    odds = np.repeat([1e-5, 1e5, 1e-5], [120, 241, 120])[:, None] * np.ones(33)
+    odds[0, 1] = 0.0
+    odds[[0, -1], 2] = 0.0, np.inf
+    columns = np.arange(len(odds))
+    rules = tuple(Rule(Iff(Atom(i), Atom(i + 1))) for i in range(len(odds) - 1))
+    answer = Engine(Model(booleans(len(odds)), rules), limits=limits).run_odds(odds, columns, columns)
+    np.testing.assert_allclose(answer.marginals[:, [0, 32]], 1e5 / (1 + 1e5), rtol=1e-10)
+    assert not answer.marginals[:, 1].any()
+    assert answer.status[:3].tolist() == [Status.OK, Status.OK, Status.IMPOSSIBLE]
+
+
+def test_rescaling_at_every_step_matches_enumeration_with_exact_zeros(monkeypatch):
+    monkeypatch.setattr("unswayed.engine.elimination._SCORES_BETWEEN_RESCALINGS", 2)
+    rng = np.random.default_rng(12)
+    for _ in range(30):
+        model = random_model(rng, 9, hard=0.5)
+        engine, columns = check(model, rng), np.arange(len(model.columns))
+        scores = rng.choice([0.0, 1.0, 0.3, 0.5, 0.9, np.nan], (len(columns), 40))
+        expected = Enumeration(model).answer(scores, columns)[0]
+        np.testing.assert_array_equal(engine.run(scores, columns, columns).marginals == 0, expected == 0)
 
 
 @pytest.mark.parametrize("block_slots", [0, 1 << 15])

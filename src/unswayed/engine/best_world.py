@@ -5,13 +5,15 @@ import math
 import numpy as np
 
 from unswayed.arrays import Bools, Floats, Ints
-from unswayed.engine.circuit import LEAF, PRODUCT, SUM, Circuit
+from unswayed.engine.circuit import LEAF, LOG_CUSHION, ONE, PRODUCT, SUM, Circuit
 from unswayed.engine.kernels import SILENT, leaves_of
 from unswayed.jit import kernel
 
 
 def best_worlds(circuit: Circuit, roots: Ints, inputs: Ints, scores: Floats) -> tuple[Bools, Floats]:
     """Which columns hold in each row's best world, and its log-weight up to a constant."""
+    cushions = (circuit.right == ONE) & (circuit.tilt == LOG_CUSHION)  # logarithms need none
+    circuit = circuit._replace(tilt=np.where(cushions, -np.inf, circuit.tilt))
     return _trace(circuit, roots, inputs, np.array(scores, np.float64, order="C"))
 
 

@@ -38,6 +38,8 @@ _CHEAP_TABLES = 20_000
 # Rules are written to answer many rows, while a network is often loaded for one question.
 _CHEAP_ENTRIES_OF_RULES = 1 << 20
 _CHEAP_ENTRIES_OF_NETWORK = 1 << 17
+_MOST_SECONDS_OF_RULES = 100.0  # a row, as estimated; a slower model is refused
+_MOST_SECONDS_OF_NETWORK = 400.0
 _FEWEST_ROWS_OF_BATCH = 16
 
 
@@ -79,8 +81,9 @@ class Runners:
         self._boolean: Bools = boolean[self.variable_of]
         graph = lower(model, exclusive_groups(model))
         self._tables = len(graph.sites) + len(graph.factors)
-        self.plan = Plan.of(graph, thorough=not model.tables)
-        self.sole: Runner | None = self._cheap_circuit(of_rules=not model.tables) or self._sole_runner()
+        self._of_rules = not model.tables
+        self.plan = Plan.of(graph, thorough=self._of_rules)
+        self.sole: Runner | None = self._cheap_circuit() or self._sole_runner()
 
     def __getstate__(self) -> dict[str, Any]:
         with self._lock:
@@ -117,10 +120,11 @@ class Runners:
 
     @property
     def tensors(self) -> "TensorRunner":
-        """The tensor contractions. `TooLargeError` is raised if they are too large."""
+        """The tensor contractions. `TensorsTooLargeError` is raised if they are too large."""
         from unswayed.engine.tensors import TensorRunner
 
-        return self._once("tensors", lambda: TensorRunner(self.plan, self._limits.tensor_bytes))
+        most_seconds = _MOST_SECONDS_OF_RULES if self._of_rules else _MOST_SECONDS_OF_NETWORK
+        return self._once("tensors", lambda: TensorRunner(self.plan, self._limits.tensor_bytes, most_seconds))
 
     def _once(self, name: str, build: Callable[[], _Built]) -> _Built:
         if name not in self._built:
@@ -130,10 +134,10 @@ class Runners:
         built: _Built = self._built[name]
         return built
 
-    def _cheap_circuit(self, *, of_rules: bool) -> CircuitRunner | None:
-        cheap = _CHEAP_ENTRIES_OF_RULES if of_rules else _CHEAP_ENTRIES_OF_NETWORK
+    def _cheap_circuit(self) -> CircuitRunner | None:
+        cheap = _CHEAP_ENTRIES_OF_RULES if self._of_rules else _CHEAP_ENTRIES_OF_NETWORK
         cheap = min(cheap, self._limits.circuit_entries)
-        if self._tables > _CHEAP_TABLES or (self.plan.order.entries > cheap and not of_rules):
+        if self._tables > _CHEAP_TABLES or (self.plan.order.entries > cheap and not self._of_rules):
             return None
         self.plan = self.thorough_plan
         if circuit := self._unrolled(cheap):
@@ -155,7 +159,7 @@ class Runners:
             raise too_wide(
                 f"has width {order.width}, so its tables would hold about {order.entries:.0e} entries"
             )
-        if self.plan.graph.has_zeros and not self.tensors.satisfiable():
+        if not self.tensors.satisfiable():
             raise ContradictionError
         return self.tensors if seconds >= to_build or to_build > _SLOWEST_BUILD else None
 

@@ -16,6 +16,9 @@ from unswayed.jit import kernel
 
 LEAF, PRODUCT, SUM, RECIPROCAL = range(4)
 ONE, ZERO = 0, 1  # the first two leaves are these constants
+# Added to each entry before a rescaling, so that what underflowed is overstated and never lost. If it then
+# comes to matter, its derivative overflows, and the row runs again with unbounded exponents and no cushion.
+LOG_CUSHION = -707.0
 _SAME_RATIO = 2.0**-47  # sums whose log-ratios are this close differ by rounding alone, and are shared
 _COARSE_RATIO = 32.0  # from here on floats are that far apart already, and dividing could overflow
 
@@ -151,9 +154,15 @@ class Builder:
 
     def rescale(self, table: SparseTable) -> SparseTable:
         """Divide by the sum of the nodes, which keeps long products within range."""
-        total = self.running(SUM, np.unique(table.nodes))[-1:]
+        distinct, index = np.unique(table.nodes, return_inverse=True)
+        cushioned = self._append(
+            SUM, distinct, np.full_like(distinct, ONE), np.full(len(distinct), LOG_CUSHION)
+        )
+        total = self.running(SUM, cushioned)[-1:]
         scale = self._append(RECIPROCAL, total, total)
-        return replace(table, nodes=self.products(table.nodes, scale.repeat(len(table.nodes))), load=1)
+        return replace(
+            table, nodes=self._append(PRODUCT, cushioned, scale.repeat(len(distinct)))[index], load=1
+        )
 
     def products(self, left: Ints, right: Ints) -> Ints:
         """The node for each product of a left and a right node. Equal pairs share one."""

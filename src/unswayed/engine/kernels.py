@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from unswayed.arrays import Floats, Ints
-from unswayed.engine.circuit import ONE, ZERO
+from unswayed.engine.circuit import LOG_CUSHION, ONE, ZERO
 from unswayed.engine.lanes import Lanes, fetch, filled, if_less, if_missing, multiply_add, put, read, write
 from unswayed.engine.terms import LINEAR
 from unswayed.jit import kernel
@@ -14,6 +14,7 @@ PROBABILITY, ODDS, LIKELIHOOD, UNCHECKED = range(4)  # how a column's numbers ar
 SILENT = -1  # in place of an index into the scores
 OK, IMPOSSIBLE, INVALID, OUT_OF_RANGE = range(4)
 _LOG_2 = math.log(2)
+_FLUSH = 2.0**-850  # adding and subtracting it gives 0 for what only a cushion holds up
 _FARTHEST_SHIFT = 4000  # bits, which take any float to 0 or infinity
 
 
@@ -75,7 +76,7 @@ def run_rows(
                 total = zero
         for output in range(len(outputs)):
             product = fetch(slots, outputs[output, 0]) * fetch(slots, outputs[output, 1])
-            write(results, output, start, product / fetch(slots, outputs[output, 2]))
+            write(results, output, start, product / fetch(slots, outputs[output, 2]) + _FLUSH - _FLUSH)
         healthy = True  # a first pass with no branch, which the compiler vectorises
         for lane in range(np.uint64(width)):
             healthy &= abs(numbers[np.uint64(alarm * width) + lane]) < np.inf
@@ -147,7 +148,8 @@ def _run_unbounded(code: Ints, log_constants: Floats, slots: Floats) -> int:
             if fraction == 0:
                 return IMPOSSIBLE
             fraction, power = 1 / fraction, -power
-        if fraction != 0:
+        cushion = first == ONE and second == LINEAR and log_constants[term] == LOG_CUSHION
+        if fraction != 0 and not cushion:
             if log_constants[term] != 0:
                 whole = np.rint(log_constants[term] / _LOG_2)
                 fraction, power = fraction * math.exp(log_constants[term] - whole * _LOG_2), power + whole

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from unswayed.arrays import Bools, Floats, Ints
-from unswayed.engine.circuit import ONE, ZERO, Circuit, false_leaf, true_leaf
+from unswayed.engine.circuit import LOG_CUSHION, ONE, ZERO, Circuit, false_leaf, true_leaf
 from unswayed.engine.terms import INVERSE, LINEAR, Terms, adjoints, flatten, with_tangents
 from unswayed.jit import kernel
 
@@ -136,7 +136,8 @@ def _roundings(code: Ints, log_constants: Floats, errors: Floats) -> float:
     terms = 0
     for step in range(len(code)):
         first, second, target = code[step]
-        if second != INVERSE:  # an inverse is a common factor of what is later divided
+        cushion = first == ONE and second == LINEAR and log_constants[step] == LOG_CUSHION
+        if second != INVERSE and not cushion:  # an inverse is a common factor of what is later divided
             operands = errors[first] + (errors[second] if second >= 0 else 0.0)
             # Two roundings for the products, and the error of exp, which grows with its argument.
             worst_term = max(worst_term, operands + 2 + 2 * abs(log_constants[step]))

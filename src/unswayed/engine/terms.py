@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from unswayed.arrays import Floats, Ints
-from unswayed.engine.circuit import LEAF, PRODUCT, RECIPROCAL, SUM, ZERO, Circuit
+from unswayed.engine.circuit import LEAF, ONE, PRODUCT, RECIPROCAL, SUM, ZERO, Circuit
 from unswayed.jit import kernel
 
 LINEAR, INVERSE = -1, -2  # in place of a second operand
@@ -54,6 +54,7 @@ def flatten(circuit: Circuit, roots: Ints) -> tuple[Terms, np.ndarray]:
     reached = uses > 0
     terms = Terms.of(0, np.zeros(2 * nodes, np.int32), 0)
     count = _fuse(circuit, uses, reached, (terms.target, terms.first, terms.second), terms.log_constant)
+    reached[ONE] = False  # a constant needs no derivative
     return terms[terms.target[:count].argsort(kind="stable")], reached
 
 

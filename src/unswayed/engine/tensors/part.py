@@ -56,6 +56,7 @@ class Part:
         self.tree = tree
         self.slicing = slicing
         scheduler = slicing.scheduler
+        self._sizes = scheduler.sizes
         self._entries = scheduler.entries.astype(np.int64)
         offset = len(tree.scopes)
         in_common = np.where(scheduler.large, 0, self._entries)
@@ -63,10 +64,10 @@ class Part:
         self._common_entries = int(in_common.sum())
         self._places = np.where(scheduler.large, 0, in_common.cumsum() - in_common)
         self._starts = self._places[: len(tree.sites)]  # of the likelihoods, which come first
-        self._derivatives = slice(self._places[offset], self._places[offset] + slicing.sizes.sum())
+        self._derivatives = slice(self._places[offset], self._places[offset] + self._sizes.sum())
         lengths, axes = tree.flat_scopes
         bounds = np.stack([lengths.cumsum() - lengths, lengths.cumsum()], axis=1)
-        self._shapes = np.tile(bounds, (2, 1)), axes, slicing.sizes
+        self._shapes = np.tile(bounds, (2, 1)), axes, self._sizes
         self._table = table
         self._schedules: dict[bytes, Timetable] = {}
         self._only_case = None if slicing.sliced else self._case(())
@@ -96,7 +97,7 @@ class Part:
             advance: Is told of progress.
         """
         schedule = self._schedule(np.flatnonzero(np.isin(self.tree.sites, sites)))
-        wanted = np.isin(self.tree.sites, sites).repeat(self.slicing.sizes)
+        wanted = np.isin(self.tree.sites, sites).repeat(self._sizes)
         # The cases are weighed as wide floats, since a large log Z has few digits left for their ratios.
         z = WideFloats.of(np.zeros(len(marginals)))
         own_states = self._possible_states
@@ -158,7 +159,7 @@ class Part:
 
     def _case(self, choices: tuple[int, ...]) -> _Case:
         tree = self.tree
-        sizes = self.slicing.sizes
+        sizes = self._sizes
         firsts = tree.sizes.cumsum() - tree.sizes
         firsts[list(self.slicing.sliced)] += np.array(choices, np.int64)
         states = self._possible_states[(firsts - self._starts).repeat(sizes) + np.arange(sizes.sum())]
@@ -199,7 +200,7 @@ class Part:
             beliefs[row], own_roots = self._unbounded(case, likelihoods.at(row), schedule, wanted, advance)
             roots.fraction[row], roots.power[row] = own_roots
             power[row] = 0.0
-        totals = np.add.reduceat(beliefs, self._starts, axis=1).repeat(self.slicing.sizes, axis=1)
+        totals = np.add.reduceat(beliefs, self._starts, axis=1).repeat(self._sizes, axis=1)
         np.divide(beliefs, totals, out=beliefs, where=totals > 0)
         with np.errstate(divide="ignore"):
             z = WideFloats.exp(np.log2(roots.fraction).sum(axis=1) * LOG_2)
@@ -229,7 +230,7 @@ class Part:
         advance: Advance,
         *more: Any,
     ) -> None:
-        longest = max(TILE, int(self.slicing.sizes.max()))
+        longest = max(TILE, int(self._sizes.max()))
         scratch = (
             np.empty((MOST_LOOPS + 3, COUNTER + 1), np.int64),
             np.empty((3, 3, longest), np.uint64),

@@ -14,7 +14,7 @@ from unswayed.engine.ordering import state_counts
 from unswayed.engine.planning import Plan
 from unswayed.engine.tensors.likelihoods import StateTable
 from unswayed.engine.tensors.part import Advance, Part
-from unswayed.engine.tensors.slicing import MOST_SECONDS, TensorsTooLargeError, fit_in_memory
+from unswayed.engine.tensors.slicing import TensorsTooLargeError, fit_in_memory
 from unswayed.engine.tensors.tree import contraction_trees
 from unswayed.progress import progress
 
@@ -33,6 +33,7 @@ class TensorRunner:
     Args:
         plan: The plan.
         max_bytes: The memory for the tensors of one call.
+        most_seconds: The limit on `seconds`.
 
     Attributes:
         seconds: An estimate for all the marginals of one row.
@@ -42,7 +43,7 @@ class TensorRunner:
         TensorsTooLargeError: A row would take too long in that memory.
     """
 
-    def __init__(self, plan: Plan, max_bytes: int) -> None:
+    def __init__(self, plan: Plan, max_bytes: int, most_seconds: float) -> None:
         if plan.order.entries > _HOPELESS_ENTRIES:
             raise TensorsTooLargeError
         self._graph = plan.graph
@@ -51,9 +52,9 @@ class TensorRunner:
         self._parts = []
         self.seconds = 0.0
         for tree in contraction_trees(plan, state_counts(plan.graph), _WIDE_SHARE * max_entries):
-            slicing = fit_in_memory(tree, max_entries)
+            slicing = fit_in_memory(tree, max_entries, most_seconds)
             self.seconds += slicing.seconds
-            if self.seconds > MOST_SECONDS:
+            if self.seconds > most_seconds:
                 raise TensorsTooLargeError
             self._parts.append(Part(tree, slicing, self._table))
         self.cost = sum(part.cost for part in self._parts)
@@ -73,6 +74,17 @@ class TensorRunner:
 
     def satisfiable(self) -> bool:
         """Whether any world is possible."""
+        graph = self._graph
+        possible = np.flatnonzero(self._table.possible)
+        firsts = possible.searchsorted(self._table.starts)
+        lasts = np.append(firsts[1:], len(possible)) - 1
+        # Under most hard rules, all atoms may be false, or all true. That spares a pass over the tensors.
+        for ends in (firsts, lasts):
+            state_of = (possible[ends] - self._table.starts).tolist().__getitem__
+            if all(
+                factor.log_values[tuple(map(state_of, factor.scope))] > -np.inf for factor in graph.factors
+            ):
+                return True
         silent = Wiring(np.full((len(self._table.site_of), 2), SILENT), np.empty(0, np.int64))
         return bool(self.run(silent, np.empty((0, 1)), True, 1).log_z[0] > -np.inf)
 

@@ -52,13 +52,16 @@ class Scheduler:
     """Schedules a tree whose axes have the given lengths.
 
     Attributes:
+        sizes: The length of each axis.
         entries: The entries of each tensor, and then of each derivative.
         large: Which of those have memory of their own.
         summed: The number of terms in each entry of each step's result.
+        terms: The multiply-adds of each step.
     """
 
     def __init__(self, tree: ContractionTree, sizes: Ints) -> None:
         self._tree = tree
+        self.sizes = sizes
         entries = tree.entries(sizes)
         large = (entries >= LARGE) & (np.arange(len(entries)) > tree.unit)
         self.entries: Floats = np.tile(entries, 2)
@@ -125,13 +128,15 @@ class Scheduler:
                 yield Sweep(True, ends[start], ends[end])
                 yield Sweep(False, ends[start], ends[end])
                 continue
-            checkpoint = np.diff(self._made[start : end + 1]).max()
-            share = _share_before_checkpoint(mass / checkpoint, int(room // checkpoint)) if mass else 0.0
+            link = np.diff(self._made[start : end + 1]).max()
+            # What is needed at a cut is what a checkpoint there would hold.
+            kept = np.minimum(self._needed[start:end], self._made[start:end] - self._made[start])
+            checkpoint = max(float(np.median(kept)), link / 2)
+            share = _share_before_checkpoint(mass / link, int(room // checkpoint))
             middle = int(self._made.searchsorted(self._made[start] + share * mass))
             middle = min(max(middle, start + 1), end - 1)
             yield Sweep(True, ends[start], ends[middle])
-            kept = min(self._needed[middle], self._made[middle] - self._made[start])
-            pending += [(start, middle, room), (middle, end, max(room - kept, 0.0))]
+            pending += [(start, middle, room), (middle, end, max(room - kept[middle - start], 0.0))]
 
     def _schedule(self, sweeps: list[Sweep], backward: Ints, wanted: Bools) -> Timetable:
         """`backward` has some lines for each step of the tree, and `wanted` says which of them run."""
