@@ -56,6 +56,11 @@ def exact_bounds(extremes: Extremes) -> Bounds:
         unanswered = np.isnan((lower + upper).sum(axis=0))
     # The witnesses reach these same values, give or take the rounding just added and their own.
     margin = ALLOWANCES_IN_A_GAP * rounding
+    if extremes.reached:
+        lowest, highest = extremes.reached
+        beyond = np.maximum(lowest - lower, upper - highest) + margin * upper
+        stated = stated_gap(beyond, lower, upper)
+        return Bounds(lower, upper, stated, lowest, highest, margin, extremes.corners, unanswered)
     gap = stated_gap(margin * upper, lower, upper) if (margin > GAP_TOLERANCE).any() else None
     return Bounds(lower, upper, gap, lower, upper, margin, extremes.corners, unanswered)
 

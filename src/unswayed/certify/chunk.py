@@ -72,7 +72,9 @@ class Chunk:
             corners.append(self._refuted_by(bounds, choices, verdicts))
         rows, decisions = self._open_decisions(verdicts, bounded=bounds is not None)
         if len(rows):
-            solution = self._solve(route(), judge.challenges(choices, decisions, rows))
+            outer = route()
+            goals = judge.challenges(choices, decisions, rows, each_rival=not outer.finds_rivals)
+            solution = self._solve(outer, goals)
             verdicts[decisions, rows], winners = _verdicts(solution, len(rows))
             if self.request.witnesses != "none":
                 best = best_of_each(solution.goals.family, solution.reached, winners)

@@ -6,7 +6,7 @@ from enum import IntEnum
 import numpy as np
 
 from unswayed.arrays import Bools, Floats, Ints
-from unswayed.certify.goals import LOWER, RAISE, Goals
+from unswayed.certify.goals import LOWER, RAISE, STRONGEST, Goals
 from unswayed.certify.rounding import UNDERFLOW
 from unswayed.engine import Engine
 from unswayed.engine.factors import Kind
@@ -159,29 +159,32 @@ class Judge:
             raising[these] = False
         return columns, raising
 
-    def challenges(self, choices: Ints, decisions: Ints, rows: Ints) -> Goals:
+    def challenges(self, choices: Ints, decisions: Ints, rows: Ints, *, each_rival: bool) -> Goals:
         """List the goals that would change some decisions.
 
         Args:
             choices: The decisions as they were made.
             decisions: Some decisions, by their places.
             rows: The row of each, never decreasing.
+            each_rival: Whether to list the rivals of a class, or to leave the route to find the strongest.
 
         Returns:
-            A family for each decision: one goal for a threshold, or one for each rival class.
+            A family for each decision: one goal for a threshold, and for a class one or more.
         """
         columns, raising = self.chosen_columns(choices, decisions, rows)
+        rivals = np.where(self.by_threshold[decisions], np.where(raising, RAISE, LOWER), STRONGEST)
+        target = np.where(rivals == STRONGEST, _TIE, np.where(raising, 1, -1) * self.thresholds[decisions])
+        goals = Goals(rows, columns, rivals, target, np.arange(len(rows)))
+        if not each_rival:
+            return goals
         counts = np.array([max(len(decision.columns) - 1, 1) for decision in self.decisions])
-        family = np.arange(len(rows)).repeat(counts[decisions])
-        rivals = np.where(raising, RAISE, LOWER)[family]
-        target = (np.where(raising, 1, -1) * self.thresholds[decisions])[family]
+        goals = goals[goals.family.repeat(counts[decisions])]
         for at, members in self._classes:
             others = np.arange(len(members) - 1)
             chosen = choices[at, rows[decisions == at], None]
-            these = decisions[family] == at
-            rivals[these] = members[others + (others >= chosen)].ravel()  # every class but the chosen one
-            target[these] = _TIE
-        return Goals(rows[family], columns[family], rivals, target, family)
+            these = decisions[goals.family] == at
+            goals.rival[these] = members[others + (others >= chosen)].ravel()  # all but the chosen class
+        return goals
 
 
 @kernel

@@ -9,6 +9,7 @@ from unswayed.certify.rounding import UNDERFLOW, error_in
 
 RAISE = -1  # in place of a rival
 LOWER = -2
+STRONGEST = -3  # whichever rival comes closest, for a route that finds it
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,7 +19,7 @@ class Goals:
     Attributes:
         row: Each goal's row, never decreasing.
         column: The column whose marginal is attacked.
-        rival: RAISE, LOWER, or the column of a class that is to overtake it.
+        rival: RAISE, LOWER, STRONGEST, or the column of a class that is to overtake it.
         target: For verdicts, the value that the attacker must pass. It is empty for bounds.
         family: For verdicts, the decision that falls if any one of its goals passes its target.
     """

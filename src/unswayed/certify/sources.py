@@ -89,7 +89,8 @@ class Takeover:
         Args:
             corners: (corners, given columns).
         """
-        return np.where(self.moved & (corners <= REST_HIGH), corners + LOW, corners)
+        sides = corners & 1  # the part makes no difference between the two low ends of these, or the two high
+        return np.where(self.exposed | (corners == NOMINAL), corners, sides + LOW * self.moved)
 
 
 def takeovers(region: Region, sources: Ints, most: int) -> list[Takeover] | None:

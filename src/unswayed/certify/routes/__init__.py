@@ -8,12 +8,14 @@ from unswayed.arrays import Ints
 from unswayed.certify.region import Region
 from unswayed.certify.results import Request
 from unswayed.certify.routes.blocks import BlockTree
+from unswayed.certify.routes.classes import StrongestRival
 from unswayed.certify.routes.corners import AllCorners
 from unswayed.certify.routes.each_takeover import ExactTakeovers, OuterTakeovers
 from unswayed.certify.routes.lagrangian import LagrangianBound
 from unswayed.certify.routes.protocols import ExactRoute, Finder, OuterRoute, RouteQuestion
 from unswayed.certify.routes.ratios import RatioBranching
 from unswayed.certify.routes.ratios_then_corners import RatiosThenCorners
+from unswayed.certify.routes.read_once import ReadOnceTree
 from unswayed.certify.routes.signs import KnownSigns
 from unswayed.engine import Engine
 
@@ -21,7 +23,14 @@ __all__ = ["ROUTES", "ExactRoute", "OuterRoute", "RouteFinder", "RouteQuestion",
 
 RouteFinder = Callable[[RouteQuestion], ExactRoute | OuterRoute | None]
 
-_BY_STRUCTURE: tuple[Finder[ExactRoute], ...] = (KnownSigns.find, BlockTree.find)
+_BY_STRUCTURE: tuple[Finder[ExactRoute], ...] = (
+    KnownSigns.find,
+    BlockTree.find,
+    ReadOnceTree.of_pairs,
+    ReadOnceTree.of_classes,
+    BlockTree.with_counts,
+)
+_SOFT_COUNTS = partial(BlockTree.with_counts, soft=True)
 _BY_ENUMERATION: tuple[Finder[OuterRoute], ...] = (
     AllCorners.if_quick,
     RatiosThenCorners.find,
@@ -32,14 +41,17 @@ _BY_BRANCHING: tuple[Finder[OuterRoute], ...] = (RatioBranching.find, Lagrangian
 # The first that applies is taken. Exact routes stand before inexact ones, and cheap before costly.
 ROUTES: tuple[RouteFinder, ...] = (
     LagrangianBound.if_requested,
+    StrongestRival.find,
     *_BY_STRUCTURE,
     partial(ExactTakeovers.find, finders=_BY_STRUCTURE),
     *_BY_ENUMERATION,
+    _SOFT_COUNTS,
+    partial(ExactTakeovers.find, finders=(_SOFT_COUNTS,)),
     partial(OuterTakeovers.find, finders=_BY_ENUMERATION + _BY_BRANCHING),
     *_BY_BRANCHING,
 )
 
-_PREPARATIONS_KEPT = 8  # a few analyses of the model, and the ratio programs of a few queries
+_PREPARATIONS_KEPT = 16  # a few analyses of the model, and the ratio programs of a few queries
 
 
 class Router:

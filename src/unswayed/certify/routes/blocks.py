@@ -2,11 +2,12 @@
 
 A block is a set of variables that is joined to the rest of the model only through single variables, the cut
 vertices. Through one of those, a whole side of the model acts as one interval of log-odds. Within a block, a
-2x2 map along each axis of the joint table gives all corners of those intervals at once.
+2x2 map along each axis of the joint table gives all corners of those intervals at once. A wide count is a
+block too, with the messages of `counts`.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,10 +15,11 @@ import numpy as np
 from unswayed.arrays import Bools, Floats, Ints
 from unswayed.certify.region import NOMINAL, REST_HIGH, REST_LOW, Region
 from unswayed.certify.rounding import rounding_of
+from unswayed.certify.routes.counts import count_sides, counted_graph, send_count
 from unswayed.certify.routes.protocols import ExactRoute, Extremes, RouteQuestion
 from unswayed.certify.routes.two_state import LARGEST_BLOCK, TwoStateGraph, two_state_graph
 from unswayed.engine import Engine
-from unswayed.engine.factors import ROUNDOFF, FactorGraph, log_size
+from unswayed.engine.factors import ROUNDOFF, Factor, log_size
 from unswayed.engine.ordering import find_order
 from unswayed.jit import kernel
 
@@ -34,6 +36,7 @@ class _Tree(NamedTuple):
     log_tables: Floats  # bit i of an index is the state at the block's port i
     tables: Floats
     spans: Floats  # the largest magnitude in each block's log-table
+    counts: Ints  # for each block, what `send_count` takes, or _NONE throughout if it has a table
     variable_of: Ints  # for each port
     block_of: Ints
     variable_start: Ints  # for each variable, into `ports`
@@ -48,14 +51,18 @@ class _BlockMessages(NamedTuple):
     choices: Ints  # the entry of the block's table that gives each end of `outward`
     table: Floats
     stack: Ints
+    outer: bool  # whether a soft count sends bounds, or values that corners reach
 
 
 @dataclass(frozen=True, eq=False)
 class BlockTree(ExactRoute):
-    """The route for a `model` whose blocks are all small. `biases` has each variable's own log-odds."""
+    """The route for a `model` whose blocks are all small, or are counts.
 
-    name = "cut vertices"
+    `biases` has each variable's own log-odds. The route is `exact` unless a count is soft.
+    """
 
+    name: str
+    exact: bool
     engine: Engine
     model: TwoStateGraph
     tree: _Tree
@@ -73,23 +80,41 @@ class BlockTree(ExactRoute):
             return None
         return question.prepared(_block_tree, model)
 
+    @staticmethod
+    def with_counts(question: RouteQuestion, soft: bool = False) -> "BlockTree | None":
+        """Take this route if there is no budget, and the only large blocks are counts.
+
+        Args:
+            question: The model and the options.
+            soft: Whether to accept counts that are not hard rules, which may leave their members a gap.
+        """
+        route = None if question.region.budget else question.prepared(_counted_tree)
+        return route if route and (soft or route.exact) else None
+
     def extremes(self, region: Region, query: Ints) -> Extremes:
         variable_of = self.model.variable_of
         positive = self.model.positive
         fields = self._fields(region)
-        totals, errors, _ = self._solve(fields, np.empty((0, 3), np.int64))
-        totals = totals[:, variable_of[query]]
-        logs = np.where(positive[query, None], totals, -totals[..., ::-1])
-        with np.errstate(over="ignore"):
-            lowest, highest = np.ascontiguousarray(1 / (1 + np.exp(-logs.T)))
+
+        def marginals(*, outer: bool) -> tuple[Floats, Floats, Floats]:
+            totals, errors, _ = self._solve(fields, np.empty((0, 3), np.int64), outer=outer)
+            totals = totals[:, variable_of[query]]
+            logs = np.where(positive[query, None], totals, -totals[..., ::-1])
+            with np.errstate(over="ignore"):
+                lowest, highest = np.ascontiguousarray(1 / (1 + np.exp(-logs.T)))
+            return lowest, highest, self.rounding + 2 * ROUNDOFF * errors
 
         def corners(rows: Ints, columns: Ints, raising: Bools) -> Ints:
             wanted = np.stack([rows, variable_of[columns], raising == positive[columns]], axis=1)
-            sides = self._solve(fields, wanted)[2][:, variable_of[region.given]]
+            sides = self._solve(fields, wanted, outer=False)[2][:, variable_of[region.given]]
             ends = np.where(sides == positive[region.given], REST_HIGH, REST_LOW)
             return np.where(sides == _NONE, NOMINAL, ends)
 
-        return Extremes(lowest, highest, self.rounding + 2 * ROUNDOFF * errors, corners)
+        least, greatest, rounding = marginals(outer=False)
+        if self.exact:
+            return Extremes(least, greatest, rounding, corners)
+        lowest, highest, outer_rounding = marginals(outer=True)
+        return Extremes(lowest, highest, np.maximum(rounding, outer_rounding), corners, (least, greatest))
 
     def _fields(self, region: Region) -> Floats:
         """(rows, variables, 2): the interval of log-odds that a variable's own scores and weights give it."""
@@ -105,11 +130,12 @@ class BlockTree(ExactRoute):
                 fields[:, variables] = np.where(np.isnan(sums), [np.inf, -np.inf], sums)  # as in `_both`
         return fields
 
-    def _solve(self, fields: Floats, wanted: Ints) -> tuple[Floats, Floats, Ints]:
+    def _solve(self, fields: Floats, wanted: Ints, *, outer: bool) -> tuple[Floats, Floats, Ints]:
         ends = (len(self.tree.ports), 2)
         stack = np.empty((len(self.biases) + 1, 3), np.int64)
         table = np.empty(1 << LARGEST_BLOCK)
-        messages = _BlockMessages(np.empty(ends), np.empty(ends), np.empty(ends, np.int64), table, stack)
+        choices = np.empty(ends, np.int64)
+        messages = _BlockMessages(np.zeros(ends), np.empty(ends), choices, table, stack, outer)
         totals = np.empty(fields.shape)
         errors = np.zeros(len(fields))
         sides = np.full((len(wanted), len(self.biases)), _NONE, np.int8)  # other components keep this
@@ -117,17 +143,31 @@ class BlockTree(ExactRoute):
         return totals, errors, sides
 
 
+def _counted_tree(engine: Engine) -> BlockTree | None:
+    model = counted_graph(engine)
+    return _block_tree(engine, model) if model else None
+
+
 def _block_tree(engine: Engine, model: TwoStateGraph) -> BlockTree | None:
-    tree = _tree(model.graph)
+    tree = _tree(model)
     if tree is None:
         return None
     biases = np.array([values[1] - values[0] for values in model.graph.unary])
     # An error in the log-weights moves both sides of a ratio, and is doubled again to cover higher orders.
-    return BlockTree(engine, model, tree, biases, 4 * model.graph.rounding + rounding_of(engine))
+    rounding = 4 * model.graph.rounding + rounding_of(engine)
+    exact = all(math.isinf(biases[count.head]) for count in model.counts)
+    name = "cut vertices" if exact else "cut vertices with soft counts"
+    return BlockTree(name, exact, engine, model, tree, biases, rounding)
 
 
-def _tree(graph: FactorGraph) -> _Tree | None:
-    order = find_order(graph)
+def _tree(model: TwoStateGraph) -> _Tree | None:
+    graph = model.graph
+    # A count stands in as a link from its head to each member. Every one of those must be a block of its own.
+    count_of = {
+        tuple(sorted((count.head, member))): count for count in model.counts for member in count.members
+    }
+    links = (Factor(scope, np.zeros((2, 2))) for scope in count_of)
+    order = find_order(replace(graph, factors=(*graph.factors, *links)))
     if order is None or order.width >= LARGEST_BLOCK:
         return None
     rank = {variable: rank for rank, variable in enumerate(order.separators)}.__getitem__
@@ -149,20 +189,35 @@ def _tree(graph: FactorGraph) -> _Tree | None:
         entries = np.arange(len(tables[block]))
         states = tuple(entries >> blocks[block].index(variable) & 1 for variable in factor.scope)
         tables[block] += factor.log_values[states]
-    blocks.reverse()
-    tables.reverse()
+    merged = []
+    heads = set[int]()
+    for members, table in zip(blocks, tables, strict=True):
+        if not (count := count_of.pop(tuple(sorted(members)), None)):
+            merged.append((members, table, (_NONE, _NONE, _NONE)))
+        elif count.head not in heads:  # the first of a count's links is the one that faces the root
+            heads.add(count.head)
+            ports = list(dict.fromkeys([members[0], count.head, *count.members]))
+            merged.append((ports, table, (ports.index(count.head), count.least, count.most)))
+    return None if count_of else _packed(merged[::-1], len(graph.sites))
+
+
+def _packed(parts: list[tuple[list[int], Floats, tuple[int, int, int]]], variables: int) -> _Tree:
+    """From each block's variables, its log-table and its count."""
+    blocks = [members for members, _, _ in parts]
+    tables = [table for _, table, _ in parts]
     sizes = np.array([len(members) for members in blocks], np.int64)
     variable_of = np.array([variable for members in blocks for variable in members], np.int64)
     logs = np.concatenate([np.zeros(0), *tables])
     return _Tree(
         port_start=np.append(0, sizes.cumsum()),
-        table_start=np.append(0, (1 << sizes).cumsum()),
+        table_start=np.cumsum([0, *map(len, tables)]),
         log_tables=logs,
         tables=np.exp(logs),
         spans=np.array([log_size(table) for table in tables]),
+        counts=np.array([count for _, _, count in parts], np.int64).reshape(-1, 3),
         variable_of=variable_of,
         block_of=np.arange(len(blocks)).repeat(sizes),
-        variable_start=np.append(0, np.bincount(variable_of, minlength=len(graph.sites)).cumsum()),
+        variable_start=np.append(0, np.bincount(variable_of, minlength=variables).cumsum()),
         ports=variable_of.argsort(kind="stable"),
     )
 
@@ -191,20 +246,44 @@ def _solve(
 @kernel
 def _pass_messages(tree: _Tree, messages: _BlockMessages, fields: Floats, totals: Floats) -> float:
     """From the leaves to the roots, and back. Returns the roundings made."""
-    inward, outward, choices, table, _ = messages
+    inward, outward, choices, table, _, _ = messages
+    inward[:] = 0.0
     outward[:] = 0.0
     error = 0.0
     for block in range(len(tree.spans)):
         head = tree.port_start[block]
         for port in range(head + 1, tree.port_start[block + 1]):
             error += _gather(tree, tree.variable_of[port], fields, outward, inward, totals)
-        error += _send(tree, block, head, inward, outward, choices, table)
+        if tree.counts[block, 0] == _NONE:
+            error += _send(tree, block, head, inward, outward, choices, table)
+        else:
+            error += _send_count(tree, messages, block, head, head + 1)
     for variable in range(len(totals)):
         error += _gather(tree, variable, fields, outward, inward, totals)
     for block in range(len(tree.spans) - 1, -1, -1):
-        for port in range(tree.port_start[block] + 1, tree.port_start[block + 1]):
-            error += _send(tree, block, port, inward, outward, choices, table)
+        start, end = tree.port_start[block] + 1, tree.port_start[block + 1]
+        has_table = tree.counts[block, 0] == _NONE
+        if not has_table:
+            error += _send_count(tree, messages, block, start, end)
+        for port in range(start, end):
+            if has_table:
+                error += _send(tree, block, port, inward, outward, choices, table)
             error += _gather(tree, tree.variable_of[port], fields, outward, inward, totals)
+    return error
+
+
+@kernel
+def _send_count(tree: _Tree, messages: _BlockMessages, block: int, start: int, end: int) -> float:
+    """A count's messages through the ports from `start` to `end`. Returns the roundings made."""
+    head = tree.port_start[block]
+    inward = messages.inward[head : tree.port_start[block + 1]]
+    outward = np.empty(inward.shape)
+    choices = np.empty(inward.shape, np.int64)
+    error = send_count(tree.counts[block], inward, messages.outer, outward, choices)
+    for port in range(start, end):
+        for side in range(2):
+            messages.outward[port, side] = outward[port - head, side]
+            messages.choices[port, side] = choices[port - head, side]
     return error
 
 
@@ -296,7 +375,8 @@ def _send(
 @kernel
 def _trace(tree: _Tree, messages: _BlockMessages, goal: int, end: int, totals: Floats, sides: Ints) -> None:
     """Follow the recorded choices outward from the `goal` variable, to the sides that give it this `end`."""
-    inward, _, choices, _, stack = messages
+    inward, _, choices, _, stack, _ = messages
+    of_members = np.empty(len(sides), np.int64)
     stack[0, 0], stack[0, 1], stack[0, 2] = goal, end, _NONE
     depth = 1
     while depth:
@@ -312,9 +392,16 @@ def _trace(tree: _Tree, messages: _BlockMessages, goal: int, end: int, totals: F
         for port in tree.ports[tree.variable_start[variable] : tree.variable_start[variable + 1]]:
             if port == origin:
                 continue
-            head = tree.port_start[tree.block_of[port]]
-            for other in range(head, tree.port_start[tree.block_of[port] + 1]):
+            block = tree.block_of[port]
+            head, last = tree.port_start[block], tree.port_start[block + 1]
+            has_table = tree.counts[block, 0] == _NONE
+            if not has_table:
+                own = of_members[: last - head]
+                count_sides(tree.counts[block], inward[head:last], port - head, choices[port, side], own)
+            for other in range(head, last):
                 if other != port:
-                    chosen = choices[port, side] >> (other - head) & 1
+                    chosen = (
+                        choices[port, side] >> (other - head) & 1 if has_table else of_members[other - head]
+                    )
                     stack[depth, 0], stack[depth, 1], stack[depth, 2] = tree.variable_of[other], chosen, other
                     depth += 1

@@ -14,7 +14,7 @@ from unswayed.certify.region import NOMINAL, Region
 from unswayed.certify.routes.protocols import ExactRoute, Extremes, Finder, OuterRoute, RouteQuestion
 from unswayed.certify.sources import Takeover, spanning_sensors, takeovers
 
-MOST_EXACT_TAKEOVERS = 4096
+_MOST_EXACT_TAKEOVERS = 4096
 _MOST_OUTER_TAKEOVERS = 64  # each has a search for witnesses of its own
 
 
@@ -49,7 +49,7 @@ class ExactTakeovers(ExactRoute):
             return None
         # Where no exact route takes a budget, the sensors that are in no source are chosen in turn as well.
         for chosen in (sources, np.unique(region.sensor[region.exposed])):
-            parts = takeovers(region, chosen, MOST_EXACT_TAKEOVERS) or []
+            parts = takeovers(region, chosen, _MOST_EXACT_TAKEOVERS) or []
             by_budget = {part.budget: part for part in parts}  # all that an exact route's choice depends on
             found = {
                 budget: route
@@ -65,12 +65,19 @@ class ExactTakeovers(ExactRoute):
         shape = (len(query), region.row_count)
         lowest = np.full(shape, np.inf)
         highest = np.full(shape, -np.inf)
+        least = lowest.copy()  # that a corner reaches
+        greatest = highest.copy()
         winners = np.zeros((2, *shape), np.int16)  # the part that gives each lowest and each highest value
         rounding = np.zeros(region.row_count)
+        exact = True
         for index, (part, route) in enumerate(zip(self.parts, self.routes, strict=True)):
             found = route.extremes(part.part_of(region), query)
-            winners[0, found.lowest < lowest] = index
-            winners[1, found.highest > highest] = index
+            exact &= found.reached is None
+            low, high = found.reached or (found.lowest, found.highest)
+            np.putmask(winners[0], low < least, index)
+            np.putmask(winners[1], high > greatest, index)
+            np.minimum(least, low, out=least)
+            np.maximum(greatest, high, out=greatest)
             np.minimum(lowest, found.lowest, out=lowest)  # a row that one part cannot answer stays NaN
             np.maximum(highest, found.highest, out=highest)
             np.maximum(rounding, found.rounding, out=rounding)
@@ -87,7 +94,7 @@ class ExactTakeovers(ExactRoute):
                 codes[these] = part.in_whole(lookup(rows[these], columns[these], raising[these]))
             return codes
 
-        return Extremes(lowest, highest, rounding, corners)
+        return Extremes(lowest, highest, rounding, corners, None if exact else (least, greatest))
 
 
 @dataclass(frozen=True, eq=False)

@@ -60,16 +60,18 @@ class Extremes:
         highest: Likewise.
         rounding: Their relative error: one for all rows, or one for each.
         corners: Gives the corners that reach them.
+        reached: If those are only bounds, the least and the greatest marginals that the corners reach.
     """
 
     lowest: Floats
     highest: Floats
     rounding: float | Floats
     corners: CornerLookup
+    reached: tuple[Floats, Floats] | None = None
 
 
 class ExactRoute(ABC):
-    """A route that finds the true extremes of all marginals at once.
+    """A route that finds the extremes of all marginals at once, with no search.
 
     Attributes:
         name: What summaries call it.
@@ -98,10 +100,12 @@ class OuterRoute(ABC):
     Attributes:
         name: What summaries call it.
         cheap: Whether a row costs so little that chunks should be large.
+        finds_rivals: Whether one goal, with the rival `STRONGEST`, may stand for all the rivals of a class.
     """
 
     name: str
     cheap = False
+    finds_rivals = False
 
     @abstractmethod
     def solve(self, region: Region, goals: Goals, nominal: Floats, work: float) -> Solution:
