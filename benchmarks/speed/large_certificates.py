@@ -63,7 +63,9 @@ class Taxonomy:
 
 
 def class_scores(rng, truth, classes):
-    return softmax(7.0 * (truth[:, None] == np.arange(classes)) + rng.normal(0, 1.5, (len(truth), classes)), 1)
+    return softmax(
+        7.0 * (truth[:, None] == np.arange(classes)) + rng.normal(0, 1.5, (len(truth), classes)), 1
+    )
 
 
 def megabytes(run):
@@ -112,7 +114,13 @@ def budgets(data):
         free, limited = (partial(reasoner.certify, scores, SHIFT, budget=budget) for budget in (None, 2))
         gap = limited().filter(like=":gap").to_numpy().max()
         spent = seconds(limited)
-        return name, f"{len(scores):,}", duration(spent / len(scores)), figure(spent / seconds(free)), f"{gap:g}"
+        return (
+            name,
+            f"{len(scores):,}",
+            duration(spent / len(scores)),
+            figure(spent / seconds(free)),
+            f"{gap:g}",
+        )
 
     header = ["Hierarchy", "Rows", "A row, budget of 2", "Times no budget", "Gap"]
     return table(header, map(line, HIERARCHIES))

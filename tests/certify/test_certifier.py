@@ -7,10 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy.special import expit, logit
+from scipy.special import expit
 
+from tests.certify.checking import check, corner_marginals, random_case, random_request
 from tests.certify.forcing import LAGRANGIAN, QUICK_RATIOS, RATIOS, TABLES
-from tests.enumeration import Enumeration, booleans, implies, random_model
+from tests.enumeration import booleans, implies, random_model
 from unswayed.certify import Box, Certifier, Purpose, Request, Verdict
 from unswayed.certify.goals import Solution
 from unswayed.certify.region import NOMINAL
@@ -21,113 +22,6 @@ from unswayed.errors import DataError, OptionError
 from unswayed.model import Model, Role, Rule, Table, Trust, Variable
 from unswayed.model.formulas import And, Atom, Iff, Not, OneOf
 from unswayed.threats import LogitShift, Shift, Smoothing
-
-
-def enumerated(model, scores, given, facts=()):
-    """Marginals and log Z, with the trust of Boolean sensors worked out here from its definition."""
-    everything = np.full((len(model.columns), scores.shape[1]), np.nan)
-    everything[given] = scores
-    for name, trust in model.trust:
-        column = list(model.columns).index(name)
-        if column in facts:
-            continue
-        if trust.empty is not None:
-            everything[column, np.isnan(everything[column])] = trust.empty
-        logs = (trust.scale * logit(everything[column])).clip(-trust.clip, trust.clip)
-        everything[column] = expit(logs + trust.bias)
-    return Enumeration(model).answer(everything, np.arange(len(everything)))
-
-
-def corner_marginals(model, given, rest, moved, budget, facts=()):
-    """(columns, corners) for one row. `rest` and `moved` are (2, lines)."""
-    sensor = np.array([atom.variable for atom in model.columns.values()])[given]
-    sensors = np.unique(sensor)
-    points = []
-    for chosen in itertools.combinations(
-        sensors, len(sensors) if budget is None else min(budget, len(sensors))
-    ):
-        ends = np.where(np.isin(sensor, chosen), moved, rest)
-        points += itertools.product(*(np.unique(pair) for pair in ends.T))
-    marginals, log_z = enumerated(model, np.array(points).T, given, facts)
-    return marginals[:, log_z > -np.inf]
-
-
-def check(model, values, given, threat, request, *, exact=True, routes=ROUTES):
-    certifier = Certifier(Engine(model), routes)
-    result = certifier.certify(values, given, threat, replace(request, witnesses="all"))
-    quick = certifier.certify(
-        values, given, threat, replace(request, verdicts_only=True, witnesses="refutations")
-    )
-    moved = np.array(threat.ends(values, np.array([float(threat.size)])))
-    rest = np.array(threat.ends(values, np.zeros(1)) if threat.uncertain_at_rest else (values, values))
-    if request.attacked is not None:
-        moved = np.where(np.isin(given, request.attacked)[:, None], moved, rest)
-    moved = np.where(np.isin(given, request.evidence)[:, None], values, moved)
-    for row in np.flatnonzero(result.status == Status.OK):
-        truth = corner_marginals(
-            model, given, rest[..., row], moved[..., row], request.budget, request.evidence
-        )
-        lowest, highest = truth.min(axis=1), truth.max(axis=1)
-        assert (result.lower[:, row] <= lowest * (1 + 1e-11)).all()
-        assert (result.upper[:, row] >= highest * (1 - 1e-11)).all()
-        beyond = np.maximum(lowest - result.lower[:, row], result.upper[:, row] - highest)
-        assert (beyond <= result.gap[:, row] + GAP_TOLERANCE).all()
-        assert not exact or (result.gap[:, row] <= 1e-7).all()
-        for at, decision in enumerate(result.decisions):
-            margins = margins_of(truth, decision, result.choices[at, row])
-            for verdict in (result.verdicts[at, row], quick.verdicts[at, row]):
-                assert verdict != Verdict.CERTIFIED or margins.min() >= 0
-                assert verdict != Verdict.REFUTED or margins.min() < 0
-                assert verdict != Verdict.UNDECIDED or not exact or abs(margins.min()) < 1e-7
-    for answer in (result, quick):
-        check_witnesses(model, given, answer, rest, moved, request)
-    return result
-
-
-def margins_of(marginals, decision, choice):
-    own = marginals[list(decision.columns)]
-    if len(own) == 1:
-        return (own[0] - 0.5) * (1 if choice else -1)
-    return own[choice] - np.delete(own, choice, axis=0).max(axis=0)
-
-
-def check_witnesses(model, given, result, rest, moved, request):
-    budget = request.budget
-    found = result.witnesses
-    assert (found.purpose == Purpose.REFUTATION).sum() == (result.verdicts == Verdict.REFUTED).sum()
-    marginals = enumerated(model, found.scores, given, request.evidence)[0]
-    np.testing.assert_allclose(marginals[found.column, np.arange(len(found.row))], found.marginal, atol=1e-9)
-    assert not ((found.scores < moved[0][:, found.row]) | (found.scores > moved[1][:, found.row])).any()
-    spent = (found.scores < rest[0][:, found.row]) | (found.scores > rest[1][:, found.row])
-    sensor = np.array([atom.variable for atom in model.columns.values()])[given]
-    for at, (row, column, purpose) in enumerate(zip(found.row, found.column, found.purpose, strict=True)):
-        assert budget is None or len(set(sensor[spent[:, at]])) <= budget
-        if purpose == Purpose.REFUTATION:
-            (index,) = (
-                index for index, decision in enumerate(result.decisions) if column in decision.columns
-            )
-            assert margins_of(marginals[:, [at]], result.decisions[index], result.choices[index, row]) < 0
-        else:
-            bound = (result.lower, result.upper)[purpose][column, row]
-            assert abs(bound - found.marginal[at]) <= result.gap[column, row] + GAP_TOLERANCE
-
-
-def random_case(rng, model, rows=4, extreme=False):
-    columns = np.arange(len(model.columns))
-    given = np.sort(rng.permutation(columns)[: len(columns) - rng.integers(2)])
-    scores = rng.random((len(given), rows))
-    special = rng.choice([0.0, 1.0, np.nan, *([1e-300, 1e-80, 1 - 1e-15] * extreme)], scores.shape)
-    scores = np.where(rng.random(scores.shape) < np.linspace(0, 0.4, rows), special, scores)
-    kind = rng.integers(5)
-    if kind == 4:
-        return np.round(scores * 200), given, Smoothing(rng.random() / 2, 1.0, 200)
-    box = Box(scores * rng.random(scores.shape), np.minimum(scores + rng.random(scores.shape) / 4, 1))
-    return scores, given, [Shift(rng.choice([0.03, 0.2, 1.0])), LogitShift(0.5), LogitShift(2.0), box][kind]
-
-
-def random_request(rng, given):
-    attacked = rng.permutation(given)[: len(given) // 2 + 1] if rng.random() < 0.3 else None
-    return Request(attacked=attacked, budget=int(rng.integers(4)) if rng.random() < 0.5 else None)
 
 
 @pytest.mark.parametrize("scale", [2.0, 1e4])

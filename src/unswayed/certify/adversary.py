@@ -41,7 +41,7 @@ class Adversary:
             variable_of: The variable of each of the model's columns.
             request: The facts, the attacked columns and the budget.
         """
-        sensed = ~np.isin(given, request.evidence)
+        sensed = ~np.isin(given, request.evidence) if len(request.evidence) else np.ones(len(given), bool)
         attacked = sensed if request.attacked is None else sensed & np.isin(given, request.attacked)
         budget = None if request.budget is None else int(request.budget)
         sensor = sensor_labels(variable_of, request.sources)[given]
@@ -53,7 +53,8 @@ class Adversary:
         Args:
             rows: Rows of the table.
         """
-        return replace(self, perturbation=self.perturbation.rows(rows))
+        perturbation = self.perturbation.rows(rows)
+        return self if perturbation is self.perturbation else replace(self, perturbation=perturbation)
 
     def scores(self, values: Floats) -> Floats:
         """Read the scores as they stand.

@@ -1,7 +1,7 @@
 """One call to the certifier, cut into chunks of rows that stay in the cache."""
 
 from dataclasses import replace
-from functools import cache, partial
+from functools import cached_property, partial
 from threading import Event
 
 import numpy as np
@@ -19,6 +19,7 @@ from unswayed.engine import Engine, Status
 from unswayed.engine.execution import spread_rows
 
 _VALUES_IN_CACHE = 1 << 17
+_MOST_VALUES = 1 << 18  # in a chunk of a very large model, which holds several arrays of this size
 _CORNER_CODES_AT_ONCE = 1 << 23
 _ROWS_IN_STEP = 32  # the engine runs rows side by side, and a multiple of this leaves no lane idle
 _FEW_ROWS = 256
@@ -59,10 +60,8 @@ class CertifierCall:
         self._sizes = sizes
         self._indicators = np.arange(len(engine.model.columns), len(router.engine.model.columns))
         self._abandoned = Event()
-        shape = self._region(slice(0), values[:, :0])
-        self._route = router.first(shape, judge.columns, request)
-        # An outer route can be slow to prepare, and after an exact one it is seldom needed.
-        self._outer_route = cache(partial(router.first_outer, shape, judge.columns, request))
+        self._shape = self._region(slice(0), values[:, :0])
+        self._route = router.first(self._shape, judge.columns, request)
         rows = values.shape[1]
         bounded = (0 if request.verdicts_only else judge.queries, rows)
         self._result = Certificates(
@@ -72,7 +71,7 @@ class CertifierCall:
             upper=np.empty(bounded),
             gap=np.zeros(bounded),
             decisions=judge.decisions,
-            choices=np.zeros((len(judge.decisions), rows), np.int16),
+            choices=np.zeros((len(judge.decisions), rows), judge.choice_type),
             verdicts=np.zeros((len(judge.decisions), rows), np.int8),
             route=self._route.name,
             witnesses=None,
@@ -87,12 +86,23 @@ class CertifierCall:
             return self._result
         return replace(self._result, witnesses=Witnesses.joined([found for part in parts for found in part]))
 
+    # An outer route can be slow to prepare, and after an exact one it is seldom needed.
+    @cached_property
+    def _route_for_missed_rows(self) -> OuterRoute:
+        return self._router.first_outer(self._shape, self._judge.columns, self._request)
+
+    @cached_property
+    def _route_for_classes(self) -> OuterRoute:
+        request = replace(self._request, verdicts_only=True)
+        return self._router.first_outer(self._shape, self._judge.class_columns, request)
+
     def _row_counts(self) -> tuple[int, int]:
         """The rows in a chunk, and the fewest that are worth a thread."""
         columns = len(self._router.engine.model.columns)
         cheap = self._route.cheap
-        if isinstance(self._route, ExactRoute):
-            at_once = max(_FEW_ROWS, _VALUES_IN_CACHE // columns // _ROWS_IN_STEP * _ROWS_IN_STEP)
+        if isinstance(self._route, ExactRoute) or self._route.finds_rivals:
+            wanted = min(max(_FEW_ROWS, _VALUES_IN_CACHE // columns), _MOST_VALUES // columns)
+            at_once = max(wanted // _ROWS_IN_STEP, 1) * _ROWS_IN_STEP
             return at_once, _CHEAP_CHUNKS_FOR_A_THREAD * at_once if cheap else _COSTLY_ROWS_FOR_A_THREAD
         fitting = _CORNER_CODES_AT_ONCE // (2 * len(self._judge.columns) * columns)
         wanted = _MANY_ROWS if cheap or self._request.verdicts_only else _FEW_ROWS
@@ -135,11 +145,11 @@ class CertifierCall:
             bounds = exact_bounds(route.extremes(region, self._judge.columns))
             if (missed := bounds.unanswered).any():
                 found = self._fill(route, _numbers(rows)[~missed], scores[:, ~missed], marginals[:, ~missed])
-                outer = self._outer_route(request.verdicts_only)
+                outer = self._route_for_missed_rows
                 return found + self._fill(
                     outer, _numbers(rows)[missed], scores[:, missed], marginals[:, missed]
                 )
-            findings = chunk.judged(bounds, lambda: self._outer_route(True))
+            findings = chunk.judged(bounds, lambda: self._route_for_classes)
         else:
             findings = chunk.judged(None if request.verdicts_only else chunk.bounded(route), lambda: route)
         self._result.choices[:, rows] = findings.choices

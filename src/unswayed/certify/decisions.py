@@ -78,13 +78,14 @@ class Judge:
         columns: All columns whose marginals are needed, the queried ones first. Marginals and bounds are
             passed as (these columns, rows).
         position_of: The place among those of each of the model's columns.
+        class_columns: The columns of the choices among classes.
+        choice_type: The integer type of choices.
     """
 
     def __init__(
         self, decisions: tuple[Decision, ...], query: Ints, columns: int, threshold: float | Floats
     ) -> None:
         self.decisions = decisions
-        self.threshold = threshold
         self.queries = len(query)
         members = np.array([column for decision in decisions for column in decision.columns], np.int64)
         self.columns = np.append(query, np.setdiff1d(members, query))
@@ -96,6 +97,8 @@ class Judge:
         self.thresholds = each[self.first_columns] if each.ndim else np.full(len(decisions), each)
         self._first_positions = self.position_of[self.first_columns]
         self._classes = [(at, np.array(decisions[at].columns)) for at in np.flatnonzero(~self.by_threshold)]
+        self.class_columns = np.concatenate([members[:0], *(own for _, own in self._classes)])
+        self.choice_type = np.int16 if len(self.class_columns) <= np.iinfo(np.int16).max else np.int32
 
     def choices(self, marginals: Floats) -> Ints:
         """Make the decisions.
@@ -106,7 +109,8 @@ class Judge:
         Returns:
             (decisions, rows): 1 or 0 for a threshold, or the top class's place among the decision's columns.
         """
-        choices = (marginals[self._first_positions] > self.thresholds[:, None]).astype(np.int16)
+        choices = np.empty((len(self.decisions), marginals.shape[1]), self.choice_type)
+        _decide_thresholds(self._first_positions, self.thresholds, marginals, choices)
         for at, members in self._classes:
             choices[at] = marginals[self.position_of[members]].argmax(axis=0)
         return choices
@@ -185,6 +189,16 @@ class Judge:
             these = decisions[goals.family] == at
             goals.rival[these] = members[others + (others >= chosen)].ravel()  # all but the chosen class
         return goals
+
+
+@kernel
+def _decide_thresholds(positions: Ints, thresholds: Floats, marginals: Floats, choices: Ints) -> None:
+    for at in range(len(positions)):
+        own = marginals[positions[at]]
+        chosen = choices[at]
+        threshold = thresholds[at]
+        for row in range(len(own)):
+            chosen[row] = own[row] > threshold
 
 
 @kernel

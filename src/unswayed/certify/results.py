@@ -133,6 +133,8 @@ class Certificates:
         verdicts: For each decision, a `Verdict`.
         route: The name of the route that was taken.
         witnesses: The witnesses, if any were asked for.
+        error: For a model too wide for exact inference, the most by which each of `marginals` can miss the
+            true one. Otherwise None.
     """
 
     status: Ints
@@ -145,3 +147,4 @@ class Certificates:
     verdicts: Ints
     route: str
     witnesses: Witnesses | None
+    error: Floats | None = None

@@ -27,7 +27,8 @@ def widened(low: Floats, high: Floats, sigmas: Floats | float) -> Ends:
     from scipy.special import ndtr, ndtri
 
     reach = sigmas + _SPECIAL_FUNCTION_ERROR * np.sign(sigmas)
-    lowest, highest = ndtr(ndtri(low) - reach) * (1 - 4 * ULP), ndtr(ndtri(high) + reach) * (1 + 4 * ULP)
+    lowest = ndtr(ndtri(low) - reach) * (1 - 4 * ULP)
+    highest = ndtr(ndtri(high) + reach) * (1 + 4 * ULP)
     return np.where(sigmas > 0, lowest, low), np.where(sigmas > 0, np.minimum(highest, 1.0), high)
 
 

@@ -1,7 +1,6 @@
 """The ways to a certificate, one algorithm each, and the table that chooses among them."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import lru_cache, partial
 
 from unswayed.arrays import Ints
@@ -77,16 +76,15 @@ class Router:
         """
         return next(self._applicable(region, query, request))
 
-    def first_outer(self, region: Region, query: Ints, request: Request, verdicts_only: bool) -> OuterRoute:
+    def first_outer(self, region: Region, query: Ints, request: Request) -> OuterRoute:
         """Choose the route for what an exact one leaves open.
 
         Args:
             region: The threat's region, with no rows.
             query: The columns whose marginals are needed.
             request: The options.
-            verdicts_only: Whether no bounds are wanted of this route.
         """
-        routes = self._applicable(region, query, replace(request, verdicts_only=verdicts_only))
+        routes = self._applicable(region, query, request)
         return next(route for route in routes if isinstance(route, OuterRoute))
 
     def _applicable(self, region: Region, query: Ints, request: Request) -> Iterator[ExactRoute | OuterRoute]:

@@ -53,7 +53,7 @@ class KnownSigns(ExactRoute):
 
 
 def _known_signs(engine: Engine, model: TwoStateGraph) -> KnownSigns | None:
-    flipped = _flips(model.graph)
+    flipped = attractive_flips(model.graph)
     if flipped is None:
         return None
     return KnownSigns(engine, rounding_of(engine), model.positive != flipped[model.variable_of])
@@ -65,8 +65,12 @@ def _swapped(first: Floats, second: Floats, kept: Bools) -> tuple[Floats, Floats
     return np.where(kept[:, None], first, second), np.where(kept[:, None], second, first)
 
 
-def _flips(graph: FactorGraph) -> Bools | None:
-    """Which variables to flip so that no pair repels, if that can be done."""
+def attractive_flips(graph: FactorGraph) -> Bools | None:
+    """Find which variables to flip so that no pair repels, if that can be done.
+
+    Args:
+        graph: Factors on two-state variables.
+    """
     links = defaultdict(list)
     for factor in graph.factors:
         for first, second in combinations(range(len(factor.scope)), 2):
