@@ -23,6 +23,8 @@ from unswayed.model import Model, Role, Rule, Table, Trust, Variable
 from unswayed.model.formulas import And, Atom, Iff, Not, OneOf
 from unswayed.threats import LogitShift, Shift, Smoothing
 
+EXACT_ROUTES = {"known signs", "cut vertices", "tree with a budget", "tree of classes", "all corners"}
+
 
 @pytest.mark.parametrize("scale", [2.0, 1e4])
 def test_default_bounds_are_exact_on_small_models(scale):
@@ -32,7 +34,7 @@ def test_default_bounds_are_exact_on_small_models(scale):
         model = random_model(rng, int(rng.integers(2, 8)), scale=scale)
         values, given, threat = random_case(rng, model, extreme=scale > 2)
         routes.add(check(model, values, given, threat, random_request(rng, given)).route)
-    assert routes == {"known signs", "cut vertices", "all corners"}
+    assert routes == EXACT_ROUTES
 
 
 @pytest.mark.parametrize("table", ["ratios", "quick ratios", "lagrangian"])
@@ -64,7 +66,7 @@ def test_empty_cells_and_facts_are_read_alike_on_every_route(table):
         for array in (result.marginals, result.lower, result.upper):
             np.testing.assert_allclose(array[0, answered], scores[0, answered], atol=1e-9)
         routes.add(result.route)
-    assert table != "default" or routes == {"known signs", "cut vertices", "all corners"}
+    assert table != "default" or routes == EXACT_ROUTES - {"tree of classes"}
 
 
 def test_a_fact_stays_a_fact_while_weights_move():
@@ -174,7 +176,7 @@ def test_a_large_allowance_for_rounding_shows_in_the_gap(rounding):
             assert (result.gap[:, result.status == Status.OK] == 1).all()
             assert (result.verdicts == Verdict.UNDECIDED).all()
         routes.add(result.route)
-    assert routes == {"known signs", "cut vertices", "all corners"}
+    assert routes == EXACT_ROUTES
 
 
 def test_models_without_a_circuit_are_certified():

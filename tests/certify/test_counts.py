@@ -35,7 +35,7 @@ def test_a_count_is_bounded_soundly_and_exactly_where_signs_are_known(hard, scal
         request = Request(budget=1, sources=random_sources(rng, model)) if rng.random() < 0.2 else Request()
         case = random_case(rng, model, rows=5, extreme=scale > 2)
         result = check(model, *case, request, exact=hard, routes=COUNTS)
-        assert result.route.startswith("cut vertices")
+        assert request.budget or result.route.startswith("cut vertices")
         assert not (result.gap[members] > 0).any()
 
 
