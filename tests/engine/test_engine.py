@@ -3,6 +3,7 @@ import pickle
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+import numba
 import numpy as np
 import pytest
 from scipy.special import expit, logit
@@ -10,6 +11,7 @@ from scipy.special import expit, logit
 from tests.enumeration import Enumeration, booleans, implies, random_model
 from unswayed.engine import Engine, Limits, Status
 from unswayed.errors import ModelError, TooLargeError
+from unswayed.jit import kernel
 from unswayed.model import Model, Rule, Source, Table, Trust, Variable
 from unswayed.model.formulas import And, Atom, Iff, Not, OneOf, Or
 
@@ -238,3 +240,16 @@ def test_huge_sums_of_weights_leave_small_weights_their_say(weight, copies):
     answer = engine.run(np.empty((0, 1)), np.empty(0, np.int64), np.arange(2), log_z=True)
     np.testing.assert_allclose(answer.marginals, (1 + np.exp(0.1)) / (2 + np.exp(0.1)), rtol=1e-12)
     assert answer.log_z[0] == pytest.approx(weight * copies)
+
+
+def test_a_cache_index_that_names_a_lost_class_is_written_again(tmp_path, monkeypatch):
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+
+    def doubled(number):
+        return 2 * number
+
+    assert kernel(doubled)(2) == 4
+    (index,) = tmp_path.rglob("*.nbi")
+    index.write_bytes(pickle.dumps(numba.__version__) + b"cunswayed.engine.lanes\n_Gone\n.")
+    assert kernel(doubled)(3) == 6
+    assert b"_Gone" not in index.read_bytes()

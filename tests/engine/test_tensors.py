@@ -1,6 +1,7 @@
 import itertools
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from tests.enumeration import booleans, implies, random_model
 from unswayed.engine import Engine, Limits, Status, choosing
 from unswayed.engine.tensors import TensorRunner
 from unswayed.errors import ModelError, TooLargeError
-from unswayed.model import Model, Rule, Source, Table, Variable
+from unswayed.model import Model, Rule, Source, Table, Trust, Variable
 from unswayed.model.formulas import Atom, Iff, Not
 
 NO_CIRCUIT = Limits(circuit_entries=0)
@@ -168,3 +169,20 @@ def test_the_circuit_of_a_middling_model_is_built_once_and_only_for_batches(monk
     np.testing.assert_array_equal(copy.run(scores[:, :1], columns, columns).marginals, alone)
     steady = copy.steady().run(scores[:, :1], columns, columns).marginals
     np.testing.assert_array_equal(steady, batches[0][:, :1])
+
+
+@pytest.mark.parametrize("scale", [2.0, 30.0])
+def test_silencing_each_sensor_by_derivatives_matches_silencing_it_in_a_row(scale):
+    rng = np.random.default_rng(10)
+    for trial in range(30):
+        model = random_model(rng, 10, scale=scale, group=trial % 5 == 0)
+        model = replace(model, trust=(("x1", Trust(0.7, 0.2, 1.5, empty=0.1)),)) if trial % 2 else model
+        engine, columns = Engine(model, limits=NO_CIRCUIT), np.arange(len(model.columns))
+        world = engine.most_probable(np.empty((0, 1)), columns[:0])[0]
+        scores = np.where(rng.random(world.shape) < 0.5, world, rng.random(world.shape))
+        query, variables = rng.choice(columns, 3), np.arange(10)
+        silenced = np.where(engine.variable_of[:, None] == variables, np.nan, scores)
+        expected = Engine(model).run(silenced, columns, query).marginals
+        found = engine.without_each(scores, columns, query, variables)
+        np.testing.assert_allclose(found, expected, rtol=1e-12, atol=1e-125)
+        assert not found[expected == 0].any()

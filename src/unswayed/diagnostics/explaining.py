@@ -21,7 +21,6 @@ from unswayed.model import Model
 from unswayed.wording import aligned, counted
 
 _ATOMS_BY_DEFAULT = 3
-_SENSORS_AT_ONCE = 256
 # Taking a rule out means compiling again. The work of that is counted in ground rules.
 _REMOVAL_WORK = 1e4
 _WORK_A_COMPILATION = 10
@@ -101,18 +100,11 @@ class Explanation(Displayed):
 
 
 def _without_sensors(engine: Engine, columns: Ints, batch: Batch) -> dict[str, Floats]:
-    """By sensor, the marginals when that sensor alone is silent. Each silenced sensor is one row."""
-    variable_of = engine.variable_of[batch.given]
-    sensors = list(dict.fromkeys(variable_of[~np.isnan(batch.scores[:, 0])].tolist()))
-    found: dict[str, Floats] = {}
-    for start in range(0, len(sensors), _SENSORS_AT_ONCE):
-        some = sensors[start : start + _SENSORS_AT_ONCE]
-        silenced = np.where(variable_of[:, None] == some, np.nan, batch.scores)
-        marginals = engine.run(silenced, batch.given, columns).marginals
-        found |= {
-            engine.model.variables[variable].name: marginals[:, row] for row, variable in enumerate(some)
-        }
-    return found
+    """By sensor, the marginals when that sensor alone is silent."""
+    scored = engine.variable_of[batch.given[~np.isnan(batch.scores[:, 0])]]
+    sensors = list(dict.fromkeys(scored.tolist()))
+    marginals = engine.without_each(batch.scores, batch.given, columns, np.array(sensors, np.int64))
+    return {engine.model.variables[variable].name: marginals[:, at] for at, variable in enumerate(sensors)}
 
 
 def _nearest_rules(engine: Engine, own_rules: int, columns: Ints, moved: Floats) -> dict[str, list[int]]:
@@ -168,7 +160,7 @@ def explain(model: Model, query: Query, batch: Batch, *, choose_atoms: bool, top
         raise OptionError(f"An explanation is of one row, and there are {batch.frame.height:,}. Select one.")
     if top < 1:
         raise OptionError(f"top is {top}. It must be at least 1.")
-    engine = query.engine.once().observing(batch.facts)
+    engine = query.engine.observing(batch.facts)
     names = list(engine.model.columns)
     marginals, status, _ = engine.run(batch.scores, batch.given, np.arange(len(names)))
     if reasons := reason_column(model, batch, impossible_rows(batch, status), always=False):

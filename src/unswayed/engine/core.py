@@ -10,7 +10,7 @@ from unswayed.arrays import Bools, Floats, Ints
 from unswayed.engine.choosing import Limits, Runner, Runners
 from unswayed.engine.conflicts import conflict_error
 from unswayed.engine.execution import Answer, Status, Wiring, status_of
-from unswayed.engine.factors import FactorGraph
+from unswayed.engine.factors import FactorGraph, Kind
 from unswayed.engine.gradients import score_gradient
 from unswayed.engine.kernels import LIKELIHOOD, ODDS, PROBABILITY, SILENT, UNCHECKED
 from unswayed.engine.planning import Plan
@@ -23,6 +23,7 @@ from unswayed.progress import progress
 
 _VARIANTS_KEPT = 64
 _BATCHES_EXPECTED = 8  # a batch is taken for the first of this many, which share the cost of a circuit
+_VARIABLES_AT_ONCE = 256
 _DEFAULT_LIMITS = Limits()
 
 
@@ -64,10 +65,6 @@ class Engine:
         It runs every call in one way: as a circuit where that fits. For most models it is this engine itself.
         """
         return self._expecting(math.inf)
-
-    def once(self) -> "Engine":
-        """The engine for a single batch, which builds a circuit only if that batch alone pays for it."""
-        return self._expecting(1)
 
     def _expecting(self, batches: float) -> "Engine":
         if self._runners.sole or batches == self._batches:
@@ -155,6 +152,28 @@ class Engine:
         odds, given = self.trust.completed(odds, given)
         worlds, log_weights = self._runner(odds.shape[1]).best(self._wire(given, given, True).inputs, odds)
         return worlds & ~invalid, status_of(np.where(invalid, np.nan, log_weights))
+
+    def without_each(self, scores: Floats, given: Ints, query: Ints, variables: Ints) -> Floats:
+        """The marginals of one possible row, as queries by `variables`, with that variable alone silent."""
+        runner = self._runner(1)
+        if len(variables) > 2 * (len(query) + 1) and not isinstance(runner, CircuitRunner):
+            columns = self.variable_of.searchsorted(variables)
+            grouped = [
+                column for site in self.graph.sites if site.kind is Kind.GROUP for column in site.columns
+            ]
+            if not np.isin(columns, grouped).any():  # an atom of a group is only part of its site
+                odds, _ = self._trusted(np.hstack([scores, np.full_like(scores, np.nan)]), given)
+                odds, lines = self.trust.completed(odds, given)
+                found = runner.with_each_replaced(self._wire(lines, query, True), odds, columns)
+                if found is not None:
+                    return found
+        marginals = np.empty((len(query), len(variables)))
+        single = self._expecting(len(variables) / _VARIABLES_AT_ONCE + 1)
+        for start in range(0, len(variables), _VARIABLES_AT_ONCE):
+            some = slice(start, start + _VARIABLES_AT_ONCE)
+            silenced = np.where(self.variable_of[given, None] == variables[some], np.nan, scores)
+            marginals[:, some] = single.run(silenced, given, query).marginals
+        return marginals
 
     def gradient(
         self, scores: Floats, given: Ints, query: Ints, weights: Floats, *, threads: int | None = None

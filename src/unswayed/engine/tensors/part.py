@@ -16,11 +16,11 @@ from unswayed.engine.tensors.loops import COUNTER, MOST_LOOPS, TILE
 from unswayed.engine.tensors.schedule import Timetable
 from unswayed.engine.tensors.slicing import Slicing
 from unswayed.engine.tensors.tree import ContractionTree
-from unswayed.engine.tensors.wide_floats import LOG_2, WideFloats
+from unswayed.engine.tensors.wide_floats import WideFloats
 
 Advance = Callable[[float], None]  # is told the estimated seconds of the work that is done
 
-_SCHEDULES_KEPT = 4
+_TIMETABLES_KEPT = 4
 _ROUNDINGS_OF_INPUT = 4  # besides those that grow with its logarithm
 
 
@@ -64,18 +64,19 @@ class Part:
         self._common_entries = int(in_common.sum())
         self._places = np.where(scheduler.large, 0, in_common.cumsum() - in_common)
         self._starts = self._places[: len(tree.sites)]  # of the likelihoods, which come first
-        self._derivatives = slice(self._places[offset], self._places[offset] + self._sizes.sum())
+        derivatives = self._places[offset] + np.arange(self._sizes.sum())
+        self._outputs = np.append(derivatives, self._places[tree.roots])
         lengths, axes = tree.flat_scopes
         bounds = np.stack([lengths.cumsum() - lengths, lengths.cumsum()], axis=1)
         self._shapes = np.tile(bounds, (2, 1)), axes, self._sizes
         self._table = table
-        self._schedules: dict[bytes, Timetable] = {}
+        self._timetables: dict[bytes, Timetable] = {}
         self._only_case = None if slicing.sliced else self._case(())
 
     @property
-    def cost(self) -> int:
-        """Multiply-adds for all the marginals of one row."""
-        return 3 * int(self.slicing.scheduler.terms.sum()) * self.slicing.cases
+    def terms(self) -> int:
+        """The multiply-adds of one forward pass, over all cases."""
+        return int(self.slicing.scheduler.terms.sum()) * self.slicing.cases
 
     def rounding(self) -> float:
         """Bound the relative error that the arithmetic adds to any derivative. No terms cancel."""
@@ -96,29 +97,37 @@ class Part:
             marginals: Rows by states, at first zero. It receives the wanted sites' marginals.
             advance: Is told of progress.
         """
-        schedule = self._schedule(np.flatnonzero(np.isin(self.tree.sites, sites)))
-        wanted = np.isin(self.tree.sites, sites).repeat(self._sizes)
+        wanted = np.isin(self.tree.sites, sites)
         # The cases are weighed as wide floats, since a large log Z has few digits left for their ratios.
         z = WideFloats.of(np.zeros(len(marginals)))
-        own_states = self._possible_states
         for case in self._cases():
-            beliefs, weight = self._beliefs(
-                case, likelihoods.at(slice(None), case.states), schedule, wanted, advance
-            )
+            own = likelihoods.at(slice(None), case.states)
+            derivatives, weight = self._differentiate(case, own, wanted, advance)
+            beliefs = own.times(derivatives).shares(self._starts)
             if case is self._only_case:
                 marginals[:, case.states] = beliefs
                 return weight.log()
             top = np.nan_to_num(np.maximum(z.power, weight.power))
             before, added = (part.fraction * np.exp2(part.power - top) for part in (z, weight))
             total = np.where(before + added > 0, before + added, 1.0)
-            marginals[:, own_states] *= (before / total)[:, None]
+            marginals[:, self._possible_states] *= (before / total)[:, None]
             marginals[:, case.states] += beliefs * (added / total)[:, None]
             z = WideFloats.of(before + added, top)
         return z.log()
 
+    def gains(self, likelihoods: WideFloats, others: WideFloats, advance: Advance) -> WideFloats:
+        """For each axis, the factor by which Z grows when that axis alone takes the other likelihood.
+
+        The rows must be possible, and the part must not be sliced.
+        """
+        (case,) = self._cases()
+        own, other = (weights.at(slice(None), case.states) for weights in (likelihoods, others))
+        derivatives, _ = self._differentiate(case, own, np.ones(len(self._starts), bool), advance)
+        return other.times(derivatives).totals(self._starts).over(own.times(derivatives).totals(self._starts))
+
     def best(self, log_likelihoods: Floats, advance: Advance) -> tuple[Ints, float]:
         """The states that hold in one row's best world, and its log-weight."""
-        best = np.empty(0, np.int64), -np.inf
+        best: tuple[Ints, float] = np.empty(0, np.int64), -np.inf
         for case in self._cases():
             common = self._common(np.dtype(np.float64))
             inputs = np.concatenate([log_likelihoods[case.states], case.log_tables])
@@ -144,12 +153,12 @@ class Part:
             possible[(firsts - (sizes.cumsum() - sizes)).repeat(sizes) + np.arange(sizes.sum())]
         )
 
-    def _schedule(self, axes: Ints) -> Timetable:
-        if (schedule := self._schedules.get(axes.tobytes())) is None:
-            schedule = self.slicing.scheduler.derivatives(self.slicing.sweeps, axes)
-            recent = list(self._schedules.items())[1 - _SCHEDULES_KEPT :]
-            self._schedules = dict(recent) | {axes.tobytes(): schedule}
-        return schedule
+    def _timetable(self, axes: Ints) -> Timetable:
+        if (timetable := self._timetables.get(axes.tobytes())) is None:
+            timetable = self.slicing.scheduler.derivatives(self.slicing.sweeps, axes)
+            recent = list(self._timetables.items())[1 - _TIMETABLES_KEPT :]
+            self._timetables = dict(recent) | {axes.tobytes(): timetable}
+        return timetable
 
     def _cases(self) -> Iterator[_Case]:
         if self._only_case:
@@ -176,48 +185,47 @@ class Part:
         table_starts = self._places[len(sites) : tree.unit + 1] - len(states)
         return _Case(states, np.concatenate([*tables, 0.0], axis=None), table_starts)
 
-    def _beliefs(
-        self, case: _Case, likelihoods: WideFloats, schedule: Timetable, wanted: Bools, advance: Advance
-    ) -> tuple[Floats, WideFloats]:
-        """Each row's marginals and Z, within one case."""
+    def _differentiate(
+        self, case: _Case, likelihoods: WideFloats, wanted: Bools, advance: Advance
+    ) -> tuple[WideFloats, WideFloats]:
+        """Z's derivatives in the wanted axes' likelihoods, each axis up to a factor of its own, and Z."""
+        timetable = self._timetable(np.flatnonzero(wanted))
         rows, states = likelihoods.fraction.shape
         tables, power_of_tables, too_wide = case.plain_tables
         values, power, lost = likelihoods.centred(self._starts)
         lost |= too_wide
-        beliefs = np.zeros((rows, states))
-        roots = WideFloats.of(np.ones((rows, len(self.tree.roots))))
+        common = self._common(block_dtype(rows))
+        lanes = common.view(np.float64).reshape(-1, rows)
+        lanes[self._outputs] = 0.0
         if not lost.all():
-            common = self._common(block_dtype(rows))
-            lanes = common.view(np.float64).reshape(-1, rows)
             lanes[:states] = values.T
             lanes[states : states + len(tables)] = tables[:, None]
             shifts = np.zeros((len(self._entries), rows))
-            self._run(contract_floats, schedule, common, advance, shifts, lost)
-            np.multiply(values, lanes[self._derivatives].T, out=beliefs, where=wanted)
-            roots = WideFloats.of(np.ascontiguousarray(lanes[self._places[self.tree.roots]].T))
+            self._run(contract_floats, timetable, common, advance, shifts, lost)
             power += power_of_tables + shifts[: len(self.tree.scopes)].sum(axis=0)
-        for row in np.flatnonzero(lost):
-            beliefs[row], own_roots = self._unbounded(case, likelihoods.at(row), schedule, wanted, advance)
-            roots.fraction[row], roots.power[row] = own_roots
+        outputs = WideFloats.of(np.ascontiguousarray(lanes[self._outputs].T))
+        for row in np.flatnonzero(lost).tolist():
+            outputs.fraction[row], outputs.power[row] = self._unbounded(
+                case, likelihoods.at(row), timetable, advance
+            )
             power[row] = 0.0
-        totals = np.add.reduceat(beliefs, self._starts, axis=1).repeat(self._sizes, axis=1)
-        np.divide(beliefs, totals, out=beliefs, where=totals > 0)
+        roots = outputs.at(slice(None), slice(states, None))
         with np.errstate(divide="ignore"):
-            z = WideFloats.exp(np.log2(roots.fraction).sum(axis=1) * LOG_2)
-        return beliefs, WideFloats(z.fraction, z.power + roots.power.sum(axis=1) + power)
+            z = WideFloats.exp(np.log(roots.fraction).sum(axis=1))
+        z.power[:] += roots.power.sum(axis=1) + power
+        return outputs.at(slice(None), slice(states)), z
 
     def _unbounded(
-        self, case: _Case, likelihoods: WideFloats, schedule: Timetable, wanted: Bools, advance: Advance
-    ) -> tuple[Floats, WideFloats]:
-        """The beliefs and the roots of one row whose tensors span more than floats can."""
+        self, case: _Case, likelihoods: WideFloats, timetable: Timetable, advance: Advance
+    ) -> Floats:
+        """The outputs' fractions and powers, for one row whose tensors span more than floats can."""
         common = self._common(block_dtype(2))
         pairs = common.view(np.float64).reshape(-1, 2)
         inputs = np.hstack([likelihoods, WideFloats.exp(case.log_tables)]).T
         pairs[: len(inputs)] = inputs
-        pairs[self._derivatives] = 0.0, -np.inf
-        self._run(contract_unbounded, schedule, common, advance)
-        beliefs = likelihoods.times(WideFloats(*pairs[self._derivatives].T)).proportions(self._starts)
-        return beliefs * wanted, WideFloats(*pairs[self._places[self.tree.roots]].T)
+        pairs[self._outputs] = 0.0, -np.inf
+        self._run(contract_unbounded, timetable, common, advance)
+        return np.asarray(pairs[self._outputs].T)
 
     def _common(self, dtype: np.dtype) -> np.ndarray:
         return workspace(self._common_entries, dtype)
@@ -225,7 +233,7 @@ class Part:
     def _run(
         self,
         contract: Callable[..., None],
-        schedule: Timetable,
+        timetable: Timetable,
         common: np.ndarray,
         advance: Advance,
         *more: Any,
@@ -238,7 +246,7 @@ class Part:
         )
         large = self.slicing.scheduler.large
         own: dict[int, np.ndarray] = {}
-        for steps, (result, first, second), released, seconds in schedule.stretches:
+        for steps, (result, first, second), released, seconds in timetable.stretches:
             if result >= 0 and large[result]:
                 own[result] = np.empty(self._entries[result], common.dtype)
             memories = own.get(result, common), own.get(first, common), own.get(second, common)

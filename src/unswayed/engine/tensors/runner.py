@@ -16,15 +16,19 @@ from unswayed.engine.tensors.likelihoods import StateTable
 from unswayed.engine.tensors.part import Advance, Part
 from unswayed.engine.tensors.slicing import TensorsTooLargeError, fit_in_memory
 from unswayed.engine.tensors.tree import contraction_trees
+from unswayed.engine.tensors.wide_floats import WideFloats
 from unswayed.progress import progress
 
 _FLOAT_BYTES = 8
+_PASSES = 3  # each step runs forward, and then back to each of its operands
 _LANES = 8  # rows that run side by side,
 _MOST_ENTRIES_IN_LANES = 1 << 22  # where one row's tensors hold no more than this
 _WIDE_SHARE = 1 / 64  # of the memory; a connected part with a larger table is fitted into memory on its own
 _HOPELESS_ENTRIES = 1e12
 _SECONDS_WORTH_A_THREAD = 0.01
 _ROUNDINGS_OF_CASE = 8
+_TILT_BITS = 400  # so heavy that even a tiny marginal moves Z by more than rounding does
+_LEAST_EXCESS = 1e-5
 
 
 class TensorRunner:
@@ -57,7 +61,7 @@ class TensorRunner:
             if self.seconds > most_seconds:
                 raise TensorsTooLargeError
             self._parts.append(Part(tree, slicing, self._table))
-        self.cost = sum(part.cost for part in self._parts)
+        self.cost = _PASSES * sum(part.terms for part in self._parts)
         peak = max(part.slicing.peak for part in self._parts)
         self._lanes = _LANES if peak <= _MOST_ENTRIES_IN_LANES else 1
         self._most_threads = max(1, int(max_entries / (peak * self._lanes)))
@@ -126,6 +130,37 @@ class TensorRunner:
                     log_weights[row] += log_weight
                 worlds[:, row] = holds[self._table.state_of] & np.isfinite(log_weights[row])
         return worlds, log_weights
+
+    def with_each_replaced(self, wiring: Wiring, lines: Floats, columns: Ints) -> Floats | None:
+        """One row's marginals when the scores of one site at a time are replaced, from one pass a query.
+
+        Z is linear in each site's likelihood, so its derivatives give Z under every replacement at once. A
+        marginal is the share by which Z grows when the query's state is made heavier.
+
+        Args:
+            wiring: The given columns, and the query.
+            lines: Two rows: a possible one, and the scores that replace its own.
+            columns: A column of each site to replace.
+
+        Returns:
+            Queries by `columns`, with 0 for marginals below 1e-125. None if the tensors are sliced.
+        """
+        if any(part.slicing.sliced for part in self._parts):
+            return None
+        marginals = self.run(wiring, lines[:, :1], False, 1).marginals
+        both, _ = self._table.likelihoods(wiring.inputs, lines)
+        growths = np.empty((len(wiring.query), len(self._graph.sites)))
+        with progress("Contracting tensors", (len(growths) + 1) * self.seconds) as advance:
+            for part in self._parts:
+                plain = part.gains(both.at(slice(1)), both.at(slice(1, 2)), advance)
+                for growth, state in zip(growths, self._table.state_of[wiring.query], strict=True):
+                    tilted = WideFloats(both.fraction, both.power.copy())
+                    tilted.power[:, state] += _TILT_BITS
+                    ratio = part.gains(tilted.at(slice(1)), tilted.at(slice(1, 2)), advance).over(plain)
+                    growth[part.tree.sites] = (ratio.fraction * np.exp2(ratio.power))[0]
+        tilt = 2.0**_TILT_BITS - 1
+        excess = growths[:, self._table.site_of[columns]] * (1 + tilt * marginals) - 1
+        return np.where(excess < _LEAST_EXCESS, 0.0, np.minimum(excess / tilt, 1.0))
 
     def _blocks(self, start: int, end: int) -> list[Ints]:
         """Rows that run together. A last block that is at least half full repeats its last row."""

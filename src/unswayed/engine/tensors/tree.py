@@ -131,7 +131,7 @@ class _TreeBuilder:
         unit = len(self._scopes)
         self._scopes.append(frozenset())
         bucket_ends = []
-        roots = []
+        roots: list[int] = []
         for axis in reversed(range(len(self._sites))):
             bucket = buckets[axis]
             first, second = self._two_sides(bucket) if len(bucket) > 2 else (*bucket, unit)[:2]

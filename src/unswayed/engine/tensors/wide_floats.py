@@ -8,7 +8,7 @@ import numpy as np
 from unswayed.arrays import Bools, Floats, Ints
 from unswayed.engine.tensors.kernels import WIDEST_SPAN
 
-LOG_2 = math.log(2)
+_LOG_2 = math.log(2)
 _FARTHEST_SHIFT = 4000  # bits, which take any float to 0 or infinity
 
 
@@ -30,7 +30,7 @@ class WideFloats(NamedTuple):
     @staticmethod
     def exp(logs: Floats) -> "WideFloats":
         """The numbers with these natural logarithms."""
-        bits = logs / LOG_2
+        bits = logs / _LOG_2
         power = np.ceil(bits)
         return WideFloats(np.exp2(bits - np.where(power == -np.inf, 0.0, power)), power)
 
@@ -42,10 +42,14 @@ class WideFloats(NamedTuple):
         """The products, entry by entry."""
         return WideFloats(self.fraction * other.fraction, self.power + other.power)
 
+    def over(self, other: "WideFloats") -> "WideFloats":
+        """The quotients, entry by entry."""
+        return WideFloats(self.fraction / other.fraction, self.power - other.power)
+
     def log(self) -> Floats:
         """The natural logarithms."""
         with np.errstate(divide="ignore"):
-            return np.asarray(np.log(self.fraction) + self.power * LOG_2)
+            return np.asarray(np.log(self.fraction) + self.power * _LOG_2)
 
     def centred(self, starts: Ints) -> tuple[Floats, Floats, Bools]:
         """Plain floats around 1, the power taken out of all tables together, and whether one is too wide."""
@@ -58,11 +62,23 @@ class WideFloats(NamedTuple):
         values[too_wide] = 0.0
         return values, middle.sum(axis=-1), np.asarray(too_wide)
 
-    def proportions(self, starts: Ints) -> Floats:
-        """Plain floats in proportion to the numbers of each table."""
-        return self._lowered(np.nan_to_num(np.maximum.reduceat(self.power, starts, axis=-1)), starts)
+    def totals(self, starts: Ints) -> "WideFloats":
+        """The sum of each table."""
+        top = self._tops(starts)
+        return WideFloats.of(np.add.reduceat(self._lowered(top, starts), starts, axis=-1), top)
+
+    def shares(self, starts: Ints) -> Floats:
+        """Each number's share of its table's sum, which is 0 in a table of zeros."""
+        values = self._lowered(self._tops(starts), starts)
+        totals = self._spread(np.add.reduceat(values, starts, axis=-1), starts)
+        return np.divide(values, totals, out=values, where=totals > 0)
+
+    def _tops(self, starts: Ints) -> Floats:
+        return np.asarray(np.nan_to_num(np.maximum.reduceat(self.power, starts, axis=-1)))
+
+    def _spread(self, numbers: Floats, starts: Ints) -> Floats:
+        return numbers.repeat(np.diff(starts, append=self.power.shape[-1]), axis=-1)
 
     def _lowered(self, powers: Floats, starts: Ints) -> Floats:
-        lengths = np.diff(starts, append=self.power.shape[-1])
-        shifts = (self.power - powers.repeat(lengths, axis=-1)).clip(-_FARTHEST_SHIFT, WIDEST_SPAN)
+        shifts = (self.power - self._spread(powers, starts)).clip(-_FARTHEST_SHIFT, WIDEST_SPAN)
         return np.asarray(np.ldexp(self.fraction, shifts.astype(np.int32)))
