@@ -32,12 +32,12 @@ _Built = TypeVar("_Built")
 _UNLIMITED = 1 << 62
 _ENTRIES_A_SITE = 64  # which any circuit may use beyond its limit, since the limit is on width and not length
 _SECONDS_A_TABLE = 1e-4  # to build a circuit: for each site and each factor,
-_SECONDS_AN_ENTRY = 1e-6  # and for each entry of the tables
+_SECONDS_AN_ENTRY = 4e-7  # and for each entry of the tables
 _SLOWEST_BUILD = 10.0  # seconds; a slower circuit is built for gradients only
 _CHEAP_TABLES = 20_000
 # Rules are written to answer many rows, while a network is often loaded for one question.
 _CHEAP_ENTRIES_OF_RULES = 1 << 20
-_CHEAP_ENTRIES_OF_NETWORK = 1 << 17
+_CHEAP_ENTRIES_OF_NETWORK = 1 << 18
 _MOST_SECONDS_OF_RULES = 100.0  # a row, as estimated; a slower model is refused
 _MOST_SECONDS_OF_NETWORK = 400.0
 _FEWEST_ROWS_OF_BATCH = 16

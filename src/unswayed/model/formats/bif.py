@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 
@@ -32,6 +33,8 @@ _STATEMENT = re.compile(
     rf"|(?P<type>type\s++discrete\s*+\[\s*+([0-9]{{1,9}})\s*+\]\s*+\{{{_inside('{};')}\}})|{_PROPERTY})",
     re.IGNORECASE,
 )
+_LABELS = _STATEMENT.groupindex["row"] + 1
+_ENTRIES = _LABELS + 1
 _NOISY_MAX = re.compile(r'property[\s"]++function[\s=:]++max\b', re.IGNORECASE)
 _WORD = re.compile(r'"([^"]*+)"|([^\s,"]++)')
 _EXPECTED = {
@@ -102,22 +105,31 @@ def _declare(heading: re.Match[str], body: list[re.Match[str]], network: Network
 
 def _rows(body: list[re.Match[str]], scope: list[Variable], text: Text) -> tuple[list[int], list[str]]:
     """The index of each listed row, and all their numbers as written."""
-    positions = [{state: index for index, state in enumerate(parent.states or ())} for parent in scope[:-1]]
+    statements = [statement for statement in body if statement.lastgroup == "row"]
+    states = [parent.states or () for parent in scope[:-1]]
+    positions = [{state: index for index, state in enumerate(own)} for own in states]
+    # In a full table, nearly every writer spells the labels this way, and they need not be taken apart.
+    usual: dict[str, int] = {}
+    if len(statements) == math.prod(map(len, states)) and not any("," in "".join(own) for own in states):
+        usual = {", ".join(labels): row for row, labels in enumerate(product(*states))}
     size = scope[-1].size
     rows: dict[int, None] = {}
     words: list[str] = []
-    for statement in (statement for statement in body if statement.lastgroup == "row"):
-        labels = _names(_part(statement), len(positions))
-        entries = _part(statement, 2).replace(",", " ").split()
-        if len(labels) != len(positions) or len(entries) != size:
-            message = f"a row here has {len(positions)} state(s) and {size} number(s). Correct it."
-            raise text.error(_start(statement), message)
-        row = 0
-        for label, known in zip(labels, positions, strict=True):
-            if label not in known:
-                message = f"{shown(label)} is not a state of that parent. Use one of {listing(known)}."
+    for statement in statements:
+        written, entries = statement.group(_LABELS, _ENTRIES)
+        entries = entries.replace(",", " ").split()
+        row = usual.get(written)
+        if row is None or len(entries) != size:
+            labels = _names(written, len(positions))
+            if len(labels) != len(positions) or len(entries) != size:
+                message = f"a row here has {len(positions)} state(s) and {size} number(s). Correct it."
                 raise text.error(_start(statement), message)
-            row = row * len(known) + known[label]
+            row = 0
+            for label, known in zip(labels, positions, strict=True):
+                if label not in known:
+                    message = f"{shown(label)} is not a state of that parent. Use one of {listing(known)}."
+                    raise text.error(_start(statement), message)
+                row = row * len(known) + known[label]
         if row in rows:
             raise text.error(_start(statement), "this row is given twice. Remove one.")
         rows[row] = None
@@ -181,10 +193,10 @@ def _noisy_max(values: Floats, listed: Bools, scope: list[Variable]) -> Floats:
     at_most = conditional(table, scope).values.cumsum(axis=-1)
     at_most /= at_most[..., -1:]  # or rounding would grow with each parent
     # The maximum is at most a state exactly when each cause's own effect is, and causes are independent.
-    product = np.ones_like(values)
+    joint = np.ones_like(values)
     for axis in range(len(parents)):
-        product *= at_most[tuple(slice(None if other == axis else 1) for other in range(len(parents)))]
-    return np.diff(product, axis=-1, prepend=0.0)
+        joint *= at_most[tuple(slice(None if other == axis else 1) for other in range(len(parents)))]
+    return np.diff(joint, axis=-1, prepend=0.0)
 
 
 def read_bif(text: Text) -> Model:
