@@ -5,16 +5,16 @@ from scipy.stats import binom
 from tests.engine.test_engine import check
 from tests.enumeration import Enumeration, booleans, random_formula
 from unswayed.engine import Engine
-from unswayed.errors import ModelError
+from unswayed.errors import ModelError, TooLargeError
 from unswayed.model import Model, Rule
 from unswayed.model.formulas import Atom, Cardinality, Iff, Not, OneOf, Or
 
 
-@pytest.mark.parametrize("largest_digit", [100, 1])
-def test_counts_match_enumeration_hard_soft_and_nested(monkeypatch, largest_digit):
+@pytest.mark.parametrize("entries_of_digit", [10**6, 1])
+def test_counts_match_enumeration_hard_soft_and_nested(monkeypatch, entries_of_digit):
     monkeypatch.setattr("unswayed.engine.factors.LARGEST_RULE_TABLE", 8)
-    monkeypatch.setattr("unswayed.engine.factors._LARGEST_DIGIT", largest_digit)
-    rng = np.random.default_rng(largest_digit)
+    monkeypatch.setattr("unswayed.engine.factors._MOST_ENTRIES_OF_DIGIT", entries_of_digit)
+    rng = np.random.default_rng(entries_of_digit)
     variables = booleans(8)
 
     def count():
@@ -49,3 +49,8 @@ def test_a_long_count_is_a_binomial_tail_at_polynomial_cost(least, count):
     answer = engine.run(np.full((count, 1), share), np.arange(count), np.array([count]))
     assert answer.marginals[0, 0] == pytest.approx(binom.sf(least - 1, count, share), rel=1e-9)
     assert engine.cost < 50 * count * least
+
+
+def test_a_count_past_the_limit_is_refused_before_it_is_built():
+    with pytest.raises(TooLargeError, match="up to 5,000 of 10,000"):
+        Engine(Model(booleans(10_000), (Rule(Cardinality(tuple(map(Atom, range(10_000))), 5000, 10_000)),)))

@@ -186,3 +186,15 @@ def test_silencing_each_sensor_by_derivatives_matches_silencing_it_in_a_row(scal
         found = engine.without_each(scores, columns, query, variables)
         np.testing.assert_allclose(found, expected, rtol=1e-12, atol=1e-125)
         assert not found[expected == 0].any()
+
+
+def test_a_long_model_keeps_its_small_tensors_within_memory(monkeypatch):
+    monkeypatch.setattr("unswayed.engine.tensors.schedule._MOST_SMALL_ENTRIES", 10_000)
+    rng = np.random.default_rng(11)
+    model = pairwise_tables([2] * 300, band(300, 8), rng)
+    engine, columns = Engine(model, limits=Limits(0, tensor_bytes=8 * 20_000)), np.arange(600)
+    (slicing,) = slicings(engine)
+    assert slicing.peak < slicing.scheduler.entries.sum() / 4
+    scores = rng.random((600, 1))
+    expected = Engine(model).run(scores, columns, columns).marginals
+    np.testing.assert_allclose(engine.run(scores, columns, columns).marginals, expected, rtol=1e-11)

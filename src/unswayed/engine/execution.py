@@ -14,6 +14,7 @@ from unswayed.arrays import Floats, Ints
 from unswayed.engine import kernels
 from unswayed.engine.lanes import block_dtype, workspace
 from unswayed.engine.program import Program
+from unswayed.progress import progress
 
 _WIDTH = 32  # rows in a block
 _BLOCK_TYPES = {width: block_dtype(width) for width in (1, _WIDTH // 2, _WIDTH)}
@@ -103,7 +104,11 @@ def execute(
         )
 
     most = min(rows // width, rows * len(program.code) // _TERMS_WORTH_A_THREAD)
-    out_of_range = run(0, rows) if most <= 1 else sum(spread_rows(run, rows, most, threads))
+    if most <= 1:
+        out_of_range = run(0, rows)
+    else:
+        with progress("Running the circuit"):
+            out_of_range = sum(spread_rows(run, rows, most, threads))
     if out_of_range:
         slots = np.zeros((program.slots, 2))
         kernels.rerun_out_of_range(program.code, program.log_constants, program.factors_of_z, *shared, slots)

@@ -12,6 +12,7 @@ import numpy as np
 from unswayed.arrays import Bools, Floats, Ints
 from unswayed.engine.groups import ExclusiveGroup, conjuncts
 from unswayed.engine.propagation import propagate
+from unswayed.errors import TooLargeError
 from unswayed.model import Model, Table
 from unswayed.model.formulas import (
     FALSE,
@@ -30,7 +31,8 @@ from unswayed.model.formulas import (
 
 LARGEST_RULE_TABLE = 1024  # a formula with more entries than this becomes a chain of small ones
 _SMALLEST_LINK = 3  # sites in one link of such a chain, which can be split no further
-_LARGEST_DIGIT = 100
+_MOST_ENTRIES_OF_DIGIT = 1 << 21  # about, in all the links of a count that is kept in one digit
+MAX_COUNT_WORK = 5_000_000  # the operands of a count, times the total at which counting stops
 _LARGE_WEIGHT = 1024.0
 ROUNDOFF = 2.0**-52
 
@@ -97,6 +99,7 @@ def lower(model: Model, groups: Sequence[ExclusiveGroup]) -> FactorGraph:
 
     Raises:
         ContradictionError: Propagation leaves no possible world.
+        TooLargeError: A count is too long.
     """
     lowering = _Lowering(model, groups)
     for rule in model.rules:
@@ -265,8 +268,13 @@ class _Lowering:
         top = most + 1 if most < count else least
         if top > (count - least + 1 if least > 0 else count - most):
             return self._counted(tuple(map(Not, operands)), count - most, count - least)
+        if count * top > MAX_COUNT_WORK:
+            raise TooLargeError(
+                f"A rule counts up to {top:,} of {count:,} formulas, and the product of those is limited to "
+                f"{MAX_COUNT_WORK:,}. Count in smaller sets, and then count the sets."
+            )
         # A link's table grows with the square of its digit, so a long count is kept in two digits.
-        base = 1 if top <= _LARGEST_DIGIT else math.isqrt(top)
+        base = 1 if count * top**2 <= _MOST_ENTRIES_OF_DIGIT else math.isqrt(top)
         low = high = None
         for operand in sorted(operands, key=self._scope):
             carry = self._named(operand)

@@ -17,7 +17,10 @@ from unswayed.engine.tensors.kernels import CHOICE
 from unswayed.engine.tensors.tree import ContractionTree
 
 LARGE = 1 << 13  # a result with this many entries has memory of its own, and only while it is needed
+_MOST_SMALL_ENTRIES = 1 << 24  # of all the other results; in a very long model, smaller ones count as large
+_NEVER_LARGE = 64
 _SECONDS_A_STEP = 1e-7
+_SECONDS_A_LARGE_STEP = 5e-6  # which takes a call of its own
 _SECONDS_AN_ENTRY = 1e-9  # that is read or written
 _SECONDS_A_TERM = 1e-10
 
@@ -63,7 +66,11 @@ class Scheduler:
         self._tree = tree
         self.sizes = sizes
         entries = tree.entries(sizes)
-        large = (entries >= LARGE) & (np.arange(len(entries)) > tree.unit)
+        is_result = np.arange(len(entries)) > tree.unit
+        least = LARGE
+        while least > _NEVER_LARGE and entries[is_result & (entries < least)].sum() > _MOST_SMALL_ENTRIES:
+            least //= 2
+        large = is_result & (entries >= least)
         self.entries: Floats = np.tile(entries, 2)
         self.large: Bools = np.tile(large, 2)
         self.summed = np.ones(len(tree.steps))
@@ -71,6 +78,7 @@ class Scheduler:
         self.terms = entries[tree.steps[:, 0]] * self.summed
         moved = entries[tree.steps].sum(axis=1)
         self._seconds = _SECONDS_A_STEP + _SECONDS_AN_ENTRY * moved + _SECONDS_A_TERM * self.terms
+        self._seconds += _SECONDS_A_LARGE_STEP * large[tree.steps].any(axis=1)
         # Large entries that are made, and that are still needed, after each number of buckets.
         held = np.where(large, entries, 0.0)[tree.steps]
         self._made = np.append(0.0, held[:, 0].cumsum()[tree.bucket_ends - 1])
