@@ -7,7 +7,7 @@ from scipy.special import logsumexp
 
 from unswayed.errors import ModelError
 from unswayed.model import Model, Role, Rule, Table, Variable
-from unswayed.model.formulas import And, Atom, Iff, Not, OneOf, Or, truth
+from unswayed.model.formulas import And, Atom, Cardinality, Iff, Not, OneOf, Or, truth
 
 
 def booleans(count):
@@ -25,7 +25,13 @@ def random_formula(rng, variables, depth=2, most=3):
         return Not(atom) if rng.random() < 0.4 else atom
     parts = tuple(random_formula(rng, variables, depth - 1, most) for _ in range(rng.integers(2, most + 1)))
     options = [And(parts), Or(parts), Or(parts), Iff(*parts[:2]), OneOf(parts, bool(rng.integers(2)))]
-    return options[rng.integers(len(options))]
+    chosen = options[rng.integers(len(options))]
+    # Counts draw from a stream of their own, so that the models around them do not depend on it.
+    counts = rng.spawn(1)[0]
+    if counts.random() < 0.15:
+        least, most = sorted(counts.integers(len(parts) + 1, size=2).tolist())
+        return Cardinality(parts, least, most)
+    return chosen
 
 
 def random_model(

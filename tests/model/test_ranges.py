@@ -8,7 +8,7 @@ from unswayed import ModelBuilder, parse_rules, read_model, save_model
 from unswayed.errors import ModelError
 from unswayed.model import parse_formula
 from unswayed.model.formulas import truth
-from unswayed.model.ranges import number_in, range_intervals, range_of, range_scores
+from unswayed.model.ranges import range_intervals, range_of, range_scores
 
 SIGNS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
 COMPARISONS = [(sign, value) for value in (-1.5, 0, 50) for sign in SIGNS]
@@ -42,8 +42,6 @@ def test_an_interval_covers_each_of_its_numbers_and_no_other_range():
             assert lower[:, 0].tolist() == scores[:, first : last + 1].min(axis=1).tolist()
             assert upper[:, 0].tolist() == scores[:, first : last + 1].max(axis=1).tolist()
     assert np.isnan(range_scores(speed, np.array([np.nan]))).all()
-    states = np.arange(speed.size)
-    assert range_of(speed, number_in(speed, states, np.full(speed.size, 7.0))).tolist() == states.tolist()
 
 
 def test_the_builder_and_a_saved_model_agree_with_the_rule_file(tmp_path):

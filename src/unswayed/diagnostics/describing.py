@@ -115,7 +115,7 @@ class Description(Displayed):
         return "\n".join(self._lines())
 
 
-def _stuck_atoms(reasoner: "Reasoner", given: Ints, threshold: float) -> tuple[list[str], ...]:
+def _stuck_atoms(reasoner: "Reasoner", given: Ints, threshold: float, quick: bool) -> tuple[list[str], ...]:
     """The atoms that stay above, that stay below and that are not settled when every sensor is taken over."""
     model = reasoner.model
     facts = [rule.formula for rule in model.rules if rule.weight is None]
@@ -125,7 +125,7 @@ def _stuck_atoms(reasoner: "Reasoner", given: Ints, threshold: float) -> tuple[l
     # A sensor that is believed as it stands takes its own atom to 0 and to 1.
     free = {name for name in reasoner.sensors if 0 < prior[name] < 1} - dict(model.trust).keys()
     names = [name for name, atom in model.columns.items() if atom.variable not in stated and name not in free]
-    affordable = int(_MOST_WORK / (reasoner.engine.cost + _CALL_COST) / _PASSES_AN_ATOM)
+    affordable = int(_MOST_WORK / (reasoner.engine.cost + _CALL_COST) / _PASSES_AN_ATOM) if quick else 0
     own_thresholds = dict(model.thresholds)
     above: list[str] = []
     below: list[str] = []
@@ -149,9 +149,13 @@ def describe(reasoner: "Reasoner", threshold: float) -> Description:
     """The work behind `Reasoner.describe`."""
     model = reasoner.model
     given = np.array([reasoner.vocabulary.position[name] for name in reasoner.sensors], np.int64)
-    route = reasoner.certifier().route(given, Shift(0.1), Request(threshold=threshold))
+    # A large network takes far longer to prepare for certificates than to answer.
+    quick = reasoner.engine.is_small or not model.tables
+    route = "chosen when certifying, since the network is large"
+    if quick:
+        route = reasoner.certifier().route(given, Shift(0.1), Request(threshold=threshold))
     conflicts, idle = check_rules(model)
-    above, below, unchecked = _stuck_atoms(reasoner, given, threshold)
+    above, below, unchecked = _stuck_atoms(reasoner, given, threshold, quick)
     hard = sum(rule.weight is None for rule in model.rules)
     return Description(
         variables=len(model.variables),
@@ -162,7 +166,7 @@ def describe(reasoner: "Reasoner", threshold: float) -> Description:
         tables=len(model.tables),
         width=reasoner.engine.width,
         cost=reasoner.engine.cost,
-        route=str(route),
+        route=route,
         conflicts=tuple(conflicts),
         idle_rules=tuple(idle),
         alarming_silences=tuple(alarming_silences(reasoner.engine, given, given)),

@@ -343,6 +343,7 @@ class ModelBuilder:
             self._load(model)
             return ground
         fresh = {name: Atom(index) for index, name in enumerate(new, len(self._variables))}
-        ground = ground_query(node, text, start, signature, ChainMap(self._columns, fresh))
+        columns = ChainMap(self._columns, fresh)
+        ground = ground_query(node, text, start, signature, columns)
         self.sensor(*new)
         return ground

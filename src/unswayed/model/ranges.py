@@ -43,13 +43,6 @@ def range_of(variable: Variable, numbers: Floats) -> Ints:
     return np.asarray(np.searchsorted(_firsts(variable), numbers, side="right"))
 
 
-def number_in(variable: Variable, states: Ints, near: Floats) -> Floats:
-    """For each of these states, the number in its range that is nearest to the given one."""
-    firsts = _firsts(variable)
-    lasts = np.nextafter(firsts, -np.inf)
-    return np.asarray(np.clip(near, np.append(-np.inf, firsts)[states], np.append(lasts, np.inf)[states]))
-
-
 def touched_ranges(variable: Variable, lower: Floats, upper: Floats) -> Bools:
     """By state and row, whether the interval from `lower` to `upper` holds a number of that range."""
     states = np.arange(variable.size)[:, None]
