@@ -1,8 +1,10 @@
 """The engine at real sizes: big networks beside pyAgrum, dense tables, many parts, and long or wide rules."""
 
 import itertools
+import multiprocessing
 import statistics
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +16,8 @@ from speed.workloads import SEED, compiled, uniform_scores
 
 NETWORKS = ["andes", "barley", "diabetes", "link", "mildew", "munin", "munin1", "munin2", "munin3", "munin4"]
 NETWORKS += ["pathfinder", "pigs", "water"]
-VARIABLES = 60
+VARIABLES = 60  # of a dense model
+PATIENCE = 20  # seconds on the clock that pyAgrum gets for one network
 
 
 def _pyagrum_marginals(path, names):
@@ -38,30 +41,48 @@ def _best_of_three(run, *arguments):
     return result, spent
 
 
+def _pyagrum_in_time(path, names):
+    """As `_best_of_three`, or None. A process of its own can be stopped in the middle of a product."""
+    with multiprocessing.get_context("fork").Pool(1) as pool, suppress(multiprocessing.TimeoutError):
+        return pool.apply_async(_best_of_three, (_pyagrum_marginals, path, names)).get(PATIENCE)
+    return None
+
+
+def _pyagrum_alone(path, name):
+    """One marginal, for which pyAgrum needs only the variable's ancestors."""
+    import pyagrum
+
+    inference = pyagrum.VariableElimination(pyagrum.loadBN(str(path)))
+    inference.setTargets({name})
+    return inference.posterior(name).toarray()
+
+
 def big_networks(data):
     """From the file to all marginals. pyAgrum reads its tables in single precision."""
     ratios = []
 
     def row(name):
         path = bnlearn(name)
-        names = [variable.name for variable in unswayed.read_model(path).variables]
+        variables = unswayed.read_model(path).variables
         found, ours = _best_of_three(_marginals, path)
-        expected, theirs = _best_of_three(_pyagrum_marginals, path, names)
-        difference = np.abs(np.concatenate(expected) - [*found.values()]).max()
+        if finished := _pyagrum_in_time(path, [variable.name for variable in variables]):
+            checked = variables
+            expected, theirs = finished
+            ratios.append(theirs / ours)
+            times = duration(theirs), duration(ours), figure(ratios[-1])
+        else:
+            checked = variables[:: len(variables) // 10]
+            expected = [_pyagrum_alone(path, variable.name) for variable in checked]
+            times = f"Stopped after {PATIENCE} s", duration(ours), "-"
+        marginals = [found[f"{variable.name}={state}"] for variable in checked for state in variable.states]
+        difference = np.abs(np.concatenate(expected) - marginals).max()
         np.testing.assert_array_less(difference, 1e-5)
-        ratios.append(theirs / ours)
-        return (
-            name,
-            f"{len(names):,}",
-            duration(theirs),
-            duration(ours),
-            figure(ratios[-1]),
-            f"{difference:.0e}",
-        )
+        return name, f"{len(variables):,}", *times, f"{difference:.0e}"
 
     _marginals(bnlearn("andes"))  # to load the kernels
     rows = [*map(row, NETWORKS)]
-    rows.append(("**Geometric mean**", "", "", "", f"**{figure(statistics.geometric_mean(ratios))}**", ""))
+    mean = f"**{figure(statistics.geometric_mean(ratios))}**"
+    rows.append(("**Geometric mean, where pyAgrum finished**", "", "", "", mean, ""))
     return table(["Network", "Variables", "pyAgrum", "unswayed", "Times pyAgrum", "Largest difference"], rows)
 
 
