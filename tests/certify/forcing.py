@@ -4,6 +4,7 @@ from functools import partial
 
 from unswayed.certify.routes import ROUTES
 from unswayed.certify.routes.blocks import BlockTree
+from unswayed.certify.routes.classes import ImplicationTree
 from unswayed.certify.routes.corners import AllCorners
 from unswayed.certify.routes.each_takeover import ExactTakeovers, OuterTakeovers
 from unswayed.certify.routes.lagrangian import LagrangianBound
@@ -34,6 +35,7 @@ def before_the_others(find):
 
 
 CLASS_TREE = before_the_others(ReadOnceTree.of_classes)
+IMPLICATIONS = before_the_others(partial(ImplicationTree.find, fewest=2))
 COUNTS = before_the_others(partial(BlockTree.with_counts, soft=True))
 TABLES = {
     "default": ROUTES,

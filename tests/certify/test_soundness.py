@@ -12,7 +12,7 @@ import pytest
 
 from tests.certify import families
 from tests.certify.checking import random_sources, sensors_of
-from tests.certify.forcing import CLASS_TREE, COUNTS, TABLES
+from tests.certify.forcing import CLASS_TREE, COUNTS, IMPLICATIONS, TABLES
 from tests.enumeration import random_model
 from unswayed.certify import Certifier, Purpose, Request, Verdict
 from unswayed.certify.rounding import GAP_TOLERANCE
@@ -34,6 +34,7 @@ EVERY_ROUTE = {
     "tree with a budget",
     "tree of classes",
     "one comparison with each rival",
+    "intervals on a tree of implications",
     "all corners",
     "ratio bounds, then all corners",
     "ratio bounds with branching",
@@ -45,7 +46,7 @@ EVERY_ROUTE = {
 
 def random_problem(rng, scale):
     """A model of Booleans, a table of routes, and the columns of a class if only its verdict is wanted."""
-    match rng.integers(14):
+    match rng.integers(15):
         case 0 | 1:
             return families.pair_forest(rng, int(rng.integers(2, 7)), scale), ROUTES, None
         case 2:
@@ -58,6 +59,8 @@ def random_problem(rng, scale):
             return families.attributes(rng, 3, 3, scale, many_valued=False), ROUTES, CLASSES
         case 6 | 7:
             return families.counted(rng, int(rng.integers(2, 5)), scale), COUNTS, None
+        case 8:
+            return families.taxonomy(rng, 3, 3, scale, closed=False, many_valued=False), IMPLICATIONS, None
     model = random_model(rng, int(rng.integers(2, 7)), scale=scale, many_valued=False)
     return model, TABLES[rng.choice(list(TABLES))], None
 

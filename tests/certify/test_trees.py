@@ -8,7 +8,7 @@ from scipy.special import softmax
 
 from tests.certify.checking import check, random_case, random_request, random_sources
 from tests.certify.families import attributes, pair_forest, taxonomy
-from tests.certify.forcing import CLASS_TREE
+from tests.certify.forcing import CLASS_TREE, IMPLICATIONS
 from tests.enumeration import booleans, implies
 from unswayed.certify import Certifier, Request, Verdict
 from unswayed.engine import Engine
@@ -75,6 +75,22 @@ def test_a_class_is_settled_when_children_only_imply_their_parents(scale):
         model = taxonomy(rng, 3, 5, scale, closed=False)
         case = random_case(rng, model, rows=6, extreme=scale > 2)
         assert check(model, *case, Request(work=0), classes=[5, 6, 7]).route == RIVALS
+
+
+@pytest.mark.parametrize("scale", [2.0, 400.0])
+def test_intervals_on_a_tree_of_implications_are_sound(scale):
+    rng = np.random.default_rng(int(scale) + 4)
+    gaps = widths = 0.0
+    for _ in range(50):
+        model = taxonomy(rng, 4, 4, scale, closed=False, allow_none=rng.random() < 0.3)
+        if rng.random() < 0.2:
+            model = replace(model, rules=(*model.rules, Rule(Atom(0))))
+        case = random_case(rng, model, rows=6, extreme=scale > 2)
+        result = check(model, *case, Request(), exact=False, routes=IMPLICATIONS)
+        assert result.route == "intervals on a tree of implications"
+        gaps += np.nansum(result.gap)
+        widths += np.nansum(result.upper - result.lower)
+    assert gaps < widths / 5
 
 
 def test_a_class_under_two_unrelated_atoms_that_share_a_parent_takes_another_route():

@@ -49,7 +49,8 @@ def exact_bounds(extremes: Extremes) -> Bounds:
     Args:
         extremes: What the route found. Its arrays are overwritten.
     """
-    lower, upper = extremes.lowest, extremes.highest
+    lower = extremes.lowest
+    upper = extremes.highest
     rounding = np.full(lower.shape[1], relative_error(extremes.rounding))
     unanswered = np.zeros(len(rounding), bool)
     if _round_outward(lower, upper, rounding):

@@ -38,10 +38,10 @@ class Certifier:
     """
 
     def __init__(self, engine: Engine, routes: Sequence[RouteFinder] = ROUTES) -> None:
-        self.engine = engine
+        self.engine = engine.steady()
         self._routes = routes
         self._router = lru_cache(_ROUTERS_KEPT)(partial(Router, routes=routes))
-        self._judge = lru_cache(_JUDGES_KEPT)(partial(_judge, engine))
+        self._judge = lru_cache(_JUDGES_KEPT)(partial(_judge, self.engine))
 
     def __reduce__(self) -> tuple[type["Certifier"], tuple[Engine, Sequence[RouteFinder]]]:
         return Certifier, (self.engine, self._routes)
@@ -146,7 +146,7 @@ class Certifier:
         """The model with a new sensor for each soft rule, which is true exactly when the rule holds."""
         model = self.engine.model
         soft = [rule.formula for rule in model.rules if rule.weight is not None]
-        return Engine(with_indicators(model, soft))
+        return Engine(with_indicators(model, soft)).steady()
 
 
 def _judge(engine: Engine, query_bytes: bytes, columns: int, threshold: float | tuple[float, ...]) -> Judge:

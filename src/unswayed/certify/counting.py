@@ -92,7 +92,8 @@ def count_by_robustness(
         raise OptionError(f"The error is at least {_FINEST_ERROR:g} and below 1, but {error} was given.")
     extended = _with_coin(model, query)
     queries = 0
-    low, high = 0.0, _LARGEST_LOG_RATIO
+    low = 0.0
+    high = _LARGEST_LOG_RATIO
     while high - low > 2 * math.log1p(error):
         for split in _SPLITS:
             middle = low + split * (high - low)

@@ -7,7 +7,7 @@ from unswayed.arrays import Ints
 from unswayed.certify.region import Region
 from unswayed.certify.results import Request
 from unswayed.certify.routes.blocks import BlockTree
-from unswayed.certify.routes.classes import StrongestRival
+from unswayed.certify.routes.classes import ImplicationTree, StrongestRival
 from unswayed.certify.routes.corners import AllCorners
 from unswayed.certify.routes.each_takeover import ExactTakeovers, OuterTakeovers
 from unswayed.certify.routes.lagrangian import LagrangianBound
@@ -29,7 +29,10 @@ _BY_STRUCTURE: tuple[Finder[ExactRoute], ...] = (
     ReadOnceTree.of_classes,
     BlockTree.with_counts,
 )
-_SOFT_COUNTS = partial(BlockTree.with_counts, soft=True)
+_BY_INTERVALS: tuple[Finder[ExactRoute], ...] = (
+    partial(BlockTree.with_counts, soft=True),
+    ImplicationTree.find,
+)
 _BY_ENUMERATION: tuple[Finder[OuterRoute], ...] = (
     AllCorners.if_quick,
     RatiosThenCorners.find,
@@ -44,8 +47,8 @@ ROUTES: tuple[RouteFinder, ...] = (
     *_BY_STRUCTURE,
     partial(ExactTakeovers.find, finders=_BY_STRUCTURE),
     *_BY_ENUMERATION,
-    _SOFT_COUNTS,
-    partial(ExactTakeovers.find, finders=(_SOFT_COUNTS,)),
+    *_BY_INTERVALS,
+    partial(ExactTakeovers.find, finders=_BY_INTERVALS),
     partial(OuterTakeovers.find, finders=_BY_ENUMERATION + _BY_BRANCHING),
     *_BY_BRANCHING,
 )

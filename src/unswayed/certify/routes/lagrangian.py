@@ -149,7 +149,8 @@ class _Relaxation:
     def __init__(self, engine: Engine, goals: Goals, low: Floats, high: Floats) -> None:
         self.engine = engine
         self.goals = goals
-        self.low, self.high = low, high
+        self.low = low
+        self.high = high
         self.top, self.bottom = _events(goals)
         self.each = np.arange(len(goals))
         finite = (1 / _LARGEST_ODDS, _LARGEST_ODDS)
@@ -205,7 +206,8 @@ class _Relaxation:
         point = np.where(multipliers > -1, self.low, self.high)
         if not len(middle):
             return np.fmax(-np.inf, _log_weights(self.engine, point, multipliers, -1)[self.bottom, self.each])
-        low, high = self.low[at], self.high[at]
+        low = self.low[at]
+        high = self.high[at]
         point[at] = np.where(usable, self.centre[at], point[at])
         smallest = np.full(len(self.each), -np.inf)
         for _ in range(_NEWTON_STEPS):

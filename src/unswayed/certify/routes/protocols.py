@@ -71,7 +71,7 @@ class Extremes:
 
 
 class ExactRoute(ABC):
-    """A route that finds the extremes of all marginals at once, with no search.
+    """A route that bounds all marginals at once, with no search. It is exact unless it gives `reached`.
 
     Attributes:
         name: What summaries call it.

@@ -47,7 +47,8 @@ class Space(NamedTuple):
         """
         columns = len(engine.variable_of)
         ends = np.ones((region.row_count, columns, ENDS))
-        for code in range(ENDS) if region.budget else (REST_LOW, REST_HIGH):
+        codes = range(ENDS) if region.budget else (REST_LOW, REST_HIGH)
+        for code in codes:
             odds, scored = region.odds(engine.trust, code)
             _scatter(np.ascontiguousarray(odds), np.asarray(scored, np.int64), code, ends)
         whole = np.full(columns, RESTING, np.int8)

@@ -65,9 +65,8 @@ class BranchAndBound:
         self.rounding = rounding
         self.corners = np.full((len(self.goals), len(space.whole)), NOMINAL, np.int8)
         self.ascent_cost = 2 * engine.cost + _WORK_OF_COLUMN * len(space.whole)
-        if (
-            self.goals.for_verdicts
-        ):  # one refutation settles a family, and its weakest member is the likeliest
+        # One refutation settles a family, and its weakest member is the likeliest.
+        if self.goals.for_verdicts:
             self._find_witnesses(best_of_each(self.goals.family, self.outer, self.unsettled()))
         self._find_witnesses(self.unsettled(tolerance=0.0))
 
@@ -138,11 +137,11 @@ class BranchAndBound:
             order = np.flatnonzero(alive)
             order = order[np.lexsort((-bounds[order], owners[order]))]
             rank = np.arange(len(order)) - owners[order].searchsorted(owners[order])  # among its goal's boxes
-            affordable = (left[owners[order]] + _DEPTH) // (
-                _DEPTH + 1
-            )  # a split makes about _DEPTH + 1 boxes
+            # A split makes about _DEPTH + 1 boxes.
+            affordable = (left[owners[order]] + _DEPTH) // (_DEPTH + 1)
             now = rank < np.minimum(quota, affordable)
-            taken, waiting = order[now], order[~now]
+            taken = order[now]
+            waiting = order[~now]
             parts, parents = self._divide(owners[taken], boxes[taken], bounds[taken], shelved)
             parents = taken[parents]
             tighter = np.minimum(bound(self.goals[owners[parents]], parts), bounds[parents])

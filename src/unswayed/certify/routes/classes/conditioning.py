@@ -60,6 +60,17 @@ def conditioned(graph: FactorGraph, site: int, *, whole: bool) -> Conditioned | 
     return Conditioned(graph, site, tables, {other: states & live for other, states in allowed.items()}, live)
 
 
+def on_largest_site(graph: FactorGraph, fewest: int = 2) -> Conditioned | None:
+    """See a whole model from the classes of the site that has the most columns.
+
+    Args:
+        graph: The model.
+        fewest: The fewest columns that this site must have.
+    """
+    sizes = [len(site.columns) for site in graph.sites]
+    return conditioned(graph, int(np.argmax(sizes)), whole=True) if max(sizes, default=0) >= fewest else None
+
+
 def _component(graph: FactorGraph, site: int) -> set[int]:
     neighbours = graph.neighbours()
     found = {site}

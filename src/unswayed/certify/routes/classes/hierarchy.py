@@ -31,11 +31,13 @@ class Ancestors(NamedTuple):
         columns: Each node's column.
         parents: Each node's parent's place, or -1.
         biases: Each node's own log-odds.
+        above_classes: For each class, the place of the deepest node that it forces, or -1.
     """
 
     columns: Ints
     parents: Ints
     biases: Floats
+    above_classes: Ints
 
 
 def open_hierarchy(model: Conditioned, columns: int) -> tuple[ClassWeights, Ancestors] | None:
@@ -46,7 +48,7 @@ def open_hierarchy(model: Conditioned, columns: int) -> tuple[ClassWeights, Ance
         columns: The number of the model's columns.
     """
     graph = model.graph
-    if any(graph.sites[site].kind is not Kind.BOOLEAN for site in model.allowed):
+    if {graph.sites[site].kind for site in model.allowed} != {Kind.BOOLEAN}:
         return None
     priors = np.where(model.live, graph.unary[model.site], -np.inf)
     rounding = graph.rounding
@@ -65,14 +67,19 @@ def open_hierarchy(model: Conditioned, columns: int) -> tuple[ClassWeights, Ance
     if len(depth_of) < len(model.allowed):
         return None
     depths = np.array(list(depth_of.values()))
-    forced = np.array([~model.allowed[site][0] & model.live for site in depth_of])
+    biases = np.array([graph.unary[site][1] - graph.unary[site][0] for site in depth_of])
+    # An atom that is true in every class has no rule left, and is no class's ancestor.
+    forced = (
+        np.array([~model.allowed[site][0] for site in depth_of]) & model.live & (biases < np.inf)[:, None]
+    )
     if (forced.sum(axis=0) != (forced * depths[:, None]).max(axis=0)).any():
         return None  # some class lies under two nodes, of which neither is above the other
     place_of = {site: place for place, site in enumerate(depth_of)}
     ancestors = Ancestors(
         np.array([graph.sites[site].columns[0] for site in depth_of]),
         np.array([place_of[parent_of[site]] if site in parent_of else _ROOT for site in depth_of]),
-        np.array([graph.unary[site][1] - graph.unary[site][0] for site in depth_of]),
+        biases,
+        np.where(forced.any(axis=0), (forced * depths[:, None]).argmax(axis=0), _ROOT),
     )
     tilts = zip(ancestors.columns.tolist(), np.where(forced, np.inf, -np.inf), strict=True)
     rounding += int(depths.max()) * _rounding(ancestors)
@@ -94,7 +101,7 @@ def _depths(sites: list[int], parent_of: dict[int, int]) -> dict[int, int]:
 
 def _rounding(ancestors: Ancestors) -> float:
     """A bound on the error in the logarithm of any g."""
-    sizes = LARGEST_LOG + np.abs(ancestors.biases)  # no partial sum at a node is larger
+    sizes = LARGEST_LOG + np.nan_to_num(np.abs(ancestors.biases), posinf=0.0)  # no partial sum is larger
     roundings = np.full(len(sizes), _ROUNDINGS_OF_NODE)
     for node, parent in reversed(list(enumerate(ancestors.parents.tolist()))):
         if parent != _ROOT:

@@ -33,9 +33,11 @@ WIDTH = 8  # boxes that run side by side
 _BLOCK = block_dtype(WIDTH)
 BYTES_OF_INTERVAL = 2 * _BLOCK.itemsize
 # Ends stay within this range or go to 0 and infinity, outward, so that no product of two leaves float64.
-_SMALLEST, _LARGEST = 1e-150, 1e150
+_SMALLEST = 1e-150
+_LARGEST = 1e150
 # A constant that has overflowed or underflowed still gives a sound end, if it is taken as one of these.
-_SMALLEST_WEIGHT, _LARGEST_WEIGHT = 1e-305, 1e300
+_SMALLEST_WEIGHT = 1e-305
+_LARGEST_WEIGHT = 1e300
 _OUTWARD = 2.0**-49  # more than the rounding of the longest operation
 
 _Interval = tuple[Lanes, Lanes]

@@ -140,7 +140,8 @@ class _Extension:
         made = np.arange(self._values, self._values + len(first))
         code = np.stack(np.broadcast_arrays(first, second, ABSENT, ABSENT, made), axis=1).astype(np.int32)
         constants = np.zeros((len(first), CONSTANTS))
-        constants[:, 0], constants[:, 1] = weight, other_weight
+        constants[:, 0] = weight
+        constants[:, 1] = other_weight
         self._parts.append(Operations(np.full(len(first), BLEND, np.uint8), code, constants))
         self._values += len(first)
         return made

@@ -90,7 +90,8 @@ class RegroupingBuilder(Builder):
         fits &= np.abs(spread).max(axis=1) < MILD_LOG / 2
         if not fits.any():
             return
-        top, bottom = top[fits], bottom[fits]
+        top = top[fits]
+        bottom = bottom[fits]
         nodes, logs = self._totals(terms, weights[bottom], group[fits])
         scales = logs[:, [_MOST, _LEAST]] - logs[:, [_MIDDLE]]
         constants = np.exp(np.hstack([least[fits], middle[fits], most[fits], scales]))

@@ -7,7 +7,7 @@ import numpy as np
 from unswayed.arrays import Bools, Ints
 from unswayed.certify.region import NOMINAL, Region
 from unswayed.certify.rounding import rounding_of
-from unswayed.certify.routes.classes.conditioning import conditioned
+from unswayed.certify.routes.classes.conditioning import on_largest_site
 from unswayed.certify.routes.classes.weights import class_weights
 from unswayed.certify.routes.each_takeover import ExactTakeovers
 from unswayed.certify.routes.protocols import ExactRoute, Extremes, RouteQuestion
@@ -91,9 +91,7 @@ def _pair_tree(engine: Engine, model: TwoStateGraph) -> ReadOnceTree | None:
 
 
 def _class_tree(engine: Engine) -> ReadOnceTree | None:
-    graph = engine.plan.graph
-    sizes = [len(site.columns) for site in graph.sites]
-    if max(sizes, default=0) <= 1 or not (model := conditioned(graph, int(np.argmax(sizes)), whole=True)):
+    if not (model := on_largest_site(engine.plan.graph)):
         return None
     weights = class_weights(model, len(engine.model.columns))
     return _route("tree of classes", engine, class_forest(weights), weights.rounding) if weights else None
