@@ -198,3 +198,15 @@ def test_a_long_model_keeps_its_small_tensors_within_memory(monkeypatch):
     scores = rng.random((600, 1))
     expected = Engine(model).run(scores, columns, columns).marginals
     np.testing.assert_allclose(engine.run(scores, columns, columns).marginals, expected, rtol=1e-11)
+
+
+def test_unconnected_parts_each_have_a_share_of_the_limit_on_a_circuit():
+    rng = np.random.default_rng(12)
+    cliques = [
+        (first + a, first + b) for first in (0, 12, 24) for a, b in itertools.combinations(range(12), 2)
+    ]
+    limits = Limits(circuit_entries=10_000)
+    assert Engine(pairwise_tables([2] * 36, cliques, rng), limits=limits).has_circuit
+    assert not Engine(
+        pairwise_tables([2] * 36, [*cliques, (0, 12), (12, 24)], rng), limits=limits
+    ).has_circuit

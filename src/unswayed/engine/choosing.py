@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -18,6 +19,7 @@ from unswayed.arrays import Bools, Ints
 from unswayed.engine.circuit import OutOfEntriesError
 from unswayed.engine.factors import lower
 from unswayed.engine.groups import exclusive_groups
+from unswayed.engine.ordering import largest_part
 from unswayed.engine.planning import Plan, too_wide
 from unswayed.engine.propagation import ContradictionError
 from unswayed.engine.unrolling import CircuitRunner
@@ -31,6 +33,7 @@ _Built = TypeVar("_Built")
 
 _UNLIMITED = 1 << 62
 _ENTRIES_A_SITE = 64  # which any circuit may use beyond its limit, since the limit is on width and not length
+_MOST_SHARES = 4  # times the limit on entries, which unconnected parts may use together
 _SECONDS_A_TABLE = 1e-4  # to build a circuit: for each site and each factor,
 _SECONDS_AN_ENTRY = 4e-7  # and for each entry of the tables
 _SLOWEST_BUILD = 10.0  # seconds; a slower circuit is built for gradients only
@@ -48,7 +51,7 @@ class Limits:
     """How large a compiled model may be.
 
     Attributes:
-        circuit_entries: The entries in the tables of a circuit. With 0, no circuit is built.
+        circuit_entries: The entries in the tables of a circuit's connected part. With 0, no circuit is built.
         tensor_bytes: The memory for the tensors of one call.
     """
 
@@ -116,7 +119,7 @@ class Runners:
     @property
     def circuit(self) -> CircuitRunner | None:
         """The circuit, unless it is too large."""
-        return self._once("circuit", lambda: self._unrolled(self._limits.circuit_entries))
+        return self._once("circuit", lambda: self._unrolled(self._circuit_entries))
 
     @property
     def tensors(self) -> "TensorRunner":
@@ -125,6 +128,15 @@ class Runners:
 
         most_seconds = _MOST_SECONDS_OF_RULES if self._of_rules else _MOST_SECONDS_OF_NETWORK
         return self._once("tensors", lambda: TensorRunner(self.plan, self._limits.tensor_bytes, most_seconds))
+
+    @cached_property
+    def _circuit_entries(self) -> int:
+        """The limit for this model. Unconnected parts are built one after another, so each has a share."""
+        order = self.plan.order
+        limit = self._limits.circuit_entries
+        if not limit < order.entries <= _MOST_SHARES * limit:
+            return limit
+        return int(limit * min(order.entries / largest_part(self.plan.graph, order), _MOST_SHARES))
 
     def _once(self, name: str, build: Callable[[], _Built]) -> _Built:
         if name not in self._built:
@@ -165,7 +177,7 @@ class Runners:
 
     def _seconds_to_build(self) -> float:
         """An estimate. Where zeros may save entries, it is the time to try."""
-        entries = min(self.plan.order.entries, self._limits.circuit_entries)
+        entries = min(self.plan.order.entries, self._circuit_entries)
         return self._tables * _SECONDS_A_TABLE + entries * _SECONDS_AN_ENTRY
 
     def _unrolled(self, max_entries: int) -> CircuitRunner | None:

@@ -3,7 +3,7 @@
 import heapq
 import math
 import random
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,6 +31,17 @@ class Order:
     separators: dict[int, frozenset[int]]
     entries: float  # in all tables together, were they dense
     width: int
+
+
+def largest_part(graph: FactorGraph, order: Order) -> float:
+    """The entries in the tables of the connected part that has the most."""
+    sizes = state_counts(graph)
+    root_of: dict[int, int] = {}
+    entries: defaultdict[int, float] = defaultdict(float)
+    for variable, separator in reversed(order.separators.items()):
+        root_of[variable] = root_of[min(separator)] if separator else variable
+        entries[root_of[variable]] += math.prod(float(sizes[other]) for other in (variable, *separator))
+    return max(entries.values())
 
 
 def state_counts(graph: FactorGraph) -> list[int]:
