@@ -76,17 +76,15 @@ def megabytes(run):
     return f"{peak / 2**20:,.0f} MB"
 
 
-def class_line(name, reasoner, scores, classes, bounds=True):
+def class_line(name, reasoner, scores, classes):
     verdicts = partial(reasoner.certify, scores, SHIFT, query=classes, verdicts_only=True)
     memory = megabytes(verdicts)  # the first call, which also prepares the route
     plain, spent = seconds(partial(reasoner.marginals, scores)), seconds(verdicts)
     undecided = (verdicts().filter(like=":verdict").to_numpy() == "undecided").mean()
     line = [name, duration(spent / len(scores)), figure(spent / plain), f"{undecided:.0%}", memory]
-    if not bounds:
-        return *line, "", ""
     everything = partial(reasoner.certify, scores, SHIFT)
     gap = everything().filter(like=":gap").to_numpy().max()
-    return *line, duration(seconds(everything, tries=1) / len(scores)), f"{gap:g}"
+    return *line, duration(seconds(everything, tries=1) / len(scores)), f"{gap:.2g}"
 
 
 def many_classes(data, rows=256):
@@ -96,7 +94,7 @@ def many_classes(data, rows=256):
             scores = taxonomy.scores("class=" * form.startswith("variable"), rows)
             classes = list(scores.columns[: len(taxonomy.leaves)])
             reasoner = compiled(taxonomy.rules(form))
-            yield class_line(f"ImageNet: {form}", reasoner, scores, classes, bounds=form != FORMS[-1])
+            yield class_line(f"ImageNet: {form}", reasoner, scores, classes)
         for count in (1_000, 10_000):
             rng, names = np.random.default_rng(SEED), [f"c{index}" for index in range(count)]
             scores = pd.DataFrame(class_scores(rng, rng.integers(count, size=rows), count), columns=names)
@@ -110,7 +108,7 @@ def many_classes(data, rows=256):
 def budgets(data):
     def line(name):
         reasoner = load(data, name)
-        scores = scores_for(data, name, reasoner, 500)
+        scores = scores_for(data, name, reasoner, 64)
         free, limited = (partial(reasoner.certify, scores, SHIFT, budget=budget) for budget in (None, 2))
         gap = limited().filter(like=":gap").to_numpy().max()
         spent = seconds(limited)
@@ -123,7 +121,7 @@ def budgets(data):
         )
 
     header = ["Hierarchy", "Rows", "A row, budget of 2", "Times no budget", "Gap"]
-    return table(header, map(line, HIERARCHIES))
+    return table(header, map(line, [*HIERARCHIES, "tax25", "tax1000"]))
 
 
 def counts(_, rows=64):

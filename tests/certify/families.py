@@ -1,6 +1,7 @@
 """Small random models with the structure that each special route needs."""
 
 from contextlib import suppress
+from itertools import combinations
 
 from tests.enumeration import Enumeration, booleans, implies
 from unswayed.errors import ModelError
@@ -45,6 +46,14 @@ def pair_forest(rng, count, scale=2.0):
         if rng.random() < 0.9
     ]
     return Model(booleans(count), (*rules, *priors(rng, map(Atom, range(count)), scale)))
+
+
+@satisfiable
+def sibling_blocks(rng, scale=2.0):
+    """Two blocks that share an atom, in each of which every pair has a rule."""
+    pairs = [*combinations((0, 1, 2, 3), 2), *combinations((2, 4, 5), 2)]
+    rules = [pair_rule(rng, Atom(first), literal(rng, second), scale) for first, second in pairs]
+    return Model(booleans(6), tuple(rules))
 
 
 def with_classes(rng, classes, others, many_valued, allow_none=False):

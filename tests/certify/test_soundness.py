@@ -47,7 +47,9 @@ EVERY_ROUTE = {
 def random_problem(rng, scale):
     """A model of Booleans, a table of routes, and the columns of a class if only its verdict is wanted."""
     match rng.integers(15):
-        case 0 | 1:
+        case 0:
+            return families.sibling_blocks(rng, scale), ROUTES, None
+        case 1:
             return families.pair_forest(rng, int(rng.integers(2, 7)), scale), ROUTES, None
         case 2:
             return families.taxonomy(rng, 3, 3, scale, many_valued=False), CLASS_TREE, None

@@ -7,7 +7,7 @@ import pytest
 from scipy.special import softmax
 
 from tests.certify.checking import check, random_case, random_request, random_sources
-from tests.certify.families import attributes, pair_forest, taxonomy
+from tests.certify.families import attributes, pair_forest, sibling_blocks, taxonomy
 from tests.certify.forcing import CLASS_TREE, IMPLICATIONS
 from tests.enumeration import booleans, implies
 from unswayed.certify import Certifier, Request, Verdict
@@ -29,6 +29,16 @@ def test_a_budget_on_a_forest_is_exact(scale):
     rng = np.random.default_rng(int(scale))
     for _ in range(40):
         model = pair_forest(rng, int(rng.integers(5, 8)), scale)
+        request = Request(budget=int(rng.integers(1, 4)), work=0)
+        result = check(model, *random_case(rng, model, extreme=scale > 2), request)
+        assert result.route == "tree with a budget"
+
+
+@pytest.mark.parametrize("scale", [2.0, 400.0])
+def test_a_budget_on_a_tree_of_blocks_is_exact(scale):
+    rng = np.random.default_rng(int(scale) + 5)
+    for _ in range(30):
+        model = sibling_blocks(rng, scale)
         request = Request(budget=int(rng.integers(1, 4)), work=0)
         result = check(model, *random_case(rng, model, extreme=scale > 2), request)
         assert result.route == "tree with a budget"

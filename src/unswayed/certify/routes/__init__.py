@@ -25,7 +25,7 @@ RouteFinder = Callable[[RouteQuestion], ExactRoute | OuterRoute | None]
 _BY_STRUCTURE: tuple[Finder[ExactRoute], ...] = (
     KnownSigns.find,
     BlockTree.find,
-    ReadOnceTree.of_pairs,
+    ReadOnceTree.of_blocks,
     ReadOnceTree.of_classes,
     BlockTree.with_counts,
 )

@@ -7,7 +7,7 @@ block too, with the messages of `counts`.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -16,11 +16,11 @@ from unswayed.arrays import Bools, Floats, Ints
 from unswayed.certify.region import NOMINAL, REST_HIGH, REST_LOW, Region
 from unswayed.certify.rounding import rounding_of
 from unswayed.certify.routes.counts import count_sides, counted_graph, send_count
+from unswayed.certify.routes.partition import GraphBlock, blocks_of
 from unswayed.certify.routes.protocols import ExactRoute, Extremes, RouteQuestion
 from unswayed.certify.routes.two_state import LARGEST_BLOCK, TwoStateGraph, two_state_graph
 from unswayed.engine import Engine
-from unswayed.engine.factors import ROUNDOFF, Factor, log_size
-from unswayed.engine.ordering import find_order
+from unswayed.engine.factors import ROUNDOFF, log_size
 from unswayed.jit import kernel
 
 _PLAIN_RANGE = 600.0  # a block whose log-weights span less than this needs no logarithms
@@ -149,9 +149,10 @@ def _counted_tree(engine: Engine) -> BlockTree | None:
 
 
 def _block_tree(engine: Engine, model: TwoStateGraph) -> BlockTree | None:
-    tree = _tree(model)
-    if tree is None:
+    blocks = blocks_of(model)
+    if blocks is None:
         return None
+    tree = _tree(blocks[::-1], len(model.graph.sites))
     biases = np.array([values[1] - values[0] for values in model.graph.unary])
     # An error in the log-weights moves both sides of a ratio, and is doubled again to cover higher orders.
     rounding = 4 * model.graph.rounding + rounding_of(engine)
@@ -160,61 +161,21 @@ def _block_tree(engine: Engine, model: TwoStateGraph) -> BlockTree | None:
     return BlockTree(name, exact, engine, model, tree, biases, rounding)
 
 
-def _tree(model: TwoStateGraph) -> _Tree | None:
-    graph = model.graph
-    # A count stands in as a link from its head to each member. Every one of those must be a block of its own.
-    count_of = {
-        tuple(sorted((count.head, member))): count for count in model.counts for member in count.members
-    }
-    links = (Factor(scope, np.zeros((2, 2))) for scope in count_of)
-    order = find_order(replace(graph, factors=(*graph.factors, *links)))
-    if order is None or order.width >= LARGEST_BLOCK:
-        return None
-    rank = {variable: rank for rank, variable in enumerate(order.separators)}.__getitem__
-    blocks: list[list[int]] = []
-    home: dict[int, int] = {}
-    # From the root down, a variable that is summed out against a single other starts a new block.
-    for variable, separator in reversed(order.separators.items()):
-        if len(separator) == 1:
-            home[variable] = len(blocks)
-            blocks.append([*separator, variable])
-        elif separator:
-            home[variable] = home[min(separator, key=rank)]
-            blocks[home[variable]].append(variable)
-    if max(map(len, blocks), default=0) > LARGEST_BLOCK:
-        return None
-    tables = [np.zeros(1 << len(members)) for members in blocks]
-    for factor in graph.factors:
-        block = home[min(factor.scope, key=rank)]
-        entries = np.arange(len(tables[block]))
-        states = tuple(entries >> blocks[block].index(variable) & 1 for variable in factor.scope)
-        tables[block] += factor.log_values[states]
-    merged = []
-    heads = set[int]()
-    for members, table in zip(blocks, tables, strict=True):
-        if not (count := count_of.pop(tuple(sorted(members)), None)):
-            merged.append((members, table, (_NONE, _NONE, _NONE)))
-        elif count.head not in heads:  # the first of a count's links is the one that faces the root
-            heads.add(count.head)
-            ports = list(dict.fromkeys([members[0], count.head, *count.members]))
-            merged.append((ports, table, (ports.index(count.head), count.least, count.most)))
-    return None if count_of else _packed(merged[::-1], len(graph.sites))
-
-
-def _packed(parts: list[tuple[list[int], Floats, tuple[int, int, int]]], variables: int) -> _Tree:
-    """From each block's variables, its log-table and its count."""
-    blocks = [members for members, _, _ in parts]
-    tables = [table for _, table, _ in parts]
-    sizes = np.array([len(members) for members in blocks], np.int64)
-    variable_of = np.array([variable for members in blocks for variable in members], np.int64)
-    logs = np.concatenate([np.zeros(0), *tables])
+def _tree(blocks: list[GraphBlock], variables: int) -> _Tree:
+    sizes = np.array([len(block.members) for block in blocks], np.int64)
+    variable_of = np.array([variable for block in blocks for variable in block.members], np.int64)
+    logs = np.concatenate([np.zeros(0), *(block.log_table for block in blocks)])
+    counts = np.full((len(blocks), 3), _NONE)
+    for index, (members, _, _, count) in enumerate(blocks):
+        if count:
+            counts[index] = members.index(count.head), count.least, count.most
     return _Tree(
         port_start=np.append(0, sizes.cumsum()),
-        table_start=np.cumsum([0, *map(len, tables)]),
+        table_start=np.cumsum([0, *(len(block.log_table) for block in blocks)]),
         log_tables=logs,
         tables=np.exp(logs),
-        spans=np.array([log_size(table) for table in tables]),
-        counts=np.array([count for _, _, count in parts], np.int64).reshape(-1, 3),
+        spans=np.array([log_size(block.log_table) for block in blocks]),
+        counts=counts,
         variable_of=variable_of,
         block_of=np.arange(len(blocks)).repeat(sizes),
         variable_start=np.append(0, np.bincount(variable_of, minlength=variables).cumsum()),

@@ -1,12 +1,12 @@
-"""Two kinds of model that are forests of Boolean nodes: rules on pairs, and classes under a taxonomy."""
+"""Two kinds of model that are forests of Boolean nodes: trees of blocks, and classes under a taxonomy."""
 
-from collections import defaultdict
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from unswayed.arrays import Floats
 from unswayed.certify.routes.classes.weights import ClassWeights
+from unswayed.certify.routes.partition import GraphBlock
 from unswayed.certify.routes.two_state import TwoStateGraph
 
 
@@ -17,48 +17,31 @@ class ForestNode:
     Attributes:
         bias: Its own log-odds.
         columns: The columns that hold exactly when it does (True), or exactly when it does not (False).
-        linked: Children, each with the log-weights by this node's state and the child's.
+        linked: Sets of children, each with the log-weights by this node's state and then by theirs.
         alternatives: Children of which exactly one holds if this node does, and otherwise none.
     """
 
     bias: float = 0.0
     columns: dict[int, bool] = field(default_factory=dict)
-    linked: list[tuple["ForestNode", Floats]] = field(default_factory=list)
+    linked: list[tuple[list["ForestNode"], Floats]] = field(default_factory=list)
     alternatives: list["ForestNode"] = field(default_factory=list)
 
 
-def pair_forest(model: TwoStateGraph) -> list[ForestNode] | None:
-    """Give the roots of a model whose factors join pairs and close no loop, or otherwise None.
+def block_forest(model: TwoStateGraph, blocks: list[GraphBlock]) -> list[ForestNode]:
+    """Give the roots of a model that is cut into blocks.
 
     Args:
         model: The model.
+        blocks: Its blocks, none of which is a count.
     """
-    graph = model.graph
-    if any(len(factor.scope) > 2 for factor in graph.factors):
-        return None
-    nodes = [ForestNode(float(values[1] - values[0])) for values in graph.unary]
+    nodes = [ForestNode(float(values[1] - values[0])) for values in model.graph.unary]
     for column, variable in enumerate(model.variable_of.tolist()):
         nodes[variable].columns[column] = bool(model.positive[column])
-    links = defaultdict(list)
-    for factor in graph.factors:
-        first, second = factor.scope
-        links[first].append((second, factor.log_values))
-        links[second].append((first, factor.log_values.T))
-    roots = []
-    placed = set[int]()
-    for root in range(len(nodes)):
-        if root in placed:
-            continue
-        roots.append(nodes[root])
-        placed.add(root)
-        queue = [root]
-        for parent in queue:
-            for child, logs in links[parent]:
-                if child not in placed:
-                    placed.add(child)
-                    nodes[parent].linked.append((nodes[child], logs))
-                    queue.append(child)
-    return roots if len(graph.factors) == len(nodes) - len(roots) else None
+    for (parent, *children), logs, _, _ in blocks:
+        table = (logs - logs.max()).reshape([2] * (1 + len(children))).T
+        nodes[parent].linked.append(([nodes[child] for child in children], table))
+    below = {child for block in blocks for child in block.members[1:]}
+    return [node for variable, node in enumerate(nodes) if variable not in below]
 
 
 def class_forest(weights: ClassWeights) -> list[ForestNode] | None:
@@ -111,4 +94,4 @@ def _attach(node: ForestNode, column: int, outside: float, inside: float) -> Non
         node.columns[column] = inside > 0
     else:
         logs = np.minimum([[-outside, outside], [-inside, inside]], 0.0)
-        node.linked.append((ForestNode(0.0, {column: True}), logs))
+        node.linked.append(([ForestNode(0.0, {column: True})], logs))

@@ -10,6 +10,7 @@ import numpy as np
 
 from unswayed.arrays import Floats, Ints
 from unswayed.certify.region import LOW
+from unswayed.certify.routes.read_once.tables import sweep_table
 from unswayed.jit import kernel
 
 (
@@ -17,10 +18,12 @@ from unswayed.jit import kernel
     CONSTANT,
     RISING,  # (c2 + c3 x) / (c0 + c1 x), where that rises with x
     FALLING,  # the same, where it falls
+    TABLE,  # the message of the table that is the first operand, whose least weight is c0
     TIMES,
     PLUS,
-) = range(6)
+) = range(7)
 _PLAIN_RANGE = 1e100  # a product of two values within it, divided by a third, still fits a float
+_SMALLEST_TERM = 1e-200  # of a table times its operands, in plain odds
 _ROUNDINGS_OF_STEP = 8
 _LOWEST, _HIGHEST = range(2)
 
@@ -32,6 +35,10 @@ class ReadOnceProgram(NamedTuple):
         code: (steps, 3): the kind, and the two operands.
         logs: (steps, 4): the logarithms of the constants.
         constants: The constants.
+        starts: For each table and one more, where its operands and its entries begin.
+        operands: The values that the tables are told.
+        log_entries: The tables, each with the variable that it tells last.
+        entries: Their exponentials.
         outputs: The value that is each column's odds.
         plain: Whether all constants are within the range of plain odds.
     """
@@ -39,20 +46,33 @@ class ReadOnceProgram(NamedTuple):
     code: Ints
     logs: Floats
     constants: Floats
+    starts: Ints
+    operands: Ints
+    log_entries: Floats
+    entries: Floats
     outputs: Ints
     plain: bool
 
     @staticmethod
-    def of(code: Ints, logs: Floats, outputs: Ints) -> "ReadOnceProgram":
+    def of(
+        code: Ints, logs: Floats, tables: list[tuple[list[int], Floats]], outputs: Ints
+    ) -> "ReadOnceProgram":
         """Work out the constants.
 
         Args:
             code: The steps.
             logs: The logarithms of their constants.
+            tables: The operands and the log-weights of each table.
             outputs: The value that is each column's odds.
         """
         plain = bool((np.isinf(logs) | (np.abs(logs) < math.log(_PLAIN_RANGE))).all())
-        return ReadOnceProgram(code, logs, np.exp(logs) if plain else logs, outputs, plain)
+        starts = np.cumsum([(0, 0), *((len(told), len(table)) for told, table in tables)], axis=0)
+        operands = np.array([value for told, _ in tables for value in told], np.int64)
+        entries = np.concatenate([np.zeros(0), *(table for _, table in tables)])
+        constants = np.exp(logs) if plain else logs
+        return ReadOnceProgram(
+            code, logs, constants, starts, operands, entries, np.exp(entries), outputs, plain
+        )
 
 
 @kernel
@@ -112,6 +132,10 @@ def trace_corners(program: ReadOnceProgram, ends: Floats, budget: int, wanted: I
                 corners[item, first] = LOW + side if moves else side
             elif kind in (RISING, FALLING):
                 pending.append((first, side if kind == RISING else 1 - side, level))
+            elif kind == TABLE:
+                operands, picks = _sweep(program, step, plain, values)
+                for at in range(len(operands)):
+                    pending.append((operands[at], picks[side, level, at] & 1, picks[side, level, at] >> 1))
             elif kind != CONSTANT:
                 share = _best_share(values, kind, first, second, side, level, plain)[1]
                 left, right = (first, side, level - share), (second, side, share)
@@ -141,15 +165,30 @@ def _run(program: ReadOnceProgram, ends: Floats, plain: bool, values: Floats, er
     sizes = np.empty(len(code))
     constants = program.constants if plain else program.logs
     for step in range(len(code)):
+        inherited = 0.0  # the error of a table's operands
         kind, first, second = code[step, 0], code[step, 1], code[step, 2]
         table = constants[step, 0], constants[step, 1], constants[step, 2], constants[step, 3]
-        size = 1.0  # the largest magnitude that is rounded, in logarithms
+        magnitude = 1.0  # of the values, in logarithms
+        size = 1.0  # of what is rounded on the way to them
         if kind in (RISING, FALLING) and not plain:
-            size = max(sizes[first], 1.0)
+            size = sizes[first]
+        if kind == TABLE:
+            size = 0.0
+            term = table[0]  # the least that a term of the table's sums can be
+            operands = _sweep(program, step, plain, values)[0]
+            for operand in operands:
+                inherited += errors[operand]
+                size += sizes[operand]
+                term *= _least_weight(values[operand])
+            size = len(operands) * (size if plain else size - table[0])
+            if plain and term < _SMALLEST_TERM:
+                return False
         for side in range(2):
             for level in range(values.shape[2]):
                 if kind >= TIMES:
                     value = _best_share(values, kind, first, second, side, level, plain)[0]
+                elif kind == TABLE:
+                    value = values[step, side, level]
                 elif kind >= RISING:
                     value = _mapped(values[first, side if kind == RISING else 1 - side, level], table, plain)
                 elif kind == SCORE:
@@ -161,16 +200,39 @@ def _run(program: ReadOnceProgram, ends: Floats, plain: bool, values: Floats, er
                 if plain and (0 < value < 1 / _PLAIN_RANGE or _PLAIN_RANGE < value < math.inf):
                     return False
                 if not plain and math.isfinite(value):
-                    size = max(size, abs(value))
-        sizes[step] = size
-        errors[step] = _ROUNDINGS_OF_STEP * size
+                    magnitude = max(magnitude, abs(value))
+        sizes[step] = magnitude
+        errors[step] = _ROUNDINGS_OF_STEP * max(size, magnitude)
         if kind == TIMES:
             errors[step] += errors[first] + errors[second]
         elif kind == PLUS:
             errors[step] += max(errors[first], errors[second])
+        elif kind == TABLE:
+            errors[step] += inherited
         elif kind >= RISING:
             errors[step] += errors[first]
     return True
+
+
+@kernel
+def _sweep(program: ReadOnceProgram, step: int, plain: bool, values: Floats) -> tuple[Ints, Ints]:
+    """Fill in a table's values. Returns its operands, and their picks for each value."""
+    start, end = program.starts[program.code[step, 1]], program.starts[program.code[step, 1] + 1]
+    operands = program.operands[start[0] : end[0]]
+    entries = program.entries if plain else program.log_entries
+    picks = np.zeros((2, values.shape[2], len(operands)), np.int64)
+    sweep_table(entries[start[1] : end[1]], operands, values, plain, values[step], picks)
+    return operands, picks
+
+
+@kernel
+def _least_weight(odds: Floats) -> float:
+    """The least positive weight that these plain odds give a state, if the other state has 1."""
+    least = 1.0
+    for value in odds.flat:
+        if 0 < value < math.inf:
+            least = min(least, value, 1 / value)
+    return least
 
 
 @kernel

@@ -10,10 +10,12 @@ from unswayed.certify.rounding import rounding_of
 from unswayed.certify.routes.classes.conditioning import on_largest_site
 from unswayed.certify.routes.classes.weights import class_weights
 from unswayed.certify.routes.each_takeover import ExactTakeovers
+from unswayed.certify.routes.partition import blocks_of
 from unswayed.certify.routes.protocols import ExactRoute, Extremes, RouteQuestion
-from unswayed.certify.routes.read_once.forests import ForestNode, class_forest, pair_forest
+from unswayed.certify.routes.read_once.forests import ForestNode, block_forest, class_forest
 from unswayed.certify.routes.read_once.messages import program_for
 from unswayed.certify.routes.read_once.program import ReadOnceProgram, bound_rows, trace_corners
+from unswayed.certify.routes.read_once.tables import corners_tried
 from unswayed.certify.routes.two_state import TwoStateGraph, two_state_graph
 from unswayed.certify.search.boxes import Space
 from unswayed.certify.sources import spanning_sensors, takeovers
@@ -22,6 +24,8 @@ from unswayed.engine.factors import ROUNDOFF
 
 _MOST_VALUES = 1 << 26  # steps times the levels of the budget, each of which takes 16 bytes
 _MOST_TAKEOVERS = 64
+_LARGEST_BLOCK = 10  # each of its variables gets a copy of its table
+_MOST_CORNERS = 10_000_000  # in all tables, for one row
 # An error in the log-weights moves both sides of a ratio, is doubled to cover higher orders, and once more
 # for the steps that add a table's entries.
 _ALLOWANCES_FOR_WEIGHTS = 8
@@ -37,15 +41,23 @@ class ReadOnceTree(ExactRoute):
     rounding: float
 
     @staticmethod
-    def of_pairs(question: RouteQuestion) -> ExactRoute | None:
-        """Take this route if there is a budget, and the rules join pairs of two-state variables in a forest.
+    def of_blocks(question: RouteQuestion) -> ExactRoute | None:
+        """Take this route if there is a budget, and the model is a tree of small blocks.
 
         Args:
             question: The model and the options.
         """
         if not question.region.budget or not (model := question.prepared(two_state_graph)):
             return None
-        return _within_budget(question.prepared(_pair_tree, model), question.region)
+        region = question.region
+        if not (route := question.prepared(_block_tree, model)):
+            return None
+        tables = np.bincount(np.diff(route.program.starts[:, 0])).tolist()  # by their number of operands
+        loose = bool(region.loose.any())
+        corners = sum(
+            count * corners_tried(width, region.budget, loose=loose) for width, count in enumerate(tables)
+        )
+        return _within_budget(route, region) if corners <= _MOST_CORNERS else None
 
     @staticmethod
     def of_classes(question: RouteQuestion) -> ExactRoute | None:
@@ -86,8 +98,12 @@ def _within_budget(route: ReadOnceTree | None, region: Region) -> ExactRoute | N
     return ExactTakeovers(route.name, parts, [route] * len(parts)) if parts else None
 
 
-def _pair_tree(engine: Engine, model: TwoStateGraph) -> ReadOnceTree | None:
-    return _route("tree with a budget", engine, pair_forest(model), model.graph.rounding)
+def _block_tree(engine: Engine, model: TwoStateGraph) -> ReadOnceTree | None:
+    blocks = blocks_of(model)
+    if blocks is None or any(len(block.members) > _LARGEST_BLOCK for block in blocks):
+        return None
+    rounding = model.graph.rounding + sum(block.rounding for block in blocks)
+    return _route("tree with a budget", engine, block_forest(model, blocks), rounding)
 
 
 def _class_tree(engine: Engine) -> ReadOnceTree | None:
