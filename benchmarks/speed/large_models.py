@@ -98,7 +98,10 @@ def explaining(data):
         with tempfile.TemporaryDirectory() as folder:
             scores, output = Path(folder, "row.csv"), Path(folder, "out.csv")
             scores.write_text(f"{','.join(leaves)}\n{','.join(world[leaf] for leaf in leaves)}\n")
-            for about, inputs in (("The model", [path]), (f"A row of {len(leaves)} facts", [path, scores])):
+            for about, inputs in (
+                ("The model", [path]),
+                (f"A row, with facts for {len(leaves)} of its variables", [path, scores]),
+            ):
                 infer = min(command("infer", *inputs, "-o", output).cpu for _ in range(2))
                 explain = min((command("explain", *inputs) for _ in range(2)), key=lambda used: used.cpu)
                 times = duration(infer), duration(explain.cpu), figure(explain.cpu / infer)

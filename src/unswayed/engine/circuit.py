@@ -142,7 +142,8 @@ class Builder:
             real = (terms[0] != terms[1]) & (terms[0] != ZERO) & (terms[1] != ZERO)
             constants = self._normalised(np.where(real, weights.max(axis=0), np.logaddexp(*weights)))
             ratios = weights[1, real] - weights[0, real]
-            left, right = terms[:, real]
+            left = terms[0, real]
+            right = terms[1, real]
             rounded = np.rint(ratios.clip(-_COARSE_RATIO, _COARSE_RATIO) / _SAME_RATIO) * _SAME_RATIO
             rounded = (
                 np.where(abs(ratios) < _COARSE_RATIO, rounded, ratios) + 0.0

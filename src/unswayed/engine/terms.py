@@ -53,7 +53,10 @@ def flatten(circuit: Circuit, roots: Ints) -> tuple[Terms, np.ndarray]:
     uses[roots] = _STORED
     reached = uses > 0
     terms = Terms.of(0, np.zeros(2 * nodes, np.int32), 0)
-    count = _fuse(circuit, uses, reached, (terms.target, terms.first, terms.second), terms.log_constant)
+    folding = np.arange(nodes, dtype=np.int32), np.zeros(nodes)  # made here, since that is slow to compile
+    count = _fuse(
+        circuit, uses, reached, folding, (terms.target, terms.first, terms.second), terms.log_constant
+    )
     reached[ONE] = False  # a constant needs no derivative
     return terms[terms.target[:count].argsort(kind="stable")], reached
 
@@ -95,13 +98,17 @@ def with_tangents(terms: Terms, tangent_of: Ints) -> Terms:
 
 @kernel
 def _fuse(
-    circuit: Circuit, uses: Ints, reached: np.ndarray, code: tuple[Ints, Ints, Ints], logs: Floats
+    circuit: Circuit,
+    uses: Ints,
+    reached: np.ndarray,
+    folding: tuple[Ints, Floats],
+    code: tuple[Ints, Ints, Ints],
+    logs: Floats,
 ) -> int:
     """Fold into a sum the sums and products that little else uses: a store costs more than a term."""
     kind, left, right, log_ratio = circuit[:4]
     target, first, second = code
-    owner = np.arange(len(kind), dtype=np.int32)  # the stored sum that a node is folded into,
-    log_share = np.zeros(len(kind))  # and its weight there
+    owner, log_share = folding  # the stored sum that a node is folded into, and its weight there
     for node in range(len(kind) - 1, -1, -1):
         if uses[node] and kind[node] != LEAF:
             reached[node] &= kind[node] != RECIPROCAL

@@ -39,7 +39,9 @@ class TrustTable:
 
     def observing(self, facts: Ints) -> "TrustTable":
         """The table for rows in which these columns hold facts, which trust must leave as they are."""
-        scale, bias, clip = self.scale.copy(), self.bias.copy(), self.clip.copy()
+        scale = self.scale.copy()
+        bias = self.bias.copy()
+        clip = self.clip.copy()
         scale[facts] = 1.0
         bias[facts] = 0.0
         clip[facts] = np.inf
