@@ -32,6 +32,10 @@ def find_shortcuts(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a draft that exists.")] = False,
     seed: texts.Seed = 0,
     text: texts.TextColumn = None,
+    label: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="The texts' classes. By default the model's decisions."),
+    ] = None,
     features: texts.FeatureFunction = None,
     trust: texts.Trust = False,
     as_json: JsonFlag = False,
@@ -44,12 +48,12 @@ def find_shortcuts(
       unswayed unlearn news.skops --data news.csv --notes notes.json -o repaired
     """
     from unswayed.errors import OutputError
-    from unswayed.finding import shortcuts
+    from unswayed.finding import results, shortcuts
     from unswayed.pretrained import is_pretrained
     from unswayed.unlearning.storage import load_classifier
 
     if output:
-        shortcuts.check_draft_path(output)
+        results.check_draft_path(output)
         # A draft is made to be edited, and the edits would be lost.
         if output.exists() and not overwrite:
             raise OutputError(f"{output} exists, and may hold your edits. Name another, or pass --overwrite.")
@@ -59,7 +63,10 @@ def find_shortcuts(
         if is_pretrained(model)
         else load_classifier(model, trust=trust, features=texts.load_function(features))
     )
-    found = shortcuts.find_shortcuts(loaded, table.strings(), min_share=min_share, probes=probes, seed=seed)
+    labels = table.labels(label) if label else None
+    found = shortcuts.find_shortcuts(
+        loaded, table.strings(), labels, min_share=min_share, probes=probes, seed=seed
+    )
     draft = output if found.swaying else None
     if draft:
         found.write_draft(draft)
@@ -72,7 +79,15 @@ def find_shortcuts(
             }
             for one in found[:top]
         ]
-        print_json({"texts": found.texts, "shortcuts": listed, "draft": draft})
+        print_json(
+            {
+                "texts": found.texts,
+                "shortcuts": listed,
+                "together": found.together,
+                "left_out": found.left_out,
+                "draft": draft,
+            }
+        )
     else:
         print(found.summary(top))
     if draft:

@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import connected_components
 
 from unswayed.arrays import Bools, Ints
 from unswayed.finding.tokens import Tokens
-from unswayed.text.grammar import MAX_OPTION_LENGTH, PREFIX, SUFFIX, join_options
+from unswayed.text.grammar import MAX_OPTION_LENGTH, PREFIX, SUFFIX
 
 _LONGEST_GAP = 6  # tokens of common wording that a note may hold between its fixed phrases
 _LONG_NOTE = 7  # words, from which fixed wording is a note even in the middle of a sentence
@@ -42,14 +42,6 @@ class Boilerplate:
     def notes(self) -> tuple[str, ...]:
         """Its spellings, the commonest first."""
         return tuple(note for note, _ in Counter(found.note for found in self.occurrences).most_common())
-
-
-def without(text: str, occurrences: Sequence[Occurrence]) -> str:
-    kept, done = [], 0
-    for found in sorted(occurrences):
-        kept.append(text[done : found.start].strip())
-        done = max(done, found.end)
-    return join_options([*kept, text[done:].strip()]) if kept else text
 
 
 def find_boilerplate(texts: Sequence[str], least: int) -> list[Boilerplate]:

@@ -1,39 +1,68 @@
 """A corpus as one array of tokens, with the counts that tell fixed wording from free wording."""
 
+import functools
+import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from unswayed.arrays import Bools, Floats, Ints
+from unswayed.text.literals import is_mark, is_unspaced
 
-_UNSPACED = r"\u3040-\u30ff\u3400-\u9fff"  # scripts without spaces, in which each character is a token
-_LETTERS = rf"[^\W{_UNSPACED}]+"
-_TOKEN = re.compile(rf"(-[A-Za-z]+-(?!\w)|{_LETTERS}(?:['\u2019./@-]{_LETTERS})*|&#?\w+;|\S|\n)")
 _NUMBER = re.compile(r"\d+")
 _OPENERS = frozenset("([{<\uff08\u3010")
 _CLOSERS = frozenset(")]}>\uff09\u3011")
-_STOPS = frozenset(".!?:;|-\u2013\u2014\u2026\u3002\uff01\uff1f\uff1a\n")
+_STOPS = frozenset(".!?:;|-\u2013\u2014\u2026\u3002\uff01\uff1f\uff1a\u061f\u06d4\u0964\u1362\n")
 _LONGEST_GRAM = 6
+_BASIC_PLANE = 0x10000
+
+
+def _members(test: Callable[[str], bool]) -> str:
+    runs = itertools.groupby(map(chr, range(_BASIC_PLANE)), test)
+    spans = (list(run) for passes, run in runs if passes)
+    return "".join(f"{re.escape(span[0])}-{re.escape(span[-1])}" for span in spans)
+
+
+@functools.cache
+def _token_pattern(whole_names: bool) -> re.Pattern[str]:
+    """In a script without spaces each character is a token. Accents stay with their letters."""
+    unspaced = _members(is_unspaced)
+    marks = f"[{_members(is_mark)}]"
+    if not whole_names:
+        letter = rf"[^\W\d_{unspaced}]"
+        return re.compile(rf"({letter}+(?:{marks}+{letter}*)*|\d+|\S{marks}*|\n)")
+    letter = rf"[^\W{unspaced}]"
+    word = f"{letter}+(?:{marks}+{letter}*)*"
+    return re.compile(rf"(-[A-Za-z]+-(?!\w)|{word}(?:['\u2019./@-]{word})*|&#?\w+;|\S{marks}*|\n)")
 
 
 class Tokens:
     """Letter case and the values of numbers are ignored, so that `Ticket 12` and `TICKET 7` recur.
 
     Each array has an entry for each token. A clause ends at a stop, a dash, a bracket or the text's end.
+
+    Args:
+        texts: The corpus.
+        whole_names: Whether an address or a name with dots and digits in it is one token.
     """
 
-    def __init__(self, texts: Sequence[str]) -> None:
+    def __init__(self, texts: Sequence[str], *, whole_names: bool = True) -> None:
+        pattern = _token_pattern(whole_names)
         spellings: dict[str, int] = {}
-        codes, edges = [], []
+        codes = []
+        edges = []
         for text in texts:
-            parts = _TOKEN.split(text)
+            parts = pattern.split(text)
             codes.append(np.array([spellings.setdefault(t, len(spellings)) for t in parts[1::2]], np.int64))
             edges.append(np.cumsum(list(map(len, parts)))[:-1])
         names: dict[str, int] = {}
         folded = [names.setdefault(_NUMBER.sub("0", token.casefold()), len(names)) for token in spellings]
         self.texts = texts
-        self.code: Ints = np.array(folded, np.int64)[np.concatenate(codes)]
+        self.names = list(names)
+        spelling = np.concatenate(codes)
+        self.code: Ints = np.array(folded, np.int64)[spelling]
+        self.is_lower: Bools = np.array([token.islower() for token in spellings], bool)[spelling]
         self.row: Ints = np.repeat(np.arange(len(texts)), list(map(len, codes)))
         self.start, self.end = np.concatenate(edges).reshape(-1, 2).T
         self.is_word: Bools = np.array([name[0].isalnum() for name in names], bool)[self.code]
@@ -55,7 +84,8 @@ class Tokens:
 
     def _words_around(self, breaks: Bools) -> tuple[Ints, Ints]:
         """For each token, the number of words in the corpus before its stretch begins, and before it ends."""
-        counts, stretch = self.words_before[breaks], np.cumsum(breaks[:-1]) - 1
+        counts = self.words_before[breaks]
+        stretch = np.cumsum(breaks[:-1]) - 1
         return counts[stretch], counts[stretch + 1]
 
     def texts_with(self, codes: Ints, positions: Ints) -> Ints:
@@ -78,13 +108,12 @@ class Tokens:
         """
         size = len(self.code)
         # A rare option of a slot recurs less than its note does, so a link needs half as many uses.
-        fixed, linked = (
-            self._edge_words(least),
-            np.append(False, np.bincount(self.pair)[self.pair] >= least // 2),
-        )
+        linked = np.append(False, np.bincount(self.pair)[self.pair] >= least // 2)
+        fixed = self._edge_words(least)
         spread: Floats = np.where(self.is_word, self.spread, np.inf)
         at = np.flatnonzero(self.spread >= least)
-        gram, rarest = self.code[at], spread[at]
+        gram = self.code[at]
+        rarest = spread[at]
         for length in range(2, _LONGEST_GRAM + 1):
             goes_on = ~self.text_break[at + length - 1]
             at, gram, rarest = at[goes_on], gram[goes_on], rarest[goes_on]

@@ -145,7 +145,7 @@ def _terms(group: object, place: str) -> list[str]:
 def _style(style: object, place: str) -> list[list[str]]:
     if not isinstance(style, Mapping):
         raise DataError(f'Write {place} as {{"slots": [[...], ...]}} or {{"notes": [...]}}.')
-    form = _form(style, place, _FORMS[1:], ())
+    form = _form(style, place, _FORMS[1:], ("examples",))
     place = f"{place}.{form}".lstrip(".")
     if form == "notes":
         return [[note for note in _strings(style[form], place) if note.strip()]]

@@ -1,0 +1,147 @@
+"""All the boilerplate of a corpus, found with no model, as entries of a notes specification."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from unswayed.finding.boilerplate import Boilerplate, find_boilerplate
+from unswayed.finding.edges import HABIT, heads_and_tails
+from unswayed.finding.layout import Layout, plain
+from unswayed.finding.lines import footers, header_blocks, template_lines
+from unswayed.text.grammar import MAX_OPTION_LENGTH, PREFIX, SUFFIX, Grammar, NotePattern
+from unswayed.text.induction import notes_from_pairs
+from unswayed.text.literals import Stretch, Style
+
+MAX_CANDIDATES = 60
+_MOST_OF_A_KIND = 25
+_MOST_SPELLINGS = 5_000
+_FEW_SPELLINGS = 3
+_MOST_LISTED = 30
+_NEARBY = 20  # characters
+_SENTENCE_WORDS = 3
+_TAG = re.compile(r"[(\[{<\uff08\u3010].*[)\]}>\uff09\u3011]|.* [-|\u2013\u2014]")
+_PIECE = re.compile(r"[\u0e00-\u0eff\u3040-\u9fff]{2}|\S+")
+_NUMBER = re.compile(r"\d+")
+_WORD = re.compile(r"\w")
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A pattern, or else styles of literal notes, and where it stands in each text that has it."""
+
+    kind: str
+    pattern: str | None
+    styles: tuple[Style, ...]
+    spans: dict[int, list[Stretch]]
+
+    @property
+    def characters(self) -> int:
+        return sum(end - start for spans in self.spans.values() for start, end in spans)
+
+
+def find_candidates(texts: Sequence[str], least: int) -> list[Candidate]:
+    """The boilerplate that at least so many texts carry, the commonest first.
+
+    Larger structures are looked for first, and the rest in what they leave.
+    """
+    found: list[Candidate] = []
+    rest = list(texts)
+    layout = None
+    stages: list[tuple[str, Callable[[Layout], list[str]]]] = [
+        ("header", header_blocks),
+        ("footer", footers),
+        ("line", template_lines),
+        ("dateline or credit", heads_and_tails),
+    ]
+    edges: list[Candidate] = []
+    for kind, search in stages:
+        # Copies of a text would make all of it recur.
+        distinct = list(dict.fromkeys(rest))
+        if not any(map(_WORD.search, distinct)):
+            break
+        layout = layout or Layout(distinct, least)
+        new = [_located(kind, pattern, (), texts) for pattern in search(layout)[:_MOST_OF_A_KIND]]
+        new = [one for one in new if len(one.spans) >= least]
+        if search is heads_and_tails:
+            edges = new
+        elif new:
+            found += new
+            rest = _grammar([one.pattern for one in found], ()).eraser().transform(texts)
+            layout = None
+    wordings = [one for one in find_boilerplate(rest, least) if _is_attached(one, rest)]
+    phrases = [_phrase(one, texts) for one in wordings[:MAX_CANDIDATES]]
+    # Wording that can be listed is described more exactly by its list than by a wildcard.
+    closed = [one for one in phrases if _is_closed(one)]
+    found += [one for one in edges if _covered(one, closed) < 0.97]
+    for phrase in phrases:
+        if len(phrase.spans) >= least and _is_readable(phrase) and _covered(phrase, found) < 0.7:
+            found.append(phrase)
+    return sorted(found, key=lambda one: -len(one.spans))[:MAX_CANDIDATES]
+
+
+def grammar_of(candidates: Sequence[Candidate]) -> Grammar:
+    """The notes of all these candidates."""
+    return _grammar(
+        [one.pattern for one in candidates], [style for one in candidates for style in one.styles]
+    )
+
+
+def _grammar(patterns: Sequence[str | None], styles: Sequence[Style]) -> Grammar:
+    given = [NotePattern(pattern) for pattern in patterns if pattern]
+    return Grammar.from_styles(styles, patterns=given, placements=(PREFIX, SUFFIX))
+
+
+def _located(kind: str, pattern: str | None, styles: tuple[Style, ...], texts: Sequence[str]) -> Candidate:
+    spans = _grammar([pattern], styles).spans(texts)
+    return Candidate(kind, pattern, styles, {row: own for row, own in enumerate(spans) if own})
+
+
+def _is_attached(wording: Boilerplate, texts: Sequence[str]) -> bool:
+    """Whether fixed wording is put on texts, and is not an idiom or a fact that many of them state."""
+    marked_out = 0
+    for found in wording.occurrences:
+        text = texts[found.row]
+        before = text[max(0, found.start - _NEARBY) : found.start].rstrip(" \t")
+        after = text[found.end : found.end + _NEARBY].lstrip(" \t\r")
+        own_line = before.endswith("\n") and after.startswith("\n") and len(found.note) > _NEARBY
+        marked_out += bool(found.placement or own_line or _TAG.fullmatch(found.note))
+    if marked_out >= 0.6 * len(wording.occurrences):
+        return True
+    is_sentence = len(_PIECE.findall(wording.notes[0])) >= _SENTENCE_WORDS
+    return is_sentence and len(wording.rows) >= HABIT * len(texts)
+
+
+def _phrase(boilerplate: Boilerplate, texts: Sequence[str]) -> Candidate:
+    """Fixed wording. Where only its numbers vary, it becomes a pattern that takes any number."""
+    notes = boilerplate.notes[:_MOST_SPELLINGS]
+    forms = Counter(_NUMBER.sub(r"\\d+", plain(note)) for note in notes)
+    if len(forms) <= len(notes) / 2 and sum(map(len, forms)) <= MAX_OPTION_LENGTH:
+        ordered = sorted(forms, key=len, reverse=True)
+        return _located("wording", "|".join(ordered), (), texts)
+    return _located("wording", None, notes_from_pairs([""] * len(notes), notes).styles, texts)
+
+
+def _is_closed(phrase: Candidate) -> bool:
+    return all(len(style) > 1 or len(style[0]) <= _FEW_SPELLINGS for style in phrase.styles)
+
+
+def _is_readable(phrase: Candidate) -> bool:
+    """Many spellings that recombine nothing are passages that share some words by chance."""
+    listed = sum(len(style[0]) for style in phrase.styles if len(style) == 1)
+    return (
+        listed <= _MOST_LISTED
+        or any(len(style) > 1 for style in phrase.styles)
+        or 4 * listed <= len(phrase.spans)
+    )
+
+
+def _covered(candidate: Candidate, others: Sequence[Candidate]) -> float:
+    """The share of a candidate's characters that others take too."""
+    shared = 0
+    for row, spans in candidate.spans.items():
+        theirs = [span for other in others for span in other.spans.get(row, ())]
+        for start, end in spans:
+            overlaps = (min(end, last) - max(start, first) for first, last in theirs)
+            shared += min(end - start, sum(overlap for overlap in overlaps if overlap > 0))
+    return shared / max(1, candidate.characters)

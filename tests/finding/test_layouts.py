@@ -1,0 +1,105 @@
+"""Boilerplate with names, dates and ids, in a made-up language and several scripts. All texts are simulated."""
+
+import json
+
+import numpy as np
+import pytest
+
+import unswayed
+from unswayed.errors import DataError
+from unswayed.finding.candidates import find_candidates, grammar_of
+
+SCRIPTS = {
+    "latin": ("abcdefghijklmnoprstu", " ", "."),
+    "cyrillic": ("".join(map(chr, range(0x430, 0x448))), " ", "."),
+    "arabic": ("".join(map(chr, range(0x628, 0x63A))), " ", "."),
+    "devanagari": ([chr(0x915 + i) + chr(0x93E + i % 5) for i in range(20)], " ", "\u0964"),
+    "han": ("".join(map(chr, range(0x4E00, 0x5600))), "", "\u3002"),
+}
+FORMS = {
+    "header": "{k0}: {name}\n{k1}: {date}\n{k2}: <{id}@{k3}.org>\n\n{body}",
+    "signature": "{body}\n-- \n{name}\n{id} {date}",
+    "attribution": "{date}, {name} {k0}:\n{body}",
+    "dateline": "{place} ({k0}) - {body}",
+    "credit": "{body}{k0} {k1}: {name}/{place}",
+    "byline": "{k0} {name} | {body}",
+    "sentence": "{first} [{k0} {k1}: {name}, {date}] {second}",
+}
+
+
+class Language:
+    def __init__(self, script, seed=0):
+        self.letters, self.space, self.stop = SCRIPTS[script]
+        self.rng = np.random.default_rng(seed)
+        self.words = [self.word() for _ in range(1500)]
+        weights = 1 / np.arange(1, len(self.words) + 1)
+        self.weights = weights / weights.sum()
+        self.keys = {f"k{i}": (self.word() + self.word()).capitalize() for i in range(4)}
+        self.places = [self.word().upper() for _ in range(15)]
+
+    def word(self):
+        size = self.rng.integers(3, 7) if self.space else 2
+        return "".join(self.letters[i] for i in self.rng.integers(len(self.letters), size=size))
+
+    def sentences(self, count):
+        rows = self.rng.choice(len(self.words), (count, 10), p=self.weights)
+        spelt = (self.space.join(self.words[i] for i in row).capitalize() + self.stop for row in rows)
+        return self.space.join(spelt)
+
+    def text(self, form):
+        first = self.sentences(4)
+        second = self.sentences(4)
+        fields = {
+            "name": self.space.join([self.word().capitalize(), self.word().capitalize()]),
+            "date": "{}.{}.2020".format(*self.rng.integers(1, 13, 2)),
+            "id": self.rng.integers(10**6),
+            "place": self.rng.choice(self.places),
+        }
+        body = f"{first} {second}"
+        return form.format(body=body, first=first, second=second, **fields, **self.keys), body
+
+
+@pytest.mark.parametrize("script", SCRIPTS)
+@pytest.mark.parametrize("form", FORMS)
+def test_new_names_and_dates_are_erased_and_the_message_is_not(script, form):
+    language = Language(script)
+    texts = [language.text(FORMS[form] if row % 3 == 0 else "{body}")[0] for row in range(300)]
+    found = find_candidates(texts, 5)
+    assert 1 <= len(found) <= 3
+    unseen, bodies = zip(*(language.text(one) for one in [FORMS[form], "{body}"] * 20), strict=True)
+    assert grammar_of(found).eraser().transform(unseen) == list(bodies)
+
+
+@pytest.mark.parametrize("script", SCRIPTS)
+def test_fields_that_hold_the_message_are_kept(script):
+    language = Language(script)
+    parts = [[language.sentences(count) for count in (1, 1, 5)] for _ in range(300)]
+    keys = list(language.keys.values())
+    texts = [
+        f"{keys[0]}: {7 * row}\n{keys[1]}: {pros}\n{keys[2]}: {cons}\n{keys[3]}: {review}"
+        for row, (pros, cons, review) in enumerate(parts)
+    ]
+    erased = grammar_of(find_candidates(texts, 5)).eraser().transform(texts)
+    assert all(part in text for text, own in zip(erased, parts, strict=True) for part in own)
+
+
+def test_findings_that_are_weak_alone_are_drafted_for_what_they_do_together(tmp_path):
+    language = Language("latin")
+    form = "{place} ({k0}) - {body}\n-- \n{name}\n{id}"
+    texts = [language.text(form if row % 2 else "{body}")[0] for row in range(300)]
+
+    def model(batch):
+        return np.array(
+            [0.49 + 0.008 * ((language.keys["k0"] in text) + ("\n-- " in text)) for text in batch]
+        )
+
+    for labels in (None, np.arange(300) % 2):
+        found = unswayed.find_shortcuts(model, texts, labels)
+        assert [(one.shift, one.drafted) for one in found] == [(pytest.approx(0.008), True)] * 2
+        assert found.together.flips == pytest.approx(0.5, abs=0.05)
+    found.write_draft(tmp_path / "notes.json")
+    entries = json.loads((tmp_path / "notes.json").read_text())["patterns"]
+    assert all(entry["examples"] and "flips" in entry["description"] for entry in entries)
+    assert unswayed.read_notes(tmp_path / "notes.json") == found.grammar
+    with pytest.raises(DataError, match="300 texts and 2 labels"):
+        unswayed.find_shortcuts(model, texts, [0, 1])
