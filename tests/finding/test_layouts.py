@@ -1,4 +1,4 @@
-"""Boilerplate with names, dates and ids, in a made-up language and several scripts. All texts are simulated."""
+"""Boilerplate with names, dates and ids, in a simulated language and several scripts."""
 
 import json
 

@@ -58,7 +58,8 @@ def find_boilerplate(texts: Sequence[str], least: int) -> list[Boilerplate]:
         wording[run] = alike[0]
     frequent = (np.array(members) for members in by_wording.values() if len(members) >= least)
     verbatim = [members for members in frequent if runs.are_one_note(members, least)]
-    families, in_family = list[Ints](), np.zeros(len(wording), bool)
+    families = list[Ints]()
+    in_family = np.zeros(len(wording), bool)
     for family in runs.families(np.flatnonzero(runs.leaves_text & runs.apart & (runs.words >= 3)), least):
         # A few notes that share a phrase are better listed one by one.
         if np.unique(wording[family], return_counts=True)[1].max() <= len(family) / 4:
@@ -71,7 +72,8 @@ def find_boilerplate(texts: Sequence[str], least: int) -> list[Boilerplate]:
 
 def _stretches(inside: Bools, breaks: Bools) -> tuple[Ints, Ints]:
     """The first token of each stretch of those inside, and the one after its last. None crosses a break."""
-    before, after = np.concatenate([[False], inside]), np.concatenate([inside, [False]])
+    before = np.concatenate([[False], inside])
+    after = np.concatenate([inside, [False]])
     return np.flatnonzero(after & (~before | breaks)), np.flatnonzero(before & (~after | breaks))
 
 
@@ -83,14 +85,16 @@ def _cover(size: int, first: Ints, last: Ints) -> Bools:
 def _fixed_runs(tokens: Tokens, least: int) -> tuple[Ints, Ints]:
     """Stretches of fixed phrases, with the short, common wording that links them or ends their clause."""
     fixed, linked = tokens.recurring(least)
-    breaks, size = tokens.clause_break, len(fixed)
+    breaks = tokens.clause_break
+    size = len(fixed)
     first, last = _stretches(~fixed, breaks)
     unlinked = np.concatenate([[0], np.cumsum(~linked & ~breaks)])
     bridged = (unlinked[last + 1] == unlinked[first]) & (last - first <= _LONGEST_GAP)
     bridged &= ~(breaks[first] & breaks[last])
     first, last = _stretches(fixed | _cover(size, first[bridged], last[bridged]), breaks)
     worded = tokens.words_before[last] > tokens.words_before[first]
-    first, last = first[worded], last[worded]
+    first = first[worded]
+    last = last[worded]
     # Neighbouring clauses make one note, as in "Note: filed late.", if each is seldom seen alone.
     touches = (last[:-1] == first[1:]) & ~tokens.text_break[first[1:]]
     joined = (np.append(touches, False) | np.append(False, touches))[: len(first)]
@@ -107,8 +111,11 @@ class _Runs:
     """Stretches of fixed wording, and how each sits in its text."""
 
     def __init__(self, tokens: Tokens, first: Ints, last: Ints) -> None:
-        self.tokens, self.first, self.last = tokens, first, last
-        before, after = tokens.words_before[first], tokens.words_before[last]
+        self.tokens = tokens
+        self.first = first
+        self.last = last
+        before = tokens.words_before[first]
+        after = tokens.words_before[last]
         self.words = after - before
         self.opens_text = before == tokens.text_words[0][first]
         self.ends_text = after == tokens.text_words[1][first]
@@ -122,7 +129,8 @@ class _Runs:
         self.share_in_notes = in_notes / (np.bincount(tokens.code) + 3)
         # The nearest words that are in no run stand for the text to which a run is attached.
         free = np.flatnonzero(tokens.is_word & ~_cover(len(tokens.code), first, last))
-        codes, rows = np.append(tokens.code[free], -1), np.append(tokens.row[free], -1)
+        codes = np.append(tokens.code[free], -1)
+        rows = np.append(tokens.row[free], -1)
         right = np.searchsorted(free, first)
         self.company = np.stack(
             [np.where(rows[side] == tokens.row[first], codes[side], -1) for side in (right - 1, right)],
@@ -140,8 +148,10 @@ class _Runs:
         apart = members[self.apart[members]]
         if len(apart) < _MOSTLY * len(members) or not self.join_unrelated_texts(apart, least):
             return False
-        tokens, run = self.tokens, members[0]
-        delimited, short = self.delimited[apart].mean() >= _MOSTLY, self.words[run] < 3
+        tokens = self.tokens
+        run = members[0]
+        delimited = self.delimited[apart].mean() >= _MOSTLY
+        short = self.words[run] < 3
         needed = (0.5 if short else 0.25) if delimited else (0.75 if short else 0.5)
         span = slice(self.first[run], self.last[run])
         return bool(self.share_in_notes[tokens.code[span][tokens.is_word[span]]].max() >= needed)
@@ -166,7 +176,8 @@ class _Runs:
 
     def _trimmed(self, family: Ints) -> Ints:
         """A run that begins or ends as few others do has taken in some text. Cut it back, or drop it."""
-        pair, usual = self.tokens.pair, []
+        pair = self.tokens.pair
+        usual = []
         for ends in (pair[self.first[family]], pair[self.last[family] - 2]):
             _, inverse, counts = np.unique(ends, return_inverse=True, return_counts=True)
             usual.append(set(ends[counts[inverse] >= max(2, np.median(counts[inverse]) / 10)].tolist()))
@@ -176,7 +187,8 @@ class _Runs:
             pairs = pair[first : self.last[run] - 1].tolist()
             opens, closes = ([i for i, code in enumerate(pairs) if code in codes] for codes in usual)
             if opens and closes and opens[0] <= closes[-1]:
-                self.first[run], self.last[run] = first + opens[0], first + closes[-1] + 2
+                self.first[run] = first + opens[0]
+                self.last[run] = first + closes[-1] + 2
                 kept.append(run)
         return np.array(kept, np.int64)
 
@@ -191,8 +203,10 @@ class _Runs:
         return np.asarray(family[near])
 
     def occurrence(self, run: int) -> Occurrence:
-        tokens, first = self.tokens, self.first[run]
-        row, start = int(tokens.row[first]), int(tokens.start[first])
+        tokens = self.tokens
+        first = self.first[run]
+        row = int(tokens.row[first])
+        start = int(tokens.start[first])
         note = tokens.texts[row][start : tokens.end[self.last[run] - 1]].rstrip()
         placement = PREFIX if self.opens_text[run] else SUFFIX if self.ends_text[run] else None
         return Occurrence(row, start, start + len(note), note, placement)

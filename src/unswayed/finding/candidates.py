@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from unswayed.finding.boilerplate import Boilerplate, find_boilerplate
 from unswayed.finding.edges import HABIT, heads_and_tails
-from unswayed.finding.layout import Layout, plain
+from unswayed.finding.layout import TextLayout, plain
 from unswayed.finding.lines import footers, header_blocks, template_lines
 from unswayed.text.grammar import MAX_OPTION_LENGTH, PREFIX, SUFFIX, Grammar, NotePattern
 from unswayed.text.induction import notes_from_pairs
@@ -27,7 +27,7 @@ _WORD = re.compile(r"\w")
 
 
 @dataclass(frozen=True)
-class Candidate:
+class Recurrence:
     """A pattern, or else styles of literal notes, and where it stands in each text that has it."""
 
     kind: str
@@ -40,27 +40,27 @@ class Candidate:
         return sum(end - start for spans in self.spans.values() for start, end in spans)
 
 
-def find_candidates(texts: Sequence[str], least: int) -> list[Candidate]:
+def find_candidates(texts: Sequence[str], least: int) -> list[Recurrence]:
     """The boilerplate that at least so many texts carry, the commonest first.
 
     Larger structures are looked for first, and the rest in what they leave.
     """
-    found: list[Candidate] = []
+    found: list[Recurrence] = []
     rest = list(texts)
     layout = None
-    stages: list[tuple[str, Callable[[Layout], list[str]]]] = [
+    stages: list[tuple[str, Callable[[TextLayout], list[str]]]] = [
         ("header", header_blocks),
         ("footer", footers),
         ("line", template_lines),
         ("dateline or credit", heads_and_tails),
     ]
-    edges: list[Candidate] = []
+    edges: list[Recurrence] = []
     for kind, search in stages:
         # Copies of a text would make all of it recur.
         distinct = list(dict.fromkeys(rest))
         if not any(map(_WORD.search, distinct)):
             break
-        layout = layout or Layout(distinct, least)
+        layout = layout or TextLayout(distinct, least)
         new = [_located(kind, pattern, (), texts) for pattern in search(layout)[:_MOST_OF_A_KIND]]
         new = [one for one in new if len(one.spans) >= least]
         if search is heads_and_tails:
@@ -80,7 +80,7 @@ def find_candidates(texts: Sequence[str], least: int) -> list[Candidate]:
     return sorted(found, key=lambda one: -len(one.spans))[:MAX_CANDIDATES]
 
 
-def grammar_of(candidates: Sequence[Candidate]) -> Grammar:
+def grammar_of(candidates: Sequence[Recurrence]) -> Grammar:
     """The notes of all these candidates."""
     return _grammar(
         [one.pattern for one in candidates], [style for one in candidates for style in one.styles]
@@ -92,9 +92,9 @@ def _grammar(patterns: Sequence[str | None], styles: Sequence[Style]) -> Grammar
     return Grammar.from_styles(styles, patterns=given, placements=(PREFIX, SUFFIX))
 
 
-def _located(kind: str, pattern: str | None, styles: tuple[Style, ...], texts: Sequence[str]) -> Candidate:
+def _located(kind: str, pattern: str | None, styles: tuple[Style, ...], texts: Sequence[str]) -> Recurrence:
     spans = _grammar([pattern], styles).spans(texts)
-    return Candidate(kind, pattern, styles, {row: own for row, own in enumerate(spans) if own})
+    return Recurrence(kind, pattern, styles, {row: own for row, own in enumerate(spans) if own})
 
 
 def _is_attached(wording: Boilerplate, texts: Sequence[str]) -> bool:
@@ -112,7 +112,7 @@ def _is_attached(wording: Boilerplate, texts: Sequence[str]) -> bool:
     return is_sentence and len(wording.rows) >= HABIT * len(texts)
 
 
-def _phrase(boilerplate: Boilerplate, texts: Sequence[str]) -> Candidate:
+def _phrase(boilerplate: Boilerplate, texts: Sequence[str]) -> Recurrence:
     """Fixed wording. Where only its numbers vary, it becomes a pattern that takes any number."""
     notes = boilerplate.notes[:_MOST_SPELLINGS]
     forms = Counter(_NUMBER.sub(r"\\d+", plain(note)) for note in notes)
@@ -122,11 +122,11 @@ def _phrase(boilerplate: Boilerplate, texts: Sequence[str]) -> Candidate:
     return _located("wording", None, notes_from_pairs([""] * len(notes), notes).styles, texts)
 
 
-def _is_closed(phrase: Candidate) -> bool:
+def _is_closed(phrase: Recurrence) -> bool:
     return all(len(style) > 1 or len(style[0]) <= _FEW_SPELLINGS for style in phrase.styles)
 
 
-def _is_readable(phrase: Candidate) -> bool:
+def _is_readable(phrase: Recurrence) -> bool:
     """Many spellings that recombine nothing are passages that share some words by chance."""
     listed = sum(len(style[0]) for style in phrase.styles if len(style) == 1)
     return (
@@ -136,7 +136,7 @@ def _is_readable(phrase: Candidate) -> bool:
     )
 
 
-def _covered(candidate: Candidate, others: Sequence[Candidate]) -> float:
+def _covered(candidate: Recurrence, others: Sequence[Recurrence]) -> float:
     """The share of a candidate's characters that others take too."""
     shared = 0
     for row, spans in candidate.spans.items():

@@ -8,9 +8,9 @@ from unswayed.arrays import Bools, Ints
 from unswayed.finding.layout import (
     LONGEST_ANCHOR,
     MOST_PROSE,
-    Layout,
     Proposal,
     Stretches,
+    TextLayout,
     best_cover,
     grouped,
     plain,
@@ -32,7 +32,7 @@ _CLOSERS = ")]\uff09\u3011"
 _OPENERS = "([\uff08\u3010"
 
 
-def heads_and_tails(layout: Layout) -> list[str]:
+def heads_and_tails(layout: TextLayout) -> list[str]:
     """Patterns for what stands between some recurring wording and the nearer end of its text."""
     index = np.arange(len(layout.code))
     # In a short text everything is near an end, so only its outer parts count.
@@ -50,11 +50,11 @@ def heads_and_tails(layout: Layout) -> list[str]:
     return best_cover(layout, options)
 
 
-def _one_for_each_text(layout: Layout, uses: Ints) -> Ints:
+def _one_for_each_text(layout: TextLayout, uses: Ints) -> Ints:
     return np.asarray(uses[np.unique(layout.row[uses], return_index=True)[1]])
 
 
-def _head(layout: Layout, uses: Ints, length: int) -> list[Proposal]:
+def _head(layout: TextLayout, uses: Ints, length: int) -> list[Proposal]:
     if not layout.is_distinctive(uses, length):
         return []
     outer = Stretches(layout.line_first[uses], uses)
@@ -71,7 +71,7 @@ def _head(layout: Layout, uses: Ints, length: int) -> list[Proposal]:
     return [Proposal(f"(?m)^{lead}{layout.expression(uses, length)}{ending}", whole, length)]
 
 
-def _tail(layout: Layout, uses: Ints, length: int) -> list[Proposal]:
+def _tail(layout: TextLayout, uses: Ints, length: int) -> list[Proposal]:
     outer = Stretches(uses + length, layout.line_last[uses])
     whole = Stretches(uses, outer.last)
     if not layout.is_distinctive(uses, length) or not _is_attached(layout, whole, outer):
@@ -81,7 +81,7 @@ def _tail(layout: Layout, uses: Ints, length: int) -> list[Proposal]:
     return [Proposal(f"(?m){anchor}.{{0,{room}}}$" if room else rf"(?m){anchor}[^\S\n]*$", whole, length)]
 
 
-def _is_attached(layout: Layout, whole: Stretches, filled: Stretches) -> bool:
+def _is_attached(layout: TextLayout, whole: Stretches, filled: Stretches) -> bool:
     """Whether a passage is boilerplate, given the part of it that a wildcard would take."""
     if layout.share_of_text(whole) > _MOST_SHARE or layout.prose(filled) > MOST_PROSE:
         return False
@@ -92,20 +92,20 @@ def _is_attached(layout: Layout, whole: Stretches, filled: Stretches) -> bool:
     return (has_fields or layout.has_own_wording(whole)) and layout.joins_unrelated_texts(whole)
 
 
-def _is_headline(layout: Layout, passage: Stretches) -> bool:
+def _is_headline(layout: TextLayout, passage: Stretches) -> bool:
     """A headline has capitals as names do, but it is longer, and is seldom seen twice."""
     words = layout.words_before[passage.last] - layout.words_before[passage.first]
     halved = 2 if layout.is_unspaced[passage.first].mean() > 0.5 else 1
     return bool(np.quantile(words, 0.75) > halved * _MOST_NAME_WORDS and _recurring(layout, passage) < 0.5)
 
 
-def _recurring(layout: Layout, passage: Stretches) -> float:
+def _recurring(layout: TextLayout, passage: Stretches) -> float:
     """The share of these passages whose wording is seen more than once."""
     return sum(count for count in layout.wordings(passage).values() if count > 1) / len(passage.first)
 
 
-def _sentences(layout: Layout) -> list[Proposal]:
-    """A sentence or a bracket from a template, anywhere in the texts, such as `Checked by Ann Lee on 3 May.`"""
+def _sentences(layout: TextLayout) -> list[Proposal]:
+    """A sentence or a bracket from a template, anywhere in texts, such as `Checked by Ann Lee on 3 May.`"""
     free = np.append(layout.start[1:] > layout.end[:-1], True) | layout.text_break[1:]
     is_end = (layout.named(".!") & free) | layout.named(_UNSPACED_STOPS)
     is_closer = layout.named(_CLOSERS)
@@ -129,7 +129,7 @@ def _sentences(layout: Layout) -> list[Proposal]:
     return options
 
 
-def _next_sign(layout: Layout, starts: Ints, step: int, is_sign: Bools) -> Ints:
+def _next_sign(layout: TextLayout, starts: Ints, step: int, is_sign: Bools) -> Ints:
     """The nearest of these signs in one direction on the same line, or -1 where there is none."""
     found = np.full(len(starts), -1)
     inside = np.clip(starts - step, 0, len(is_sign) - 1)
@@ -140,7 +140,7 @@ def _next_sign(layout: Layout, starts: Ints, step: int, is_sign: Bools) -> Ints:
     return found
 
 
-def _closing(layout: Layout, starts: Ints) -> tuple[str, Ints]:
+def _closing(layout: TextLayout, starts: Ints) -> tuple[str, Ints]:
     """A pattern for the names and the sign that often follow some opening wording, and where they end."""
     signs = _next_sign(layout, starts, 1, layout.named(_DASHES + _CLOSERS))
     usual = Counter(layout.code[signs[signs >= 0]].tolist()).most_common(1)
@@ -154,7 +154,7 @@ def _closing(layout: Layout, starts: Ints) -> tuple[str, Ints]:
     return f"(?:.{{0,{layout.room(between)}}}?{sign})?", np.where(closed, signs + 1, starts)
 
 
-def _enclosed(layout: Layout) -> list[Proposal]:
+def _enclosed(layout: TextLayout) -> list[Proposal]:
     """Names at the very ends of texts, which only their position and a sign mark out.
 
     Such are `By Ann Lee |`, `Vienna -` and a closing `(ann, 1.2.2020)`.
@@ -187,7 +187,7 @@ def _enclosed(layout: Layout) -> list[Proposal]:
     return options + _bare_datelines(layout, firsts)
 
 
-def _bare_datelines(layout: Layout, firsts: Ints) -> list[Proposal]:
+def _bare_datelines(layout: TextLayout, firsts: Ints) -> list[Proposal]:
     """A few words in capitals and then a spaced dash."""
     signs = _next_sign(layout, firsts + 1, 1, layout.named(_DASHES))
     lower = np.append(0, np.cumsum(layout.is_lower | layout.is_unspaced))
@@ -203,12 +203,12 @@ def _bare_datelines(layout: Layout, firsts: Ints) -> list[Proposal]:
     return [Proposal(pattern, Stretches(names.first, names.last + 1))]
 
 
-def _least_without_wording(layout: Layout) -> float:
+def _least_without_wording(layout: TextLayout) -> float:
     """A pattern with no word of its own must be a habit of the corpus."""
     return max(layout.least, 0.05 * len(layout.texts))
 
 
-def _are_names(layout: Layout, names: Stretches) -> bool:
+def _are_names(layout: TextLayout, names: Stretches) -> bool:
     return (
         len(layout.wordings(names)) >= layout.least
         and layout.prose(names) <= _MOST_NAME_PROSE
@@ -222,6 +222,6 @@ def _widened(names: Stretches) -> Stretches:
     return Stretches(names.first - 1, names.last + 1)
 
 
-def _any_of(layout: Layout, signs: Ints) -> str:
+def _any_of(layout: TextLayout, signs: Ints) -> str:
     spelt = sorted(plain(layout.names[code]) for code in np.unique(layout.code[signs]))
     return spelt[0] if len(spelt) == 1 else f"(?:{'|'.join(spelt)})"

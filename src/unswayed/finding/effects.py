@@ -8,7 +8,7 @@ import numpy as np
 
 from unswayed.arrays import Bools, Floats, Ints
 from unswayed.errors import ModelError
-from unswayed.finding.candidates import Candidate, grammar_of
+from unswayed.finding.candidates import Recurrence, grammar_of
 from unswayed.finding.results import Example, JointEffect, Shortcut
 from unswayed.sensors import Sensor
 from unswayed.text.eraser import cut_out
@@ -46,7 +46,7 @@ class EffectMeter:
         self,
         sensor: Sensor,
         texts: list[str],
-        candidates: Sequence[Candidate],
+        candidates: Sequence[Recurrence],
         *,
         labels: Ints | None,
         probes: int,
@@ -64,7 +64,7 @@ class EffectMeter:
         others = (np.flatnonzero(classes != own) for own in classes)
         self._donors = [texts[rng.choice(rows[other] if len(other) else rows)] for other in others]
 
-    def measure(self, candidate: Candidate) -> Shortcut:
+    def measure(self, candidate: Recurrence) -> Shortcut:
         """The effect of one finding, attached to texts that have no boilerplate."""
         carriers = list(candidate.spans)
         drawn = self._rng.choice(carriers, self._probes).tolist()
@@ -92,7 +92,7 @@ class EffectMeter:
             styles=candidate.styles,
         )
 
-    def together(self, candidates: Sequence[Candidate]) -> JointEffect:
+    def together(self, candidates: Sequence[Recurrence]) -> JointEffect:
         """The effect of giving each text all such boilerplate of one text of another class."""
         if not candidates:
             return JointEffect(0.0, 0.0)
@@ -100,7 +100,7 @@ class EffectMeter:
         moves, flips = self._moves(list(map(head_and_tail, self._donors, spans)))
         return JointEffect(float(np.abs(moves).max(axis=1).mean()), float(flips.mean()))
 
-    def choose(self, ranked: Sequence[tuple[Shortcut, Candidate]]) -> list[bool]:
+    def choose(self, ranked: Sequence[tuple[Shortcut, Recurrence]]) -> list[bool]:
         """Which findings to draft: those that matter alone, and then more until the rest together do not."""
         least_impact = _MINOR * ranked[0][0].impact
         drafted = [
@@ -139,7 +139,7 @@ class EffectMeter:
     def _classes(self, answers: Floats) -> Ints:
         return np.unique(self._decide(answers), axis=0, return_inverse=True)[1].ravel()
 
-    def _examples(self, candidate: Candidate, rows: list[int]) -> tuple[Example, ...]:
+    def _examples(self, candidate: Recurrence, rows: list[int]) -> tuple[Example, ...]:
         texts = [self._texts[row] for row in rows]
         spans = [candidate.spans[row] for row in rows]
         given, taken = np.split(self._ask([*texts, *map(cut_out, texts, spans)]), 2)

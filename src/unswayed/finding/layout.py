@@ -43,7 +43,7 @@ class Stretches:
         return np.asarray(np.repeat(self.last - np.cumsum(sizes), sizes) + np.arange(sizes.sum()))
 
 
-class Layout(Tokens):
+class TextLayout(Tokens):
     """Tokens with their lines. The arrays have an entry for each token, and ends are exclusive.
 
     Args:
@@ -159,10 +159,10 @@ class Layout(Tokens):
         """A round number of characters that nearly every such passage fits in, with some to spare."""
         filled = passage.last > passage.first
         sizes = np.where(filled, self.end[passage.last - 1] - self.start[passage.first * filled], 0)
-        return 10 * math.ceil(2 * np.quantile(sizes, 0.99) / 10)
+        return 10 * math.ceil(2 * float(np.quantile(sizes, 0.99)) / 10)
 
     def spelt(self, first: int, last: int) -> str:
-        return self.texts[self.row[first]][self.start[first] : self.end[last - 1]]
+        return self.texts[int(self.row[first])][self.start[first] : self.end[last - 1]]
 
     def expression(self, uses: Ints, length: int) -> str:
         """A regular expression for a run of tokens, as free in case, numbers and spacing as its uses are."""
@@ -236,7 +236,7 @@ class Proposal(NamedTuple):
     fixed: int = 0
 
 
-def best_cover(layout: Layout, proposals: list[Proposal]) -> list[str]:
+def best_cover(layout: TextLayout, proposals: list[Proposal]) -> list[str]:
     """The patterns, largest first, that each add something in enough texts to those before them."""
     covered = np.zeros(len(layout.code), bool)
 

@@ -11,9 +11,9 @@ from unswayed.finding.layout import (
     LONGEST_ANCHOR,
     MOST_PROSE,
     PRIOR_USES,
-    Layout,
     Proposal,
     Stretches,
+    TextLayout,
     best_cover,
     plain,
 )
@@ -32,7 +32,7 @@ _NEAR_EDGE = 4  # lines
 _CONCENTRATION = 0.6
 
 
-def header_blocks(layout: Layout) -> list[str]:
+def header_blocks(layout: TextLayout) -> list[str]:
     """Runs of `Key: value` lines with which texts begin."""
     fields: dict[str, list[int]] = defaultdict(list)
     anywhere: Counter[str] = Counter()
@@ -74,7 +74,7 @@ def header_blocks(layout: Layout) -> list[str]:
     return [f"(?m)^{line}{_MORE_FIELDS}" if is_open else rf"(?m)^{line}(?:\n{line})*"]
 
 
-def footers(layout: Layout) -> list[str]:
+def footers(layout: TextLayout) -> list[str]:
     """A recurring line near the end of texts, such as `-- `, with all that follows it."""
     tails: dict[bytes, list[int]] = defaultdict(list)
     anywhere: Counter[bytes] = Counter()
@@ -105,7 +105,7 @@ def footers(layout: Layout) -> list[str]:
     return best_cover(layout, options)
 
 
-def _is_footer(layout: Layout, tail: Stretches, opening: int) -> bool:
+def _is_footer(layout: TextLayout, tail: Stretches, opening: int) -> bool:
     if layout.share_of_text(tail) > _MOST_TAIL_SHARE or not layout.joins_unrelated_texts(tail):
         return False
     if not layout.is_word[tail.indices()].any():
@@ -120,7 +120,7 @@ def _is_footer(layout: Layout, tail: Stretches, opening: int) -> bool:
     )
 
 
-def template_lines(layout: Layout) -> list[str]:
+def template_lines(layout: TextLayout) -> list[str]:
     """Lines near an end of their texts that begin or end alike, and hold names, dates or ids besides."""
     index = np.arange(len(layout.code))
     opens_line = (index == layout.line_first) & ~layout.is_newline
@@ -144,7 +144,7 @@ def template_lines(layout: Layout) -> list[str]:
     return best_cover(layout, options)
 
 
-def _is_template(layout: Layout, line: Stretches, rest: Stretches) -> bool:
+def _is_template(layout: TextLayout, line: Stretches, rest: Stretches) -> bool:
     worded = layout.words_before[rest.last] > layout.words_before[rest.first]
     if worded.mean() < 0.5 or layout.share_of_text(line) > _MOST_LINE_SHARE:
         return False
@@ -152,7 +152,7 @@ def _is_template(layout: Layout, line: Stretches, rest: Stretches) -> bool:
     return varied and layout.prose(rest) <= MOST_PROSE and layout.joins_unrelated_texts(line)
 
 
-def _line_pattern(layout: Layout, uses: Ints, length: int, rest: Stretches, opens: bool) -> str:
+def _line_pattern(layout: TextLayout, uses: Ints, length: int, rest: Stretches, opens: bool) -> str:
     anchor = layout.expression(uses, length)
     wildcard = f".{{0,{layout.room(rest)}}}"
     if opens:
@@ -160,18 +160,18 @@ def _line_pattern(layout: Layout, uses: Ints, length: int, rest: Stretches, open
     return rf"(?m)^{wildcard}{layout.boundary(uses, -1)}{anchor}[ \t\r]*$"
 
 
-def _lines_of_texts(layout: Layout) -> list[list[int]]:
+def _lines_of_texts(layout: TextLayout) -> list[list[int]]:
     """For each text of several lines, the first token of each line that is not blank."""
     firsts = np.flatnonzero((np.arange(len(layout.code)) == layout.line_first) & ~layout.is_newline)
     texts = np.split(firsts, np.flatnonzero(np.diff(layout.row[firsts])) + 1)
     return [lines.tolist() for lines in texts if len(lines) > 1]
 
 
-def _key(layout: Layout, first: int) -> str:
+def _key(layout: TextLayout, first: int) -> str:
     field = _FIELD.match(layout.texts[layout.row[first]], layout.start[first])
     return field.group(1) if field else ""
 
 
-def _is_gap(layout: Layout, first: int) -> bool:
+def _is_gap(layout: TextLayout, first: int) -> bool:
     """Whether a blank line stands before the one that begins here."""
     return bool(layout.is_newline[first - 2])

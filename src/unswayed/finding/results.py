@@ -39,7 +39,7 @@ class Example:
 
 @dataclass(frozen=True)
 class JointEffect:
-    """What happens when each text is given all the boilerplate of a text of another class. Both are estimates.
+    """An estimate of what happens when each text gets all the boilerplate of a text of another class.
 
     Attributes:
         shift: The mean change in probability.

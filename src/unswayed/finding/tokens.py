@@ -116,11 +116,16 @@ class Tokens:
         rarest = spread[at]
         for length in range(2, _LONGEST_GRAM + 1):
             goes_on = ~self.text_break[at + length - 1]
-            at, gram, rarest = at[goes_on], gram[goes_on], rarest[goes_on]
+            at = at[goes_on]
+            gram = gram[goes_on]
+            rarest = rarest[goes_on]
             gram = np.unique(gram * size + self.code[at + length - 1], return_inverse=True)[1]
             count = self.texts_with(gram, at)
             recurs = count >= least
-            at, gram, rarest, count = at[recurs], gram[recurs], rarest[recurs], count[recurs]
+            at = at[recurs]
+            gram = gram[recurs]
+            rarest = rarest[recurs]
+            count = count[recurs]
             rarest = np.minimum(rarest, spread[at + length - 1])
             # A phrase that ran over a clause's end would take in the first word of the text beside it.
             clauses = self.clause_words[0]

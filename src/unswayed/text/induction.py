@@ -60,7 +60,8 @@ def _insertions(text: str, variant: str, row: int) -> list[tuple[str, tuple[str,
     ends.sort(key=lambda start: not (variant[start - 1] if start else variant[len(text) :][:1]).isspace())
     start = ends[0] if ends else variant.find(text)
     if start >= 0:
-        before, after = variant[:start], variant[start + len(text) :]
+        before = variant[:start]
+        after = variant[start + len(text) :]
         found = [
             (before.strip(), ("{note}" + before[len(before.rstrip()) :] + "{text}",)),
             (after.strip(), ("{text}" + after[: len(after) - len(after.lstrip())] + "{note}",)),
