@@ -103,6 +103,16 @@ def test_intervals_on_a_tree_of_implications_are_sound(scale):
     assert gaps < widths / 5
 
 
+def test_the_classes_and_their_ancestors_can_be_two_sources():
+    rng = np.random.default_rng(6)
+    request = Request(budget=1, sources=[[0, 1, 2, 3], [4, 5, 6]], work=0)
+    routes = set()
+    for _ in range(20):
+        model = taxonomy(rng, 3, 4, closed=False)
+        routes.add(check(model, *random_case(rng, model), request, classes=[4, 5, 6]).route)
+    assert routes - {RIVALS} == {f"{RIVALS}, for each choice of sources"}
+
+
 def test_a_class_under_two_unrelated_atoms_that_share_a_parent_takes_another_route():
     links = [(3, 1), (3, 2), (1, 0), (2, 0), (4, 1)]
     group = Rule(OneOf((Atom(3), Atom(4), Atom(5))))

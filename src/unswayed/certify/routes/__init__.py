@@ -44,6 +44,7 @@ _BY_BRANCHING: tuple[Finder[OuterRoute], ...] = (RatioBranching.find, Lagrangian
 ROUTES: tuple[RouteFinder, ...] = (
     LagrangianBound.if_requested,
     StrongestRival.find,
+    partial(OuterTakeovers.find, finders=(StrongestRival.find,)),
     *_BY_STRUCTURE,
     partial(ExactTakeovers.find, finders=_BY_STRUCTURE),
     *_BY_ENUMERATION,

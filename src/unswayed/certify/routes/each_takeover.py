@@ -104,6 +104,7 @@ class OuterTakeovers(OuterRoute):
     name: str
     parts: Sequence[Takeover]
     routes: Sequence[OuterRoute]
+    finds_rivals: bool
 
     @staticmethod
     def find(question: RouteQuestion, finders: Sequence[Finder[OuterRoute]]) -> "OuterTakeovers | None":
@@ -111,7 +112,7 @@ class OuterTakeovers(OuterRoute):
 
         Args:
             question: The model and the options.
-            finders: The routes to try for a choice.
+            finders: The routes to try for a choice. Either all of them find rivals, or none does.
         """
         region = question.region
         sources = _sources(question)
@@ -120,7 +121,9 @@ class OuterTakeovers(OuterRoute):
         request = replace(question.request, work=question.request.work / len(parts))
         questions = (replace(question, region=part.part_of(region), request=request) for part in parts)
         routes = [route for each in questions if (route := each.first(finders))]
-        return OuterTakeovers(_name(routes), parts, routes) if len(routes) == len(parts) else None
+        if len(routes) < len(parts):
+            return None
+        return OuterTakeovers(_name(routes), parts, routes, all(route.finds_rivals for route in routes))
 
     def solve(self, region: Region, goals: Goals, nominal: Floats, work: float) -> Solution:
         # A part may drop goals that cannot reach their targets, so a whole family is answered by one goal.
