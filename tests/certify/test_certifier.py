@@ -67,7 +67,7 @@ def test_empty_cells_and_facts_are_read_alike_on_every_route(table):
         for array in (result.marginals, result.lower, result.upper):
             np.testing.assert_allclose(array[0, answered], scores[0, answered], atol=1e-9)
         routes.add(result.route)
-    assert table != "default" or routes == {"known signs", "cut vertices", "tree with a budget"}
+    assert table != "default" or routes == EXACT_ROUTES - {"tree of classes"}
 
 
 def test_a_fact_stays_a_fact_while_weights_move():

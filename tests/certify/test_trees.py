@@ -39,7 +39,7 @@ def test_a_budget_on_a_tree_of_blocks_is_exact(scale):
     rng = np.random.default_rng(int(scale) + 5)
     for _ in range(30):
         model = sibling_blocks(rng, scale)
-        request = Request(budget=int(rng.integers(1, 4)), work=0)
+        request = Request(budget=int(rng.integers(2, 4)), work=0)
         result = check(model, *random_case(rng, model, extreme=scale > 2), request)
         assert result.route == "tree with a budget"
 

@@ -6,6 +6,7 @@ differently. So each of those scores has a worst end, and a budget goes to the s
 
 import math
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -35,6 +36,29 @@ _CERTAIN = 1e100
 _ROUNDINGS_OF_TERM = 16
 
 
+class _Factors(NamedTuple):
+    """`ClassWeights` with each distinct column and tilt listed once, after each column's usual one."""
+
+    priors: Floats
+    starts: Ints  # for each class, into `exceptions`
+    exceptions: Ints  # the classes' factors that are not the usual ones
+    columns: Ints  # for each factor
+    tilts: Floats
+
+    @staticmethod
+    def of(weights: ClassWeights) -> "_Factors":
+        tilts, tilt_of = np.unique(weights.tilts, return_inverse=True)
+        pairs, factor_of = np.unique(weights.columns * len(tilts) + tilt_of, return_inverse=True)
+        width = len(weights.usual)
+        return _Factors(
+            weights.priors,
+            weights.starts,
+            width + factor_of,
+            np.append(np.arange(width), pairs // len(tilts)),
+            np.append(weights.usual, tilts[pairs % len(tilts)]),
+        )
+
+
 @dataclass(frozen=True, eq=False)
 class StrongestRival(OuterRoute):
     """The route for the choice among `classes`, which are columns. It gives only verdicts, all exact."""
@@ -45,7 +69,7 @@ class StrongestRival(OuterRoute):
 
     engine: Engine
     classes: Ints
-    weights: ClassWeights
+    factors: _Factors
     ancestors: Ancestors | None
     rounding: float
 
@@ -78,7 +102,7 @@ class StrongestRival(OuterRoute):
         rivals = np.empty(len(goals), np.int64)
         log_ratios = np.empty(len(goals))
         corners = np.full(logs.shape[:2], NOMINAL, np.int8)
-        _compare(self.weights, logs, space.sensor, space.budget, chosen, rivals, log_ratios, corners)
+        _compare(self.factors, logs, space.sensor, space.budget, chosen, rivals, log_ratios, corners)
         if self.ancestors:
             move_subtrees(self.ancestors, conflicts, corners)
         with np.errstate(over="ignore"):
@@ -104,7 +128,9 @@ def _strongest_rival(engine: Engine, site: int) -> StrongestRival | None:
     summing = ROUNDOFF * (terms + _ROUNDINGS_OF_TERM) * (size + log_size(weights.priors))
     # An error moves both classes' weights, and is doubled again for the choice of sensors and higher orders.
     rounding = float(relative_error(4 * (weights.rounding + summing) + rounding_of(engine)))
-    return StrongestRival(engine, np.array(graph.sites[site].columns), weights, ancestors, rounding)
+    return StrongestRival(
+        engine, np.array(graph.sites[site].columns), _Factors.of(weights), ancestors, rounding
+    )
 
 
 @kernel
@@ -122,7 +148,7 @@ def _advantage(rival_tilt: float, own_tilt: float, log_odds: float) -> float:
 
 @kernel
 def _compare(
-    weights: ClassWeights,
+    factors: _Factors,
     logs: Floats,
     sensor: Ints,
     budget: int,
@@ -132,18 +158,27 @@ def _compare(
     corners: Ints,
 ) -> None:
     """For each row, find the rival that comes closest to the `chosen` class, and the corner where it does."""
-    priors, usual, starts, columns, tilts, _ = weights
-    own = usual.copy()  # the chosen class's tilts
-    seen = np.full(len(usual), -1)  # the last comparison in which each column was an exception of the rival's
-    differing = np.empty(len(usual), np.int64)  # the columns that the two weigh differently
-    theirs = np.empty(len(usual))  # the rival's tilts on those
-    gains = np.zeros(len(usual))  # of spending the budget on each sensor
-    paid = np.full(len(usual), -1)  # the last comparison in which each sensor was moved
+    priors, starts, exceptions, columns, tilts = factors
+    width = logs.shape[1]
+    own = np.arange(width)  # the chosen class's factor on each column
+    advantages = np.zeros((len(tilts), 2))  # of each factor over that one, at rest and when its sensor moves
+    seen = np.full(width, -1)  # the last comparison in which each column was an exception of the rival's
+    differing = np.empty(width, np.int64)  # the rival's factors that the chosen class does not have
+    gains = np.zeros(width)  # of spending the budget on each sensor
+    paid = np.full(width, -1)  # the last comparison in which each sensor was moved
     comparison = 0
     for row in range(len(chosen)):
         first, last = starts[chosen[row]], starts[chosen[row] + 1]
         for entry in range(first, last):
-            own[columns[entry]] = tilts[entry]
+            own[columns[exceptions[entry]]] = exceptions[entry]
+        for factor in range(len(tilts)):
+            column = columns[factor]
+            if factor != own[column]:
+                theirs, ours = tilts[factor], tilts[own[column]]
+                side = int(theirs > ours)
+                advantages[factor, 0] = _advantage(theirs, ours, logs[row, column, side])
+                if budget:
+                    advantages[factor, 1] = _advantage(theirs, ours, logs[row, column, LOW + side])
         rivals[row] = 0 if chosen[row] else 1
         log_ratios[row] = -math.inf
         for turn in range(len(priors) + 1):
@@ -154,45 +189,50 @@ def _compare(
             comparison += 1
             count = 0
             for entry in range(starts[rival], starts[rival + 1]):
-                seen[columns[entry]] = comparison
-                differing[count], theirs[count] = columns[entry], tilts[entry]
-                count += tilts[entry] != own[columns[entry]]
+                factor = exceptions[entry]
+                seen[columns[factor]] = comparison
+                differing[count] = factor
+                count += factor != own[columns[factor]]
             for entry in range(first, last):
-                if seen[columns[entry]] != comparison:
-                    differing[count], theirs[count] = columns[entry], usual[columns[entry]]
+                if seen[columns[exceptions[entry]]] != comparison:
+                    differing[count] = columns[exceptions[entry]]  # which is also that column's usual factor
                     count += 1
             if budget:
-                for at in range(count):
-                    column = differing[at]
-                    side = int(theirs[at] > own[column])
-                    moved = _advantage(theirs[at], own[column], logs[row, column, LOW + side])
-                    gains[sensor[column]] += moved - _advantage(
-                        theirs[at], own[column], logs[row, column, side]
-                    )
-                _spend(budget, sensor, differing[:count], gains, paid, comparison)
+                _spend(budget, sensor, columns, differing[:count], advantages, gains, paid, comparison)
             total = priors[rival] - priors[chosen[row]]
             for at in range(count):
-                column = differing[at]
-                code = int(theirs[at] > own[column]) + LOW * (paid[sensor[column]] == comparison)
-                total += _advantage(theirs[at], own[column], logs[row, column, code])
+                column = columns[differing[at]]
+                moved = int(budget > 0 and paid[sensor[column]] == comparison)
+                total += advantages[differing[at], moved]
                 if recording:
-                    corners[row, column] = code
+                    corners[row, column] = LOW * moved + (tilts[differing[at]] > tilts[own[column]])
             if total > log_ratios[row]:
                 rivals[row], log_ratios[row] = rival, total
         for entry in range(first, last):
-            own[columns[entry]] = usual[columns[entry]]
+            own[columns[exceptions[entry]]] = columns[exceptions[entry]]
 
 
 @kernel
-def _spend(budget: int, sensor: Ints, columns: Ints, gains: Floats, paid: Ints, comparison: int) -> None:
-    """Mark the sensors of these columns that gain most, and clear all their gains."""
-    for _ in range(min(budget, len(columns))):
-        best = sensor[columns[0]]
-        for column in columns:
-            if gains[sensor[column]] > gains[best]:
-                best = sensor[column]
+def _spend(
+    budget: int,
+    sensor: Ints,
+    columns: Ints,
+    factors: Ints,
+    advantages: Floats,
+    gains: Floats,
+    paid: Ints,
+    comparison: int,
+) -> None:
+    """Mark the sensors that gain most from moving these factors. `gains` is 0 before and after."""
+    for factor in factors:
+        gains[sensor[columns[factor]]] += advantages[factor, 1] - advantages[factor, 0]
+    for _ in range(min(budget, len(factors))):
+        best = sensor[columns[factors[0]]]
+        for factor in factors:
+            if gains[sensor[columns[factor]]] > gains[best]:
+                best = sensor[columns[factor]]
         if gains[best] > 0:
             paid[best] = comparison
         gains[best] = 0.0
-    for column in columns:
-        gains[sensor[column]] = 0.0
+    for factor in factors:
+        gains[sensor[columns[factor]]] = 0.0

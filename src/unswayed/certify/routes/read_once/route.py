@@ -9,6 +9,7 @@ from unswayed.certify.region import NOMINAL, Region
 from unswayed.certify.rounding import rounding_of
 from unswayed.certify.routes.classes.conditioning import on_largest_site
 from unswayed.certify.routes.classes.weights import class_weights
+from unswayed.certify.routes.corners import AllCorners
 from unswayed.certify.routes.each_takeover import ExactTakeovers
 from unswayed.certify.routes.partition import blocks_of
 from unswayed.certify.routes.protocols import ExactRoute, Extremes, RouteQuestion
@@ -25,6 +26,7 @@ from unswayed.engine.factors import ROUNDOFF
 _MOST_VALUES = 1 << 26  # steps times the levels of the budget, each of which takes 16 bytes
 _MOST_TAKEOVERS = 64
 _LARGEST_BLOCK = 10  # each of its variables gets a copy of its table
+_FEW_CORNERS_COST = 3e4  # multiply-adds within which the engine beats a sweep of each table
 _MOST_CORNERS = 10_000_000  # in all tables, for one row
 # An error in the log-weights moves both sides of a ratio, is doubled to cover higher orders, and once more
 # for the steps that add a table's entries.
@@ -53,6 +55,8 @@ class ReadOnceTree(ExactRoute):
         if not (route := question.prepared(_block_tree, model)):
             return None
         tables = np.bincount(np.diff(route.program.starts[:, 0])).tolist()  # by their number of operands
+        if tables and region.budget == 1 and AllCorners(question.engine).cost(region) <= _FEW_CORNERS_COST:
+            return None
         loose = bool(region.loose.any())
         corners = sum(
             count * corners_tried(width, region.budget, loose=loose) for width, count in enumerate(tables)
