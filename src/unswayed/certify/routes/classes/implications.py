@@ -105,7 +105,7 @@ def _implication_tree(engine: Engine, fewest: int) -> ImplicationTree | None:
     columns = np.array([_NO_COLUMN, *ancestors.columns, *named, *unnamed])
     biases = np.array([np.inf, *ancestors.biases, *weights.priors])
     parents = np.array([-1, *ancestors.parents + 1, *ancestors.above_classes + 1])
-    paths = [(0,)]
+    paths: list[tuple[int, ...]] = [(0,)]
     for node, parent in enumerate(parents[1:].tolist(), 1):
         paths.append((*paths[parent], node))
     order = np.array(sorted(range(len(paths)), key=paths.__getitem__))
