@@ -18,6 +18,7 @@ SCRIPTS = {
 }
 FORMS = {
     "header": "{k0}: {name}\n{k1}: {date}\n{k2}: <{id}@{k3}.org>\n\n{body}",
+    "preamble": "{name}\n{place} {date}\n==========\n{body}",
     "signature": "{body}\n-- \n{name}\n{id} {date}",
     "attribution": "{date}, {name} {k0}:\n{body}",
     "dateline": "{place} ({k0}) - {body}",

@@ -1,7 +1,10 @@
 import json
+import os
 import pickle
 import random
 import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -143,6 +146,21 @@ def test_a_stored_pipeline_needs_only_the_eraser():
         assert copy[0].transform(np.array(texts)) == ["good", "bad"]
     with pytest.raises(DataError, match="Text 2"):
         Eraser().transform(["a", None])
+
+
+FORKING = """
+import multiprocessing
+from unswayed.text.eraser import Eraser
+eraser = Eraser(patterns=("[0-9]+",))
+eraser.transform(["a 1"] * 1000)
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    print(pool.map_async(eraser.transform, [["a 1"], ["2 b"]]).get(60))
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_an_eraser_works_in_a_forked_worker():
+    assert subprocess.check_output([sys.executable, "-c", FORKING], text=True).strip() == "[['a'], ['b']]"
 
 
 def random_pattern(rng, depth=2):

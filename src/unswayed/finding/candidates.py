@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from unswayed.finding.boilerplate import Boilerplate, find_boilerplate
-from unswayed.finding.edges import HABIT, heads_and_tails
-from unswayed.finding.layout import TextLayout, plain
-from unswayed.finding.lines import footers, header_blocks, template_lines
+from unswayed.finding.edges import heads_and_tails
+from unswayed.finding.layout import HABIT, TextLayout, plain
+from unswayed.finding.lines import footers, header_blocks, preambles, template_lines
 from unswayed.text.grammar import MAX_OPTION_LENGTH, PREFIX, SUFFIX, Grammar, NotePattern
-from unswayed.text.induction import notes_from_pairs
+from unswayed.text.induction import infer_styles
 from unswayed.text.literals import Stretch, Style
 
 MAX_CANDIDATES = 60
@@ -18,6 +18,10 @@ _MOST_OF_A_KIND = 25
 _MOST_SPELLINGS = 5_000
 _FEW_SPELLINGS = 3
 _MOST_LISTED = 30
+_MAJORITY = 0.6
+_MOST = 0.7
+_NEARLY_ALL = 0.97
+_FEW_LETTERS = 8
 _NEARBY = 20  # characters
 _SENTENCE_WORDS = 3
 _TAG = re.compile(r"[(\[{<\uff08\u3010].*[)\]}>\uff09\u3011]|.* [-|\u2013\u2014]")
@@ -51,6 +55,7 @@ def find_candidates(texts: Sequence[str], least: int) -> list[Recurrence]:
     stages: list[tuple[str, Callable[[TextLayout], list[str]]]] = [
         ("header", header_blocks),
         ("footer", footers),
+        ("header", preambles),
         ("line", template_lines),
         ("dateline or credit", heads_and_tails),
     ]
@@ -70,12 +75,22 @@ def find_candidates(texts: Sequence[str], least: int) -> list[Recurrence]:
             rest = _grammar([one.pattern for one in found], ()).eraser().transform(texts)
             layout = None
     wordings = [one for one in find_boilerplate(rest, least) if _is_attached(one, rest)]
-    phrases = [_phrase(one, texts) for one in wordings[:MAX_CANDIDATES]]
-    # Wording that can be listed is described more exactly by its list than by a wildcard.
+    located = ((_phrase(one, texts), one) for one in wordings[:MAX_CANDIDATES])
+    # Short wording that is mostly found in other places than those judged is part of the language.
+    phrases = [
+        phrase
+        for phrase, one in located
+        if len(one.rows) >= _MAJORITY * len(phrase.spans)
+        or sum(map(str.isalpha, one.notes[0])) > _FEW_LETTERS
+    ]
+    # Wording that one or two lists hold is described more exactly by them than by a wildcard.
     closed = [one for one in phrases if _is_closed(one)]
-    found += [one for one in edges if _covered(one, closed) < 0.97]
+    for edge in edges:
+        nearest = sorted(closed, key=lambda phrase: -len(phrase.spans.keys() & edge.spans.keys()))[:2]
+        if _covered(edge, nearest) < _NEARLY_ALL:
+            found.append(edge)
     for phrase in phrases:
-        if len(phrase.spans) >= least and _is_readable(phrase) and _covered(phrase, found) < 0.7:
+        if len(phrase.spans) >= least and _is_readable(phrase) and _covered(phrase, found) < _MOST:
             found.append(phrase)
     return sorted(found, key=lambda one: -len(one.spans))[:MAX_CANDIDATES]
 
@@ -106,7 +121,7 @@ def _is_attached(wording: Boilerplate, texts: Sequence[str]) -> bool:
         after = text[found.end : found.end + _NEARBY].lstrip(" \t\r")
         own_line = before.endswith("\n") and after.startswith("\n") and len(found.note) > _NEARBY
         marked_out += bool(found.placement or own_line or _TAG.fullmatch(found.note))
-    if marked_out >= 0.6 * len(wording.occurrences):
+    if marked_out >= _MAJORITY * len(wording.occurrences):
         return True
     is_sentence = len(_PIECE.findall(wording.notes[0])) >= _SENTENCE_WORDS
     return is_sentence and len(wording.rows) >= HABIT * len(texts)
@@ -119,7 +134,9 @@ def _phrase(boilerplate: Boilerplate, texts: Sequence[str]) -> Recurrence:
     if len(forms) <= len(notes) / 2 and sum(map(len, forms)) <= MAX_OPTION_LENGTH:
         ordered = sorted(forms, key=len, reverse=True)
         return _located("wording", "|".join(ordered), (), texts)
-    return _located("wording", None, notes_from_pairs([""] * len(notes), notes).styles, texts)
+    # A draft is read before it is used, so it may infer slots from less than a certificate should.
+    styles = Grammar.from_styles(infer_styles(list(notes), notes_per_option=1)).styles
+    return _located("wording", None, styles, texts)
 
 
 def _is_closed(phrase: Recurrence) -> bool:

@@ -6,6 +6,7 @@ import numpy as np
 
 from unswayed.arrays import Bools, Ints
 from unswayed.finding.layout import (
+    HABIT,
     LONGEST_ANCHOR,
     MOST_PROSE,
     Proposal,
@@ -16,12 +17,10 @@ from unswayed.finding.layout import (
     plain,
 )
 
-HABIT = 0.02  # the share of texts from which a sentence is boilerplate wherever it stands
-
 _HEAD = 24  # tokens
 _TAIL = 40
 _CONCENTRATION = 0.75
-_MOST_SHARE = 0.3  # of its text, beyond which a passage is the message
+_MOST_SHARE = 0.55  # of its text, beyond which a passage is the message
 _MOST_NAME_WORDS = 5  # beyond which a passage that never recurs is a headline
 _MOST_NAME_PROSE = 0.35
 _REACH = 20  # tokens within which a closing sign is looked for
@@ -36,9 +35,9 @@ def heads_and_tails(layout: TextLayout) -> list[str]:
     """Patterns for what stands between some recurring wording and the nearer end of its text."""
     index = np.arange(len(layout.code))
     # In a short text everything is near an end, so only its outer parts count.
-    third = (layout.text_last - layout.text_first) // 3
-    in_head = index - layout.text_first <= np.minimum(_HEAD, third)
-    in_tail = layout.text_last - index <= np.minimum(_TAIL, third)
+    outer_part = _MOST_SHARE * (layout.text_last - layout.text_first)
+    in_head = index - layout.text_first <= np.minimum(_HEAD, outer_part)
+    in_tail = layout.text_last - index <= np.minimum(_TAIL, outer_part)
     may_open = (layout.is_word | layout.opens) & ~np.roll(layout.named(_WITHIN_ADDRESSES), 1)
     options = _enclosed(layout) + _sentences(layout)
     for length in range(1, LONGEST_ANCHOR + 1):
@@ -74,11 +73,22 @@ def _head(layout: TextLayout, uses: Ints, length: int) -> list[Proposal]:
 def _tail(layout: TextLayout, uses: Ints, length: int) -> list[Proposal]:
     outer = Stretches(uses + length, layout.line_last[uses])
     whole = Stretches(uses, outer.last)
-    if not layout.is_distinctive(uses, length) or not _is_attached(layout, whole, outer):
+    if not layout.is_distinctive(uses, length) or not _begins_afresh(layout, uses):
+        return []
+    if not _is_attached(layout, whole, outer):
         return []
     anchor = layout.boundary(uses, -1) + layout.expression(uses, length) + layout.boundary(outer.first - 1, 1)
     room = layout.room(outer)
     return [Proposal(f"(?m){anchor}.{{0,{room}}}$" if room else rf"(?m){anchor}[^\S\n]*$", whole, length)]
+
+
+def _begins_afresh(layout: TextLayout, uses: Ints) -> bool:
+    """Whether some wording begins after a sign, or else in many texts and after many different words."""
+    follows_word = layout.is_word[uses - 1] & layout.is_word[uses]
+    if follows_word.mean() <= 0.5:
+        return True
+    usual = np.bincount(layout.code[uses - 1]).max()
+    return bool(usual <= len(uses) / 2 and len(uses) >= HABIT * len(layout.texts))
 
 
 def _is_attached(layout: TextLayout, whole: Stretches, filled: Stretches) -> bool:
@@ -109,19 +119,22 @@ def _sentences(layout: TextLayout) -> list[Proposal]:
     free = np.append(layout.start[1:] > layout.end[:-1], True) | layout.text_break[1:]
     is_end = (layout.named(".!") & free) | layout.named(_UNSPACED_STOPS)
     is_closer = layout.named(_CLOSERS)
+    is_last = is_end | is_closer
     begins = (layout.is_word & layout.clause_break[:-1]) | layout.opens
     options = []
     for length in range(2, LONGEST_ANCHOR + 1):
         for uses in layout.anchors(begins, length, _CONCENTRATION):
-            if len(uses) < HABIT * len(layout.texts) or is_end[uses[0] : uses[0] + length].any():
+            if len(np.unique(layout.row[uses])) < HABIT * len(layout.texts):
+                continue
+            if is_last[uses[0] : uses[0] + length].any() or not layout.is_distinctive(uses, length):
                 continue
             signs = _next_sign(layout, uses + length, 1, is_closer if layout.opens[uses[0]] else is_end)
             fields = Stretches(uses[signs >= 0] + length, signs[signs >= 0])
             whole = Stretches(uses[signs >= 0], fields.last + 1)
-            if (signs >= 0).mean() < 0.9 or is_closer[uses[0] : uses[0] + length].any():
+            if (signs >= 0).mean() < 0.9:
                 continue
             varied = len(layout.wordings(fields)) >= layout.least and layout.prose(fields) <= _MOST_NAME_PROSE
-            if varied and layout.has_own_wording(whole) and _is_attached(layout, whole, fields):
+            if varied and _is_attached(layout, whole, fields):
                 sign = _any_of(layout, fields.last) + (r"\B" if free[fields.last].all() else "")
                 opening = layout.boundary(uses, -1) + layout.expression(uses, length)
                 opening += layout.boundary(uses + length - 1, 1)

@@ -20,6 +20,7 @@ SWAYS = 0.01  # the least shift at which a finding matters by itself
 # A finding with less than this part of the leading one's impact is a habit of some authors, and erasing it
 # costs more evidence than it takes away risk. One that flips so many decisions is drafted however rare it is.
 _MINOR = 0.05
+_LEAST_IMPACT = 0.00025
 _DANGEROUS_FLIPS = 0.25
 # The draft is complete when the other findings together move a probability by no more than this much, or by
 # this part of what all of them do.
@@ -102,13 +103,13 @@ class EffectMeter:
 
     def choose(self, ranked: Sequence[tuple[Shortcut, Recurrence]]) -> list[bool]:
         """Which findings to draft: those that matter alone, and then more until the rest together do not."""
-        least_impact = _MINOR * ranked[0][0].impact
+        least_impact = max(_LEAST_IMPACT, _MINOR * ranked[0][0].impact)
         drafted = [
             one.shift >= SWAYS and (one.impact >= least_impact or one.flips >= _DANGEROUS_FLIPS)
             for one, _ in ranked
         ]
         drafted = [
-            chosen and count <= MOST_DRAFTED
+            chosen and int(count) <= MOST_DRAFTED
             for chosen, count in zip(drafted, np.cumsum(drafted), strict=True)
         ]
         tolerated = max(_NEGLIGIBLE, _LEFT_OVER * self.together([found for _, found in ranked]).shift)

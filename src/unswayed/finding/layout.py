@@ -17,6 +17,8 @@ from unswayed.finding.tokens import Tokens
 from unswayed.text.literals import is_unspaced
 
 LONGEST_ANCHOR = 4
+# The share of texts from which wording is boilerplate even with little else to show it.
+HABIT = 0.02
 # A passage whose `prose` is above this may say something about its text, and is never made a wildcard.
 MOST_PROSE = 0.5
 # Added to the count of all uses, so that a few chance uses in one place do not look like a rule.
@@ -26,6 +28,8 @@ _COMMON_SHARE = 0.6  # in a script without capitals, the ordinary words are thos
 _LOWER_SHARE = 0.2  # in one with capitals, they are those written in lower case at least this often
 _KEPT_TO = 0.7  # the share of a pair's uses that makes it part of a passage's fixed wording
 _LEAST_NEW = 0.02  # the share of a pattern's passages that others must have missed
+_MOSTLY = 0.85
+_NEARLY_ALWAYS = 0.95
 _OWN_PAIR = 0.9
 _LONG_WORDING = 7  # words, from which fixed wording needs no word of its own
 _SPECIAL = re.compile(r"[\\.+*?()|\[\]{}^$]")
@@ -123,10 +127,14 @@ class TextLayout(Tokens):
         """Whether a run of tokens tells boilerplate well enough for a wildcard to go with it."""
         run = Stretches(uses, uses + length)
         there = len(uses) / (self._gram_uses[length - 1][self._grams[length - 1][uses[0]]] + 1)
-        if length == 1:
-            return bool(there >= 0.95)
-        has_number = any(self.names[code] == "0" for code in self.code[uses[0] : uses[0] + length])
-        return bool(there >= 0.85 and not has_number) or self.has_own_wording(run)
+        at = np.arange(uses[0], uses[0] + length)
+        lettered = np.array([self.names[code][0].isalpha() for code in self.code[at]])
+        # Two characters of an unspaced script count as a word.
+        words = lettered.sum() - (lettered & self.is_unspaced[at]).sum() / 2
+        if length == 1 or words < 1:
+            return bool(words >= 1 and there >= _NEARLY_ALWAYS)
+        is_habit = len(np.unique(self.row[uses])) >= HABIT * len(self.texts)
+        return bool((words >= 2 or is_habit) and there >= _MOSTLY) or self.has_own_wording(run)
 
     def is_glued(self, gaps: Ints) -> bool:
         """Whether the gaps before these tokens mostly lie within a word or an address."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from unswayed.arrays import Ints
 from unswayed.finding.layout import (
+    HABIT,
     LONGEST_ANCHOR,
     MOST_PROSE,
     PRIOR_USES,
@@ -25,11 +26,13 @@ _MOST_KEYS = 30
 _MOST_BLOCK_PROSE = 0.45  # a header may have a subject line, but not two such lines in four
 _MOST_LINE_SHARE = 0.3  # a line that is typically more of its text than this is the message
 _MOST_TAIL_SHARE = 0.6
+_MOST_FIXED_SHARE = 0.95  # a disclaimer may dwarf its message
 _MOST_SIGNATURE_PROSE = 0.7
 _LONGEST_TAIL = 20  # lines
 _LONGEST_TAIL_OPENING = 120  # tokens
 _NEAR_EDGE = 4  # lines
 _CONCENTRATION = 0.6
+_SURELY = 0.9
 
 
 def header_blocks(layout: TextLayout) -> list[str]:
@@ -106,7 +109,9 @@ def footers(layout: TextLayout) -> list[str]:
 
 
 def _is_footer(layout: TextLayout, tail: Stretches, opening: int) -> bool:
-    if layout.share_of_text(tail) > _MOST_TAIL_SHARE or not layout.joins_unrelated_texts(tail):
+    is_fixed = len(layout.wordings(tail)) <= len(tail.first) / 2
+    most_share = _MOST_FIXED_SHARE if is_fixed else _MOST_TAIL_SHARE
+    if layout.share_of_text(tail) > most_share or not layout.joins_unrelated_texts(tail):
         return False
     if not layout.is_word[tail.indices()].any():
         return False
@@ -118,6 +123,35 @@ def _is_footer(layout: TextLayout, tail: Stretches, opening: int) -> bool:
     return len(layout.wordings(tail)) >= len(tail.first) / 4 >= layout.least / 2 or layout.has_own_wording(
         tail
     )
+
+
+def preambles(layout: TextLayout) -> list[str]:
+    """A recurring line near the start of texts, such as a ruled one, with all that stands above it."""
+    heads: dict[bytes, list[int]] = defaultdict(list)
+    anywhere: Counter[bytes] = Counter()
+    newlines = np.append(0, np.cumsum(layout.is_newline))
+    for firsts in _lines_of_texts(layout):
+        wordings = [layout.code[first : layout.line_last[first]].tobytes() for first in firsts]
+        anywhere.update(set(wordings))
+        # Read upward, so that a line which comes twice is taken where it first comes below another.
+        for wording, first in dict(zip(wordings[-2:0:-1], firsts[-2:0:-1], strict=True)).items():
+            if newlines[first] - newlines[layout.text_first[first]] <= _LONGEST_TAIL / 2:
+                heads[wording].append(first)
+    options = []
+    for wording, firsts in heads.items():
+        if len(firsts) < max(layout.least, HABIT * len(layout.texts), _SURELY * anywhere[wording]):
+            continue
+        uses = np.array(firsts)
+        length = int(layout.line_last[uses[0]] - uses[0])
+        above = Stretches(layout.text_first[uses], uses)
+        head = Stretches(above.first, uses + length)
+        if length > _LONGEST_TAIL_OPENING or layout.share_of_text(head) > _MOST_TAIL_SHARE:
+            continue
+        if layout.prose(above) <= MOST_PROSE and layout.joins_unrelated_texts(head):
+            count = math.ceil(np.quantile(newlines[uses] - newlines[above.first], 0.98))
+            pattern = rf"(?m)\A(?:.*\n){{1,{count}}}?[ \t]*{layout.expression(uses, length)}[ \t\r]*$"
+            options.append(Proposal(pattern, head))
+    return best_cover(layout, options)
 
 
 def template_lines(layout: TextLayout) -> list[str]:
@@ -146,7 +180,7 @@ def template_lines(layout: TextLayout) -> list[str]:
 
 def _is_template(layout: TextLayout, line: Stretches, rest: Stretches) -> bool:
     worded = layout.words_before[rest.last] > layout.words_before[rest.first]
-    if worded.mean() < 0.5 or layout.share_of_text(line) > _MOST_LINE_SHARE:
+    if worded.mean() < 0.5 or layout.share_of_text(line) > _MOST_TAIL_SHARE:
         return False
     varied = len(layout.wordings(rest)) >= layout.least or layout.has_own_wording(line)
     return varied and layout.prose(rest) <= MOST_PROSE and layout.joins_unrelated_texts(line)

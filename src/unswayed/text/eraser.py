@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from unswayed.errors import DataError, TooLargeError
+from unswayed.errors import DataError
 from unswayed.text.literals import LiteralNotes, Stretch, pieces_around, within_word
+from unswayed.text.patterns.engine import replace_all
 
 # Stands where a note stood. Unicode reserves this code point for such internal use.
 MARK = "\ufdd0"
@@ -128,19 +129,9 @@ def pattern_spans(patterns: Sequence[str], texts: Sequence[str]) -> list[list[St
     """Where any of these expressions, in the engine's syntax, matches in each text."""
     if not len(patterns):
         return [[] for _ in texts]
-    import polars as pl
-
     either = "|".join([*(f"(?:{pattern})" for pattern in patterns), NOTHING])
-    readable = pl.Series([_UNREADABLE.sub("\ufffd", text) for text in texts], dtype=pl.String)
-    try:
-        fenced = readable.str.replace_all(either, f"{MARK}${{0}}{MARK}").to_list()
-    except pl.exceptions.ComputeError as cause:
-        if "size limit" not in str(cause):
-            raise DataError(f"A pattern cannot be run: {cause}") from None
-        raise TooLargeError(
-            r"The patterns compile to over 10 MB. Write \w+ or \S{1,200} for a count such as \w{1,200}, "
-            'and give fixed wording under "notes".'
-        ) from None
+    readable = [_UNREADABLE.sub("\ufffd", text) for text in texts]
+    fenced = replace_all(readable, either, f"{MARK}${{0}}{MARK}")
     cuts = (list(itertools.accumulate(map(len, text.split(MARK)))) for text in fenced)
     return [list(zip(ends[:-1:2], ends[1::2], strict=True)) for ends in cuts]
 

@@ -12,6 +12,9 @@ from unswayed.errors import DataError
 from unswayed.text.grammar import MAX_SLOTS, MIDDLE, PREFIX, SUFFIX, Grammar, join_options
 from unswayed.text.literals import shared_length
 
+# Each is tried as the share of notes beyond which an option no longer links them into a family.
+_COMMON_SHARES = (0.3, 0.6, 1.0)
+
 Row = tuple[str, ...]
 Slots = list[list[str]]
 
@@ -47,7 +50,7 @@ def notes_from_pairs(clean: Sequence[str], marked: Sequence[str]) -> Grammar:
             placements.update(dict.fromkeys(templates))
     if not notes:
         raise DataError("No marked text differs from its clean text. Check the two columns.")
-    return Grammar.from_styles(_styles(list(notes)), placements=sorted(placements))
+    return Grammar.from_styles(infer_styles(list(notes)), placements=sorted(placements))
 
 
 def _insertions(text: str, variant: str, row: int) -> list[tuple[str, tuple[str, ...]]]:
@@ -88,19 +91,24 @@ def _respaced_insertion(words: list[str], longer: list[str], row: int) -> list[t
     raise DataError(f"In row {row} the marked text is not the clean text plus a note. Mend or drop that row.")
 
 
-def _styles(notes: list[str]) -> list[Slots]:
-    """Of a few ways to group the notes into families, the one that describes them most briefly."""
+def infer_styles(notes: list[str], *, notes_per_option: float = 2) -> list[Slots]:
+    """Of a few ways to group the notes into families, the one that describes them most briefly.
+
+    A family gets slots only if it has at least `notes_per_option` notes for each of their options.
+    """
     regular = [note for note in notes if note.split(" ") == note.split()]
     odd = [note for note in notes if note.split(" ") != note.split()]
+    if not regular:
+        return [[notes]]
     rows = _segment(regular)
     candidates = [[[notes]]]
-    for common in (0.3, 0.6, 1.0) if regular else ():
+    for common in _COMMON_SHARES:
         styles = []
         listed = list(odd)
         for family in _families(rows, common):
             members = [join_options(row) for row in family]
             slots = _merge_constants([sorted(set(column)) for column in zip(*_segment(members), strict=True)])
-            if 2 * sum(map(len, slots)) <= len(members):
+            if notes_per_option * sum(map(len, slots)) <= len(members):
                 styles.append(slots)
             else:
                 listed += members

@@ -53,6 +53,9 @@ class Automaton:
 
         `before` is the `kind_of` the previous character. An empty string is an end of the text.
         """
+        # Most of a literal note is one thread that expects one character.
+        if len(threads) == 1 and isinstance(only := self.tests[threads[0]], Character):
+            return (self.targets[threads[0]] if only.holds(character) else ()), False
         readers, accepted = self._ready(threads, before, kind_of(character))
         moved = (target for test, target in readers if test.holds(character))
         return tuple(dict.fromkeys(moved)), accepted

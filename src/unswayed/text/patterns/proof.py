@@ -96,9 +96,10 @@ class _NoteLanguage:
                 raise TooLargeError("The notes have too many forms.")
             sets = automaton.next_sets(threads)
             spelt = all(characters.only for characters in sets)
+            possible = {characters.only for characters in sets} if spelt else letters
             self.edges.append([])
             self.final.append(automaton.advance(threads, before, "")[1])
-            for character in {characters.only for characters in sets} if spelt else letters:
+            for character in possible:
                 state = (automaton.advance(threads, before, character)[0], kind_of(character))
                 if not state[0]:
                     continue
