@@ -28,7 +28,7 @@ CRUDE_SHARE = 0.02
 
 
 def trained(texts, labels):
-    spaced = np.mean([" " in text.strip() for text in texts]) > 0.8
+    spaced = sum(text.count(" ") for text in texts) > 0.05 * sum(map(len, texts))
     grams = {} if spaced else {"analyzer": "char", "ngram_range": (1, 2)}
     vectorizer = TfidfVectorizer(sublinear_tf=True, min_df=2, **grams)
     return make_pipeline(vectorizer, LogisticRegression(C=10, max_iter=500)).fit(texts, labels)
