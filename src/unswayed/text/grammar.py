@@ -260,8 +260,9 @@ class Grammar:
 
     @property
     def size(self) -> int:
-        """The number of literal notes. It raises `DataError` if there are patterns or substitutions."""
-        return sum(math.prod(map(len, style)) for style in self._only_styles())
+        """The number of notes. Callers count variants by it, so it raises `DataError` unless `is_listed`."""
+        self.require_listed()
+        return sum(math.prod(map(len, style)) for style in self.styles)
 
     def notes(self) -> Iterator[str]:
         """List the notes.
