@@ -54,7 +54,7 @@ def decisions_on(engine: Engine, query: Ints) -> tuple[Decision, ...]:
     """
     names = [engine.model.variables[variable].name for variable in engine.variable_of.tolist()]
     classes = {}
-    for site in engine.plan.graph.sites:
+    for site in engine.graph.sites:
         if len(site.columns) == site.size > 1:  # exactly one of the columns holds
             name = names[site.columns[0]] if site.kind is Kind.STATES else None
             classes.update(dict.fromkeys(site.columns, Decision(site.columns, name)))
