@@ -12,6 +12,7 @@ from unswayed.binding.vocabulary import ModelNames
 from unswayed.errors import DataError, Place
 from unswayed.frames import Frame, Words
 from unswayed.model import Role, Variable
+from unswayed.model.ranges import range_scores
 from unswayed.names import MISSING_WORDS, NameIndex, folded, listing, nearest, suggestion
 
 _NEAR_MISS = 0.8  # as similar as `smok` is to `smoke`, and more so than `smoke_id` is
@@ -27,6 +28,7 @@ class Suspect:
     states: tuple[str, ...]
     near_miss: bool  # otherwise a column of 0 and 1 proves nothing, since ids start that way
     message: str
+    numeric: bool = False  # the variable that it may be meant for takes any number
 
     def _holds_states(self, frame: Frame) -> bool:
         codes = match_words(frame.words(self.position), self.states)
@@ -35,6 +37,8 @@ class Suspect:
     def _holds_scores(self, frame: Frame, counts: bool) -> bool:
         values = frame.numbers((self.position,), Place())
         values = values[~np.isnan(values)]
+        if self.numeric:
+            return bool(values.size)
         if not values.size or values.min() < 0:
             return False
         return counts or bool(values.max() <= 1 and (self.near_miss or (values % 1).any()))
@@ -51,11 +55,19 @@ class Binding:
     """The lines of the engine's input: the score columns, then each state of each observed variable."""
 
     scored: tuple[int, ...]  # positions in the table
-    observed: tuple[tuple[int, Variable], ...]  # a column of state names, and its variable
+    observed: tuple[tuple[int, Variable], ...]  # a column of state names or numbers, and its variable
     carried: tuple[int, ...]
     given: Ints  # for each line, its index into the model's columns
     likelihoods: tuple[tuple[int, ...], ...]  # the lines of each many-valued variable that has score columns
     suspects: tuple[Suspect, ...] = ()
+
+    def numbers(self) -> Iterator[tuple[int, Variable, range]]:
+        """Each column of numbers: its position in the table, its variable, and the lines of its ranges."""
+        first = len(self.scored)
+        for position, variable in self.observed:
+            if variable.cuts:
+                yield position, variable, range(first, first + variable.size)
+            first += variable.size
 
     def read(self, frame: Frame, place: Place, *, counts: bool = False) -> Floats:
         for suspect in self.suspects:
@@ -66,7 +78,7 @@ class Binding:
             self._refuse_partial_rows(scores, frame, place)
         if not self.observed:
             return scores
-        states = [_indicators(frame.words(position), variable, place) for position, variable in self.observed]
+        states = [_indicators(frame, position, variable, place) for position, variable in self.observed]
         return np.concatenate([scores, *states])
 
     def _refuse_partial_rows(self, scores: Floats, frame: Frame, place: Place) -> None:
@@ -102,7 +114,10 @@ def refuse_unknown_words(codes: Ints, words: Words, names: Collection[str], what
         raise DataError(f"{place.cell(row, words.name)}: {word!r} is not {what}. {suggestion(word, names)}")
 
 
-def _indicators(words: Words, variable: Variable, place: Place) -> Floats:
+def _indicators(frame: Frame, position: int, variable: Variable, place: Place) -> Floats:
+    if variable.cuts:
+        return range_scores(variable, frame.numbers((position,), place)[0])
+    words = frame.words(position)
     states = variable.states or ()
     codes = match_words(words, states)
     refuse_unknown_words(codes, words, states, f"a state of {variable.name}", place)
@@ -144,7 +159,7 @@ def _check_variables(vocabulary: ModelNames, found: set[str], spare: list[str], 
                 f"names are the truth, rename their column 'label:{variable.name}'."
             )
         if scored or (variable.role is Role.SENSOR and not observed):
-            missing += absent
+            missing += [variable.name] if variable.cuts and not scored else absent
     if missing:
         name = missing[0]
         close = nearest(name, spare)
@@ -176,8 +191,8 @@ def _suspects(
             message = f"{source} has a column {name!r}, which the model lacks. Did you mean {close!r}? "
             if related:
                 raise DataError(message + way_on)
-            states = variables[vocabulary.variable_of[close]].states or ()
-            yield Suspect(position, states, True, message + way_on)
+            meant = variables[vocabulary.variable_of[close]]
+            yield Suspect(position, meant.states or (), True, message + way_on, numeric=bool(meant.cuts))
         elif free and not found:
             message = (
                 f"{source} has no column that the model knows, yet {name!r} looks like evidence. "

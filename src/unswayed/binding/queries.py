@@ -30,11 +30,17 @@ _FORMULA_SIGNS = (
 
 @dataclass(frozen=True, eq=False)
 class Query:
-    """The engine is the model's own unless there are formulas, each of which adds one last column."""
+    """The engine is the model's own unless there are formulas, each of which adds one last column.
+
+    Attributes:
+        inputs: Closed-world facts and the ranges of numbers, when nobody asked for them by name. They are
+            in the results, and a summary does not count them.
+    """
 
     names: tuple[str, ...]
     columns: Ints
     engine: Engine
+    inputs: frozenset[int] = frozenset()
 
     @cached_property
     def components(self) -> Ints:
@@ -43,15 +49,21 @@ class Query:
 
 def resolve(vocabulary: ModelNames, engine: Engine, asked: tuple[str, ...]) -> Query:
     """No names at all stands for every column."""
+    model = vocabulary.model
+    closed = tuple(f"{predicate.name}(" for predicate in model.closed)
     names: list[str] = []
     for name in map(str, asked):
         columns = vocabulary.expand(name)
+        if not columns and name.startswith(closed) and name.endswith(")") and name.count("(") == 1:
+            columns = [name.replace(", ", ",")]  # a false atom with no variable is asked for as a formula
         if not columns and not any(sign in name.lower() for sign in _FORMULA_SIGNS):
             raise vocabulary.unknown(name)
         names += columns or [name]
     distinct = tuple(dict.fromkeys(names)) or vocabulary.columns
     if formulas := [name for name in distinct if name not in vocabulary.position]:
-        parsed = [parse_formula(text, vocabulary.model) for text in formulas]
-        engine = Engine(with_indicators(vocabulary.model, parsed, formulas))
+        parsed = [parse_formula(text, model) for text in formulas]
+        engine = Engine(with_indicators(model, parsed, formulas))
     position = {name: index for index, name in enumerate(engine.model.columns)}
-    return Query(distinct, np.array([position[name] for name in distinct], np.int64), engine)
+    ranges = [column for variable in model.variables if variable.cuts for column in variable.columns]
+    inputs = frozenset() if asked else frozenset(position[name] for name in (*model.closed_facts, *ranges))
+    return Query(distinct, np.array([position[name] for name in distinct], np.int64), engine, inputs)

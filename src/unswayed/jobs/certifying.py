@@ -60,6 +60,14 @@ class Certified:
         scores = self.batch.scores if self.impossible is None else self.scores
         return reasons(self.job.reasoner.model, scores, self.batch.given, rows)
 
+    @cached_property
+    def counted(self) -> list[int]:
+        """The places of the decisions that summaries count: all but the inputs, unless there is no other."""
+        decisions = self.found.decisions
+        inputs = self.job.asked.inputs
+        results = [at for at, decision in enumerate(decisions) if decision.columns[0] not in inputs]
+        return results or list(range(len(decisions)))
+
     def name_of(self, decision: Decision) -> str:
         vocabulary = self.job.reasoner.vocabulary
         return decision.variable or vocabulary.classes[decision.columns].name
@@ -107,7 +115,10 @@ class Certified:
     def witness_table(self) -> Any:
         if self.found.witnesses is None:
             return None
-        return witness_table(self.found.witnesses, self.batch, self.job.asked.engine.model, self.scores)
+        model = self.job.asked.engine.model
+        return witness_table(
+            self.found.witnesses, self.batch, model, self.scores, self.job.threat.moves_numbers
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -105,9 +105,9 @@ class _Ranking:
         if certified.exposure.abstention:
             self.verdicts = np.where(found.verdicts == Verdict.REFUTED, Verdict.UNDECIDED, found.verdicts)
         self.lower, self.upper = (found.lower, found.upper) if len(found.lower) else (found.marginals,) * 2
-        margins = np.array([self._margin(at) for at in range(len(found.decisions))])
+        margins = np.array([self._margin(at) for at in certified.counted])
         self.margins = np.nan_to_num(margins, nan=1.0)
-        self.weakness = _WEAKNESS[self.verdicts]
+        self.weakness = _WEAKNESS[self.verdicts[certified.counted]]
 
     def _margin(self, at: int) -> Floats:
         columns = self.found.decisions[at].columns
@@ -154,7 +154,8 @@ class _Ranking:
     def _row(self, row: int) -> WeakRow:
         certified = self.certified
         batch = self.certified.batch
-        decisions = np.lexsort((self.margins[:, row], self.weakness[:, row]))[:_COLUMNS_SHOWN].tolist()
+        places = np.lexsort((self.margins[:, row], self.weakness[:, row]))[:_COLUMNS_SHOWN].tolist()
+        decisions = [certified.counted[place] for place in places]
         at = decisions[0]
         number = batch.place.rows_before + row + 1
         only = np.array([row])
@@ -169,9 +170,9 @@ class _Ranking:
         names = sorted(carried, key=lambda name: folded(name).startswith("label:"))[:_CARRIED_SHOWN]
         cells = [(name, cell(name)) for name in names]
         return WeakRow(
-            rank=(int(self.weakness[at, row]), float(self.margins[at, row]), number),
+            rank=(int(self.weakness[places[0], row]), float(self.margins[places[0], row]), number),
             row=number,
-            decision=at,
+            decision=places[0],
             choice=int(self.found.choices[at, row]),
             bounds=self._bounds(row, decisions),
             carried=tuple((name, value) for name, value in cells if not flip or value != flip[0]),
@@ -188,11 +189,12 @@ class _Ranking:
 def review_of(certified: "Certified", summary: CertifySummary) -> Review:
     """One batch's summary, with its weakest rows."""
     ranking = _Ranking(certified)
-    decisions = certified.found.decisions
+    decisions = [certified.found.decisions[at] for at in certified.counted]
+    verdicts = ranking.verdicts[certified.counted]
     return Review(
         **_counts(summary),
         decisions=tuple((certified.name_of(decision), decision.columns) for decision in decisions),
-        counts=np.stack([(ranking.verdicts == verdict).sum(axis=1) for verdict in Verdict], axis=1),
+        counts=np.stack([(verdicts == verdict).sum(axis=1) for verdict in Verdict], axis=1),
         weakest=ranking.weakest(),
         size=certified.exposure.perturbation.size,
     )

@@ -53,7 +53,8 @@ class _VerdictCounts:
 
     def verdicts(self) -> tuple[Verdicts, ...]:
         totals: dict[str, Verdicts] = {}
-        for at, verdicts in enumerate(self.certified.found.verdicts):
+        for at in self.certified.counted:
+            verdicts = self.certified.found.verdicts[at]
             held = count(self.holds[at])
             refuted = 0 if self.certified.exposure.votes_needed else count(verdicts == Verdict.REFUTED)
             alone = count(self.sensors_hold[at]) if self.sensed[at] else None
@@ -78,7 +79,8 @@ class _VerdictCounts:
         """For each labelled decision: the rows with a label, where it is right, and where its sensors are."""
         found = self.certified.found
         vocabulary = self.certified.job.reasoner.vocabulary
-        for at, decision in enumerate(self.decisions):
+        for at in self.certified.counted:
+            decision = self.decisions[at]
             if (truth := self._truth(decision)) is None:
                 continue
             right = (found.choices[at] == truth) & (found.status == 0)
@@ -130,16 +132,22 @@ def tally(certified: "Certified", labels: Labels) -> CertifySummary:
     counts = _VerdictCounts(certified, labels)
     found = certified.found
     model = certified.job.reasoner.model
+    asked = certified.job.asked
+    gap = (
+        found.gap[~np.isin(asked.columns, list(asked.inputs))]
+        if asked.inputs and len(found.gap)
+        else found.gap
+    )
     accuracies = list(counts.accuracies())
     return CertifySummary(
         **vars(summarise(model, certified.batch, certified.reasons, labels, accuracies, certified.reliance)),
         threat=certified.job.threat_in_words,
         route=str(found.route),
         verdicts=counts.verdicts(),
-        rows_certified=count(counts.holds.all(axis=0)),
-        bounds=len(found.gap) * count(found.status == 0),
-        exact_bounds=count((found.gap == 0) & (found.status == 0)),
-        largest_gap=float(np.nanmax(found.gap, initial=0.0)),
+        rows_certified=count(counts.holds[certified.counted].all(axis=0)),
+        bounds=len(gap) * count(found.status == 0),
+        exact_bounds=count((gap == 0) & (found.status == 0)),
+        largest_gap=float(np.nanmax(gap, initial=0.0)),
         from_votes=certified.job.threat.reads_votes,
         abstention=certified.exposure.abstention,
         votes_needed=certified.exposure.votes_needed,

@@ -47,14 +47,20 @@ def _leading_sensors(found: "Witnesses", names: tuple[str, ...], before: Floats)
     return Words("witness:sensors", np.array(codes, np.int64), list(texts))
 
 
-def witness_table(found: "Witnesses", batch: Batch, model: Model, scores: Floats) -> Any:
+def witness_table(found: "Witnesses", batch: Batch, model: Model, scores: Floats, numbers_move: bool) -> Any:
     """`scores` are those of the batch before any attack."""
     columns = list(model.columns)
     sensors = tuple(columns[column] for column in batch.given)
     scored = len(batch.binding.scored)
     frame = batch.frame.rows(found.row)
     # A fact goes back as a state's name. As scores it would be a sensor's word, and subject to its trust.
-    facts = [replace(frame.words(position), name=it.name) for position, it in batch.binding.observed]
+    observed = (column for column in batch.binding.observed if not column[1].cuts)
+    facts: list[Result] = [replace(frame.words(position), name=it.name) for position, it in observed]
+    for position, variable, lines in batch.binding.numbers():
+        # A number that moves goes back as its ranges' scores, since a witness may weigh several at once.
+        names = tuple(variable.columns) if numbers_move else (variable.name,)
+        values = found.scores[lines] if numbers_move else frame.numbers((position,), batch.place)
+        facts.append(Numbers(names, values, np.isnan(values)))
     results: list[Result] = [
         Numbers(("witness:row",), found.row[None] + batch.place.rows_before + 1),
         Words("witness:atom", found.column, columns),

@@ -46,7 +46,7 @@ def answers_of(model: Model, sample: Sample) -> Answers:
     request = Request(
         query=columns,
         attacked=sample.given[attack.attacked],
-        evidence=sample.facts,
+        evidence=sample.given[~attack.sensed],
         budget=attack.budget,
         verdicts_only=True,
         work=_WORK_OF_VERDICTS,

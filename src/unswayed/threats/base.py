@@ -14,7 +14,7 @@ from unswayed.binding.batch import Batch
 from unswayed.binding.vocabulary import ModelNames
 from unswayed.certify import Box, Perturbation
 from unswayed.errors import DataError, OptionError, Place
-from unswayed.threats.exposure import Exposure, attacked_lines
+from unswayed.threats.exposure import Exposure, attacked_lines, movable_lines
 
 if TYPE_CHECKING:
     from unswayed.jobs.certifying import CertifyJob
@@ -30,6 +30,7 @@ class Threat(ABC):
         size_name: What a curve's axis calls the threat's size.
         refutation: What a report says that "refuted" means.
         reads_votes: Whether the table holds counts of votes, and not scores.
+        moves_numbers: Whether the numbers in numeric columns may move too. Otherwise they are facts.
         has_witnesses: Whether any scores within the intervals are a fair witness.
         most_rows: The most rows that a run over a file takes at once.
 
@@ -51,6 +52,7 @@ class Threat(ABC):
         "Scores within the threat were found that change the decision. No real input need produce them."
     )
     reads_votes: ClassVar[bool] = False
+    moves_numbers: ClassVar[bool] = False
     has_witnesses: ClassVar[bool] = True
     most_rows: ClassVar[int] = sys.maxsize
 
@@ -187,9 +189,10 @@ class Threat(ABC):
         """
         vocabulary = job.reasoner.vocabulary
         batch = job.read(table, place, counts=self.reads_votes)
-        attacked = attacked_lines(vocabulary, batch, job.options.attacked)
+        attacked = attacked_lines(vocabulary, batch, job.options.attacked, numbers=self.moves_numbers)
         columns = None if job.options.attacked is None else batch.given[attacked]
-        request = replace(job.request, attacked=columns, evidence=batch.facts)
+        facts = np.delete(batch.given, movable_lines(batch, numbers=self.moves_numbers))
+        request = replace(job.request, attacked=columns, evidence=facts)
         return Exposure(batch, self.bind(batch, vocabulary, attacked), request)
 
 

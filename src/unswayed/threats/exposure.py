@@ -60,11 +60,20 @@ def request_for(options: Options, query: Ints, threads: int | None) -> Request:
     )
 
 
-def attacked_lines(vocabulary: ModelNames, batch: Batch, names: tuple[str, ...] | None) -> Ints:
+def movable_lines(batch: Batch, *, numbers: bool) -> Ints:
+    """The places of the batch's scores, and with `numbers` of their ranges. All other lines are facts."""
+    ranges = [line for _, _, lines in batch.binding.numbers() for line in lines if numbers]
+    return np.array([*range(len(batch.binding.scored)), *ranges], np.int64)
+
+
+def attacked_lines(
+    vocabulary: ModelNames, batch: Batch, names: tuple[str, ...] | None, *, numbers: bool = False
+) -> Ints:
     """Their places among the batch's scores. Observed states are facts, so they cannot be attacked."""
-    sensed = batch.given[: len(batch.binding.scored)]
+    movable = movable_lines(batch, numbers=numbers)
     if names is None:
-        return np.arange(len(sensed))
+        return movable
+    sensed = batch.given[movable]
     attacked = np.zeros(len(sensed), bool)
     for name in names:
         lines = np.isin(sensed, [vocabulary.position[column] for column in vocabulary.columns_of(name)])
@@ -73,4 +82,4 @@ def attacked_lines(vocabulary: ModelNames, batch: Batch, names: tuple[str, ...] 
                 f"{name!r} has no scores in {batch.place.source}. Only a sensor can be attacked."
             )
         attacked |= lines
-    return np.flatnonzero(attacked)
+    return np.asarray(movable[attacked])

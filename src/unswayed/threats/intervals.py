@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, final
+from typing import TYPE_CHECKING, Any, ClassVar, final
+
+import numpy as np
 
 from unswayed.arrays import Floats, Ints
 from unswayed.binding.batch import Batch, table_at
@@ -11,13 +13,16 @@ from unswayed.certify import Box
 from unswayed.checks import without_rounding
 from unswayed.errors import DataError, Place
 from unswayed.frames import Frame, wrap
-from unswayed.names import NameIndex, folded, suggestion
+from unswayed.model.ranges import range_intervals
+from unswayed.names import NameIndex, folded, nearest, suggestion
 from unswayed.threats.base import Threat, checked_box
 
 if TYPE_CHECKING:
     import polars as pl
 
 _ONE_ORDER = "Put the rows of all three tables in one order."
+_SIDES = ("lower", "upper")
+_NEAR_MISS = 0.8
 
 
 @final
@@ -26,7 +31,8 @@ class Intervals(Threat):
     """Each score lies anywhere between its cells in two tables, which have the same rows as the scores.
 
     A sensor's column is called `dog` in both, or `dog:lower` in one and `dog:upper` in the other.
-    Where they have the scores' `id` column, it must agree row by row.
+    Where they have the scores' `id` column, it must agree row by row. A numeric column that both tables
+    have lies anywhere between its two numbers, and one that neither has is a fact.
 
     Args:
         lower: The lowest values, as a table or as the path of one.
@@ -37,6 +43,7 @@ class Intervals(Threat):
     lower: Any
     upper: Any
     places: tuple[Place, Place] = (Place("the lower table"), Place("the upper table"))
+    moves_numbers: ClassVar[bool] = True
 
     def describe(self) -> str:
         return "a score lies anywhere in its interval"
@@ -51,12 +58,48 @@ class Intervals(Threat):
 
     def bind(self, batch: Batch, vocabulary: ModelNames, attacked: Ints) -> Box:
         batch.check_range()
-        names = [vocabulary.columns[column] for column in batch.given[attacked]]
+        tables = [
+            _aligned(*table_at(table, place, vocabulary), batch)
+            for table, place in zip(self.tables, self.places, strict=True)
+        ]
+        scored = attacked[attacked < len(batch.binding.scored)]
+        names = [vocabulary.columns[column] for column in batch.given[scored]]
         lower, upper = (
-            _ends(*table_at(table, place, vocabulary), side, names, batch)
-            for table, place, side in zip(self.tables, self.places, ("lower", "upper"), strict=True)
+            without_rounding(_ends(*it, side, names)) for it, side in zip(tables, _SIDES, strict=True)
         )
-        return checked_box(batch, attacked, lower, upper, _ONE_ORDER)
+        box = checked_box(batch, scored, lower, upper, _ONE_ORDER)
+        for position, variable, lines in batch.binding.numbers():
+            if not variable.columns.keys().isdisjoint(dict(vocabulary.model.trust)):
+                raise DataError(
+                    f"{variable.name!r} is a number, so its ranges take no trust. Remove those lines."
+                )
+            if lines[0] in attacked and any(_mentions(frame, variable.name, batch) for frame, _ in tables):
+                ends = _number_ends(tables, variable.name, position, batch)
+                box.lower[lines], box.upper[lines] = range_intervals(variable, *ends)
+        return box
+
+
+def _mentions(frame: Frame, name: str, batch: Batch) -> bool:
+    """Whether a table has a column for this number. A misspelt one counts, so that it is not passed over."""
+    stems = {column.removesuffix(":lower").removesuffix(":upper") for column in frame.names}
+    own = (stem for stem in stems if stem not in batch.frame.names or folded(stem) == folded(name))
+    return nearest(name, own, cutoff=_NEAR_MISS) is not None
+
+
+def _number_ends(
+    tables: list[tuple[Frame, Place]], name: str, position: int, batch: Batch
+) -> tuple[Floats, Floats]:
+    """The ends of one numeric column. An empty cell never moves."""
+    values = batch.frame.numbers((position,), batch.place)[0]
+    lower, upper = (_ends(*table, side, [name])[0] for table, side in zip(tables, _SIDES, strict=True))
+    empty = np.isnan(values)
+    if (missed := ~empty & ~((lower <= values) & (values <= upper))).any():
+        row = int(missed.argmax())
+        raise DataError(
+            f"{batch.place.cell(row, batch.frame.names[position])}: {values[row]} is not within its "
+            f"interval, {lower[row]} to {upper[row]}. {_ONE_ORDER}"
+        )
+    return np.where(empty, np.nan, lower), upper
 
 
 def _check_ids(frame: Frame, place: Place, batch: Batch) -> None:
@@ -91,7 +134,8 @@ def _ids(frame: Frame, position: int) -> "pl.Series":
     return frame.column(position).cast(str).str.replace(r"^\s*0*(\d+)(\.0)?\s*$", "${1}")
 
 
-def _ends(table: Any, place: Place, side: str, names: list[str], batch: Batch) -> Floats:
+def _aligned(table: Any, place: Place, batch: Batch) -> tuple[Frame, Place]:
+    """A table of ends, once it is known to have the rows of the scores."""
     frame = wrap(table, layouts=[batch.frame.names])
     if frame.height != batch.frame.height:
         raise DataError(
@@ -99,6 +143,10 @@ def _ends(table: Any, place: Place, side: str, names: list[str], batch: Batch) -
         )
     _check_ids(frame, place, batch)
     _check_index(frame, place, batch)
+    return frame, place
+
+
+def _ends(frame: Frame, place: Place, side: str, names: list[str]) -> Floats:
     index = NameIndex(frame.names)
     position = {name: at for at, name in enumerate(frame.names)}
     positions = []
@@ -106,4 +154,4 @@ def _ends(table: Any, place: Place, side: str, names: list[str], batch: Batch) -
         if (found := index.find(f"{name}:{side}") or index.find(name)) is None:
             raise DataError(f"{place.source} has no column for {name!r}. {suggestion(name, frame.names)}")
         positions.append(position[found])
-    return without_rounding(frame.numbers(tuple(positions), place))
+    return frame.numbers(tuple(positions), place)
