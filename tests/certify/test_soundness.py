@@ -19,6 +19,7 @@ from unswayed.certify.rounding import GAP_TOLERANCE
 from unswayed.certify.routes import ROUTES, counts
 from unswayed.engine import Engine
 from unswayed.engine.trust import LARGEST_LOG_ODDS
+from unswayed.engine.wide import WideEngine
 from unswayed.model import Trust
 from unswayed.model.formulas import truth
 from unswayed.threats import LogitShift, Shift
@@ -155,7 +156,7 @@ def check_witnesses(model, scores, request, result):
     assert (np.abs(bounds - found.marginal[bounding]) <= allowed).all()
 
 
-def hunt_once(rng):
+def hunt_once(rng, compile_model=Engine):
     """Returns the number of certificates that were checked, and the route."""
     model, routes, classes = random_problem(rng, rng.choice([1.0, 1.0, 30.0, 700.0, 1e4, 1e6, 1e9]))
     model = with_trust(rng, model) if rng.random() < 0.3 else model
@@ -173,7 +174,7 @@ def hunt_once(rng):
         work=rng.choice([0, 0.01]),
         witnesses="all",
     )
-    result = Certifier(Engine(model), routes).certify(scores, np.arange(count), threat, request)
+    result = Certifier(compile_model(model), routes).certify(scores, np.arange(count), threat, request)
     marginals = true_marginals(model, scores, threat, corners_of(model, request))
     if classes is None:
         assert not (marginals < result.lower[:, None]).any()
@@ -195,3 +196,14 @@ def test_no_certificate_is_wrong(monkeypatch):
         if tried >= int(os.environ.get("UNSWAYED_HUNT", 25_000)):
             break
     assert routes >= EVERY_ROUTE
+
+
+@pytest.mark.skipif(np.finfo(LONG).eps > 1e-18, reason="this processor has no extended precision")
+def test_no_certificate_of_a_wide_model_is_wrong():
+    tried = 0
+    for trial in itertools.count():
+        certificates, route = hunt_once(np.random.default_rng([2028, trial]), lambda m: WideEngine(m, "wide"))
+        assert route == "self-avoiding walks"
+        tried += certificates
+        if tried >= int(os.environ.get("UNSWAYED_HUNT", 25_000)) / 4:
+            break

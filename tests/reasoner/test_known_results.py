@@ -132,7 +132,7 @@ def test_a_state_keeps_its_name(data):
 def test_a_wide_grid_is_refused_with_a_way_on(load):
     edges = [(i, i + 1) for i in range(1600) if i % 40 < 39] + [(i, i + 40) for i in range(1560)]
     with pytest.raises(TooLargeError, match=r"(?s)width .*estimate"):
-        load("".join(f"1 x{a} <=> x{b}\n" for a, b in edges))
+        load("".join(f"1 x{a} <=> x{b}\n" for a, b in edges)).marginals()
 
 
 def test_shuffled_rows_are_read_by_label(load, data):

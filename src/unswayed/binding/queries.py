@@ -9,6 +9,7 @@ from unswayed.arrays import Ints
 from unswayed.binding.empty_cells import components
 from unswayed.binding.vocabulary import ModelNames
 from unswayed.engine import Engine
+from unswayed.engine.wide import engine_for
 from unswayed.model import parse_formula
 from unswayed.model.indicators import with_indicators
 
@@ -62,7 +63,7 @@ def resolve(vocabulary: ModelNames, engine: Engine, asked: tuple[str, ...]) -> Q
     distinct = tuple(dict.fromkeys(names)) or vocabulary.columns
     if formulas := [name for name in distinct if name not in vocabulary.position]:
         parsed = [parse_formula(text, model) for text in formulas]
-        engine = Engine(with_indicators(model, parsed, formulas))
+        engine = engine_for(with_indicators(model, parsed, formulas))
     position = {name: index for index, name in enumerate(engine.model.columns)}
     ranges = [column for variable in model.variables if variable.cuts for column in variable.columns]
     inputs = frozenset() if asked else frozenset(position[name] for name in (*model.closed_facts, *ranges))

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,8 +19,12 @@ from unswayed.certify.routes import ROUTES, RouteFinder, Router
 from unswayed.certify.search.branching import WORK_FOR_BOUNDS, WORK_FOR_VERDICT
 from unswayed.certify.worst import lowering_scores
 from unswayed.engine import Engine, Status
+from unswayed.engine.wide import WideEngine, engine_for
 from unswayed.errors import OptionError
 from unswayed.model.indicators import with_indicators
+
+if TYPE_CHECKING:
+    from unswayed.certify.wide import WideCertifier
 
 _SMALLEST_SIZE = 1e-9  # as a share of the threat's limit
 _BISECTIONS = 18
@@ -44,6 +49,7 @@ class Certifier:
         self.engine = engine.steady()
         self._routes = routes
         self._router = lru_cache(_ROUTERS_KEPT)(partial(Router, routes=routes))
+        self._wide = lru_cache(_ROUTERS_KEPT)(_wide_certifier)
         self._judge = lru_cache(_JUDGES_KEPT)(partial(_judge, self.engine))
 
     def __reduce__(self) -> tuple[type["Certifier"], tuple[Engine, Sequence[RouteFinder]]]:
@@ -97,6 +103,9 @@ class Certifier:
         columns = len(router.engine.model.columns)
         threshold = tuple(request.threshold) if isinstance(request.threshold, Iterable) else request.threshold
         judge = self._judge(np.asarray(query, np.int64).tobytes(), columns, threshold)
+        if isinstance(router.engine, WideEngine):
+            own = len(engine.model.columns)
+            return self._wide(router.engine).certify(adversary, judge, request, values, sizes, own)
         return CertifierCall(engine, router, adversary, judge, request, values, sizes).run()
 
     def worst_scores(
@@ -190,7 +199,15 @@ class Certifier:
         """The model with a new sensor for each soft rule, which is true exactly when the rule holds."""
         model = self.engine.model
         soft = [rule.formula for rule in model.rules if rule.weight is not None]
-        return Engine(with_indicators(model, soft)).steady()
+        if isinstance(self.engine, WideEngine):
+            return WideEngine(with_indicators(model, soft), self.engine.refusal)
+        return engine_for(with_indicators(model, soft)).steady()
+
+
+def _wide_certifier(engine: WideEngine) -> "WideCertifier":
+    from unswayed.certify.wide import WideCertifier  # which loads scipy
+
+    return WideCertifier(engine)
 
 
 def _judge(engine: Engine, query_bytes: bytes, columns: int, threshold: float | tuple[float, ...]) -> Judge:

@@ -62,6 +62,7 @@ class CertifySummary(Summary):
         bounds: The number of intervals.
         exact_bounds: How many of them have no gap.
         largest_gap: The largest gap.
+        largest_error: For a model too wide for exact inference, the most that a marginal can be off by.
         from_votes: Whether a bound is exact only for the intervals that the votes give.
         abstention: Why the votes are too few, if they are.
         votes_needed: The votes that would be enough.
@@ -75,6 +76,7 @@ class CertifySummary(Summary):
     bounds: int
     exact_bounds: int
     largest_gap: float
+    largest_error: float | None = None
     from_votes: bool = False
     abstention: str | None = None
     votes_needed: int | None = None
@@ -92,6 +94,9 @@ class CertifySummary(Summary):
             bounds=self.bounds + other.bounds,
             exact_bounds=self.exact_bounds + other.exact_bounds,
             largest_gap=max(self.largest_gap, other.largest_gap),
+            largest_error=None
+            if self.largest_error is None
+            else max(self.largest_error, other.largest_error or 0.0),
             curve=self.curve + other.curve if self.curve and other.curve else None,
         )
 
@@ -132,6 +137,12 @@ class CertifySummary(Summary):
 
     def caution_lines(self) -> Iterator[str]:
         yield from super().caution_lines()
+        if self.largest_error is not None:
+            error = Context(prec=2, rounding=ROUND_CEILING).create_decimal(repr(self.largest_error))
+            yield (
+                "The model is too wide for exact inference. Bounds and verdicts are proved, but each "
+                f"marginal is known only to within its :error column, which is at most {float(error):g}."
+            )
         if self.empty_cells:
             yield "No attack moves an empty cell. A decision on empty cells alone is never certified."
 

@@ -105,6 +105,8 @@ class Certified:
         names = self.job.asked.names
         arrays = zip(_BOUND_SUFFIXES, (found.marginals, found.lower, found.upper, found.gap), strict=True)
         parts = [Numbers(_suffixed(names, suffix), a, self.impossible) for suffix, a in arrays if len(a)]
+        if found.error is not None:  # the marginals of a wide model are not exact
+            parts.insert(1, Numbers(_suffixed(names, ":error"), found.error, self.impossible))
         results = [Interleaved(tuple(parts)), *self._decision_columns()]
         if self.largest is not None:
             results.append(Numbers((LARGEST,), self.largest[None], np.isnan(self.largest)))

@@ -148,6 +148,7 @@ def tally(certified: "Certified", labels: Labels) -> CertifySummary:
         bounds=len(gap) * count(found.status == 0),
         exact_bounds=count((gap == 0) & (found.status == 0)),
         largest_gap=float(np.nanmax(gap, initial=0.0)),
+        largest_error=None if found.error is None else float(np.nanmax(found.error, initial=0.0)),
         from_votes=certified.job.threat.reads_votes,
         abstention=certified.exposure.abstention,
         votes_needed=certified.exposure.votes_needed,

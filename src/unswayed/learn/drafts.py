@@ -4,10 +4,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from unswayed.engine import Engine
+from unswayed.engine.wide import engine_for
 from unswayed.learn.additions import Addition, AdditionKind, extended
 from unswayed.learn.parameters import readable
 from unswayed.learn.sample import Sample
+from unswayed.learn.wide import marginals_of
 from unswayed.model import Model, Source, Trust, rewrite_rules
 
 _TRUST_HEADING = (
@@ -25,6 +26,7 @@ class Scope:
     trust: bool
     new_rules: bool
     in_text: bool  # a weight must then have a place in the file
+    relax: bool = False  # the model is too wide to compile, so gradients come from a part of it
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,9 +89,9 @@ def sensors_alone(model: Model, sample: Sample, scope: Scope) -> Draft | None:
     trust = {names[column]: Trust(scale=0.0) for column in sample.given[: sample.sensors]}
     draft = Draft([], weights, trust | {names[column]: Trust() for column in sample.columns})
     # The hard rules favour a class that leaves more other atoms free. A bias takes that back.
-    prior = (
-        Engine(draft.applied(model)).run(np.empty((0, 1)), sample.given[:0], sample.columns).marginals[:, 0]
-    )
+    prior = marginals_of(
+        engine_for(draft.applied(model)), np.empty((0, 1)), sample.given[:0], sample.columns
+    )[:, 0]
     for subject in sample.subjects:
         for column, share in zip(sample.columns[subject.span], prior[subject.span], strict=True):
             if subject.is_class and share > 0:

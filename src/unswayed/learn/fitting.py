@@ -12,6 +12,7 @@ import numpy as np
 from unswayed.binding.batch import table_at
 from unswayed.binding.options import Names, Options, as_names
 from unswayed.checks import real_number
+from unswayed.engine.wide import WideEngine
 from unswayed.errors import OptionError, Place, TooLargeError
 from unswayed.files import StrPath
 from unswayed.jobs.certifying import CertifyJob
@@ -175,7 +176,9 @@ def fit(
     written = reasoner.model
     spelling = Spelling(reasoner.model, text)
     weights, biases, trust = (part not in keep for part in PARTS)
-    scope = Scope(weights, biases, trust, new_rules=new_rules and weights, in_text=text is not None)
+    wide = isinstance(reasoner.engine, WideEngine)
+    new_rules = new_rules and weights and not wide  # they would be among the first to be relaxed away
+    scope = Scope(weights, biases, trust, new_rules=new_rules, in_text=text is not None, relax=wide)
     learners = _learners(written, spelling, sample, scope)
     folds = Folds(written, sample, scope, rng)
     trials = [folds.of_draft(Draft(), Choice.AS_WRITTEN)]

@@ -102,7 +102,9 @@ def _parameters(
         *(added.source for added in additions),
     ]
     sensors = sample.sensors if scope.trust else 0
-    return Parameters(extended(model, additions), sample.given, sources, pivots[:sensors], sample.facts)
+    return Parameters(
+        extended(model, additions), sample.given, sources, pivots[:sensors], sample.facts, relax=scope.relax
+    )
 
 
 def _is_labelled(sample: Sample) -> Bools:

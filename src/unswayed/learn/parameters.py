@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 from unswayed.arrays import Floats, Ints
 from unswayed.engine import Engine
 from unswayed.engine.trust import TrustTable
+from unswayed.learn.wide import relaxed
 from unswayed.model import Model, Rule, Source, Trust
 from unswayed.model.indicators import with_indicators
 
@@ -33,7 +34,14 @@ class Parameters:
     """
 
     def __init__(
-        self, model: Model, given: Ints, sources: Iterable[Source], pivots: Floats, facts: Ints
+        self,
+        model: Model,
+        given: Ints,
+        sources: Iterable[Source],
+        pivots: Floats,
+        facts: Ints,
+        *,
+        relax: bool = False,
     ) -> None:
         self.model = model
         self.sensors = len(pivots)
@@ -41,9 +49,8 @@ class Parameters:
         self._place = {source: place for place, source in enumerate(sources)}
         learned = [rule for rule in model.rules if self._learns(rule)]
         kept = tuple(rule for rule in model.rules if not self._learns(rule))
-        self.engine = Engine(
-            with_indicators(replace(model, rules=kept, trust=()), [rule.formula for rule in learned])
-        )
+        weighed = with_indicators(replace(model, rules=kept, trust=()), [rule.formula for rule in learned])
+        self.engine = Engine(relaxed(weighed) if relax else weighed)
         self.given = np.append(given, len(model.columns) + np.arange(len(learned)))
         self._lines = len(given)
         self._trust = TrustTable.of(model).observing(facts)

@@ -8,9 +8,10 @@ import numpy as np
 
 from unswayed.arrays import Bools, Floats, Ints
 from unswayed.certify import Certifier, Request, Verdict
-from unswayed.engine import Engine
+from unswayed.engine.wide import WideEngine, engine_for
 from unswayed.learn.results import Metrics
 from unswayed.learn.sample import Sample, Subject
+from unswayed.learn.wide import WORK_ON_WIDE_MODELS, marginals_of
 from unswayed.model import Model
 from unswayed.threats.alone import SensorsAlone
 
@@ -37,11 +38,11 @@ class Answers:
 
 
 def answers_of(model: Model, sample: Sample) -> Answers:
-    engine = Engine(model).observing(sample.facts)
+    engine = engine_for(model).observing(sample.facts)
     attack = sample.attack
     proven = np.zeros(sample.truth.shape, bool)
     if attack is None:
-        return Answers(engine.run(sample.scores, sample.given, sample.columns).marginals, proven)
+        return Answers(marginals_of(engine, sample.scores, sample.given, sample.columns), proven)
     columns, line_of = np.unique(sample.columns, return_inverse=True)
     request = Request(
         query=columns,
@@ -49,7 +50,7 @@ def answers_of(model: Model, sample: Sample) -> Answers:
         evidence=sample.given[~attack.sensed],
         budget=attack.budget,
         verdicts_only=True,
-        work=_WORK_OF_VERDICTS,
+        work=WORK_ON_WIDE_MODELS if isinstance(engine, WideEngine) else _WORK_OF_VERDICTS,
     )
     found = Certifier(engine).certify(sample.values, sample.given, attack.perturbation, request)
     place = {c: (at, d.columns.index(c)) for at, d in enumerate(found.decisions) for c in d.columns}

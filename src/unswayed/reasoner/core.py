@@ -16,6 +16,7 @@ from unswayed.binding.vocabulary import ModelNames
 from unswayed.checks import real_number
 from unswayed.display import Displayed
 from unswayed.engine import Engine
+from unswayed.engine.wide import WideEngine, engine_for
 from unswayed.errors import DataError, OptionError, Place
 from unswayed.files import StrPath
 from unswayed.frames import Frame, wrap
@@ -68,7 +69,7 @@ class Reasoner(Displayed):
             )
         if threads is not None and not (isinstance(threads, int | np.integer) and threads >= 1):
             raise OptionError(f"threads is {threads!r}. It must be a whole number, at least 1.")
-        self._adopt(Engine(model), threads)
+        self._adopt(engine_for(model), threads)
 
     def _adopt(self, engine: Engine, threads: int | None) -> None:
         self.engine = engine
@@ -109,7 +110,12 @@ class Reasoner(Displayed):
     def __repr__(self) -> str:
         model = self.model
         factors = len(model.rules) + len(model.tables)
-        return f"<Reasoner: {len(model.variables)} variables, {factors} factors, width {self.engine.width}>"
+        width = (
+            "too wide for exact answers"
+            if isinstance(self.engine, WideEngine)
+            else f"width {self.engine.width}"
+        )
+        return f"<Reasoner: {len(model.variables)} variables, {factors} factors, {width}>"
 
     def read(
         self, scores: Any = None, *, carry: Names = None, place: Place = IN_MEMORY, counts: bool = False
