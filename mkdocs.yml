@@ -43,6 +43,7 @@ nav:
   - Write a model:
       - rules.md
       - first-order.md
+      - numbers-and-sequences.md
       - models.md
       - estimates.md
   - Fit it to your labels:
@@ -50,6 +51,7 @@ nav:
       - conformal.md
   - Certify its answers:
       - certificates.md
+      - threats.md
       - sensors.md
       - smoothing.md
       - reports.md

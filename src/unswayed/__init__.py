@@ -10,6 +10,7 @@ _HOMES = {
     "Audit": "unswayed.unlearning.results",
     "CertifySummary": "unswayed.jobs.certify_summary",
     "ConformalSets": "unswayed.learn.conformal",
+    "Eraser": "unswayed.text.eraser",
     "Estimator": "unswayed.reasoner.estimating",
     "FitResult": "unswayed.learn.results",
     "Grammar": "unswayed.text.grammar",
@@ -83,6 +84,7 @@ if TYPE_CHECKING:
     from unswayed.smoothing import Smoothed as Smoothed
     from unswayed.smoothing import train_with_noise as train_with_noise
     from unswayed.text.certificate import certify_notes as certify_notes
+    from unswayed.text.eraser import Eraser as Eraser
     from unswayed.text.grammar import Grammar as Grammar
     from unswayed.text.induction import notes_from_pairs as notes_from_pairs
     from unswayed.text.linear import LinearClassifier as LinearClassifier

@@ -15,7 +15,9 @@ from unswayed.engine.propagation import ContradictionError
 from unswayed.jit import kernel
 
 LEAF, PRODUCT, SUM, RECIPROCAL = range(4)
-ONE, ZERO = 0, 1  # the first two leaves are these constants
+# The first two leaves are these constants.
+ONE = 0
+ZERO = 1
 # Added to each entry before a rescaling, so that what underflowed is overstated and never lost. If it then
 # comes to matter, its derivative overflows, and the row runs again with unbounded exponents and no cushion.
 LOG_CUSHION = -707.0

@@ -8,7 +8,9 @@ from unswayed.arrays import Floats, Ints
 from unswayed.engine.circuit import LEAF, ONE, PRODUCT, RECIPROCAL, SUM, ZERO, Circuit
 from unswayed.jit import kernel
 
-LINEAR, INVERSE = -1, -2  # in place of a second operand
+# These stand in place of a second operand.
+LINEAR = -1
+INVERSE = -2
 # Derivatives of log Z are carried times this. One that is large enough to make an underflow matter then
 # overflows, which shows in the result; the absolute error that can go unnoticed is below 2^-500.
 _LOG_ALARM = 512 * np.log(2)

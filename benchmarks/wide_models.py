@@ -4,7 +4,7 @@ from graphlib import TopologicalSorter
 
 import numpy as np
 import pandas as pd
-from harness import duration, table, timed
+from harness import duration, parser, show, table, timed
 from scipy.special import expit, logit
 
 import unswayed
@@ -103,3 +103,9 @@ def fitted(data, rows=60):
     lines = [line("Sensors alone", frame[rows:].to_numpy()), line("As written", answers(reasoner))]
     lines.append(line(f"Fitted to {rows} rows", answers(result.reasoner), duration(spent)))
     return table(["Model", "Log-loss", "Accuracy", "Time to fit"], lines)
+
+
+if __name__ == "__main__":
+    data = parser(__doc__).parse_args().data
+    show(settled(data))
+    show(fitted(data))
