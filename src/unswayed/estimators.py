@@ -423,7 +423,14 @@ class ReasoningClassifier(ClassifierMixin, _ReasoningEstimator):  # type: ignore
             X: Scores, with the columns that `fit` saw.
 
         Returns:
-            The likeliest of `classes_`. For a matrix `y`, 1 for each atom whose marginal is above one half.
+            The likeliest of `classes_`. A yes-or-no atom, like each atom of a matrix `y`, holds when its
+            marginal is above the model's threshold for it, or else above one half.
         """
         chances = self.predict_proba(X)
-        return (chances > 0.5).astype(np.int64) if self.multilabel_ else self.classes_[chances.argmax(axis=1)]
+        query = self.reasoner_.resolve(self.outputs_)
+        levels = np.array([query.thresholds.at(column) for column in query.columns])
+        if self.multilabel_:
+            return np.asarray(chances > levels, np.int64)
+        is_one_atom = len(self.outputs_) < len(self.classes_)
+        chosen = (chances[:, 1] > levels[0]).astype(np.int64) if is_one_atom else chances.argmax(axis=1)
+        return np.asarray(self.classes_[chosen])

@@ -19,15 +19,21 @@ def declining(row: dict[Any, Any]) -> None:
 def row_runner(names: tuple[str, ...], binding: Binding, query: Query) -> RowRunner:
     """For rows with these keys. It gives None for whatever is unusual, which is left to the general route."""
     carried = [names[position] for position in binding.carried]
-    if binding.observed or binding.suspects or not binding.scored or not set(carried).isdisjoint(query.names):
+    thresholds = query.thresholds
+    results = (*query.names, *thresholds.names)
+    if binding.observed or binding.suspects or not binding.scored or not set(carried).isdisjoint(results):
         return declining
     scored = [names[position] for position in binding.scored]
     pack = struct.Struct(f"{len(scored)}d").pack
     shape = (len(scored), 1)
-    blank = dict.fromkeys([*carried, *query.names])  # copying a dict is faster than growing one
+    blank = dict.fromkeys([*carried, *results])  # copying a dict is faster than growing one
     run = query.engine.run
     given = binding.given
     columns = query.columns
+    decisions = [
+        (name, query.names[at], thresholds.at(columns[at]))
+        for name, at in zip(thresholds.names, thresholds.stated, strict=True)
+    ]
 
     def answer(row: dict[Any, Any]) -> dict[str, Any] | None:
         if getattr(row[scored[0]], "ndim", 0):
@@ -42,8 +48,10 @@ def row_runner(names: tuple[str, ...], binding: Binding, query: Query) -> RowRun
         marginals, status, _ = run(scores, given, columns, threads=1)
         if status[0]:
             return None
-        result = blank.copy()
+        result: dict[str, Any] = blank.copy()
         result.update(zip(query.names, marginals.ravel().tolist()))  # noqa: B905
+        for name, atom, level in decisions:
+            result[name] = int(result[atom] > level)
         for name in carried:
             result[name] = row[name]
         return result

@@ -9,9 +9,11 @@ from unswayed.checks import real_number
 from unswayed.errors import OptionError
 
 Names = str | Iterable[str] | None
+Threshold = float | Mapping[str, float] | None
 BoundMethod = Literal["auto", "lagrangian"]
 Witnessed = Literal["none", "refutations", "all"]
-_FOR_ANY_JOB = ("query", "label", "carry")
+EVERY_OTHER = "*"  # among thresholds or shifts by name
+_FOR_ANY_JOB = ("query", "label", "carry", "threshold")
 _FOR_INFERENCE = ("log_z", "most_probable")
 
 
@@ -24,6 +26,23 @@ def as_names(names: Names) -> tuple[str, ...]:
     if not isinstance(names, Iterable):
         raise OptionError(f"{names!r} is not a name. Pass a string, or a list of strings.")
     return tuple(map(str, names))
+
+
+def as_threshold(threshold: Threshold) -> Threshold:
+    """No threshold, one for all atoms, or one for each name, with each number checked."""
+    if isinstance(threshold, Mapping):
+        return {
+            str(name): _level(level, "threshold" if name == EVERY_OTHER else f"threshold of {name}")
+            for name, level in threshold.items()
+        }
+    return None if threshold is None else _level(threshold, "threshold")
+
+
+def _level(value: float, name: str) -> float:
+    level = real_number(value, name)
+    if not 0 < level < 1:
+        raise OptionError(f"The option {name} is {level!r}, but must be strictly between 0 and 1.")
+    return level
 
 
 def witnesses_wanted(path: object, of_bounds: bool) -> Witnessed:
@@ -50,7 +69,7 @@ class Options:
     attacked: tuple[str, ...] | None = None
     budget: int | None = None
     weight_shift: float = 0.0
-    threshold: float = 0.5
+    threshold: Threshold = None
     verdicts_only: bool = False
     largest: bool = False
     work: float = 1.0
@@ -61,6 +80,8 @@ class Options:
     def __post_init__(self) -> None:
         if self.log_z and self.most_probable:
             raise OptionError("Log Z comes with the marginals. Ask for it or for the most probable world.")
+        if self.most_probable and self.threshold is not None:
+            raise OptionError("A threshold is on a marginal. Leave it out to get the most probable world.")
         if self.verdicts_only and self.witnessed == "all":
             raise OptionError(
                 "Verdicts alone have no bounds to witness. Ask for bounds, or for refutations only."
@@ -76,8 +97,9 @@ class Options:
             names = chosen.pop(name, None)
             if names is not None:
                 chosen[name] = as_names(names)
-        for name in chosen.keys() & {"weight_shift", "threshold", "work"}:
+        for name in chosen.keys() & {"weight_shift", "work"}:
             chosen[name] = real_number(chosen[name], name)
+        chosen["threshold"] = as_threshold(chosen.get("threshold"))
         return Options(**chosen)
 
     @property

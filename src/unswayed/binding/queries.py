@@ -7,6 +7,8 @@ import numpy as np
 
 from unswayed.arrays import Ints
 from unswayed.binding.empty_cells import components
+from unswayed.binding.options import Threshold
+from unswayed.binding.thresholds import Thresholds, thresholds_for
 from unswayed.binding.vocabulary import ModelNames
 from unswayed.engine import Engine
 from unswayed.engine.wide import engine_for
@@ -34,6 +36,7 @@ class Query:
     """The engine is the model's own unless there are formulas, each of which adds one last column.
 
     Attributes:
+        thresholds: The model's own.
         inputs: Closed-world facts and the ranges of numbers, when nobody asked for them by name. They are
             in the results, and a summary does not count them.
     """
@@ -41,11 +44,18 @@ class Query:
     names: tuple[str, ...]
     columns: Ints
     engine: Engine
+    thresholds: Thresholds
     inputs: frozenset[int] = frozenset()
 
     @cached_property
     def components(self) -> Ints:
         return components(self.engine.model)
+
+    def thresholds_with(self, vocabulary: ModelNames, chosen: Threshold) -> Thresholds:
+        """The caller's thresholds, and the model's own where the caller gives none."""
+        if chosen is None:
+            return self.thresholds
+        return thresholds_for(vocabulary, self.engine.model, self.names, self.columns, chosen)
 
 
 def resolve(vocabulary: ModelNames, engine: Engine, asked: tuple[str, ...]) -> Query:
@@ -67,4 +77,6 @@ def resolve(vocabulary: ModelNames, engine: Engine, asked: tuple[str, ...]) -> Q
     position = {name: index for index, name in enumerate(engine.model.columns)}
     ranges = [column for variable in model.variables if variable.cuts for column in variable.columns]
     inputs = frozenset() if asked else frozenset(position[name] for name in (*model.closed_facts, *ranges))
-    return Query(distinct, np.array([position[name] for name in distinct], np.int64), engine, inputs)
+    indices = np.array([position[name] for name in distinct], np.int64)
+    thresholds = thresholds_for(vocabulary, engine.model, distinct, indices)
+    return Query(distinct, indices, engine, thresholds, inputs)

@@ -1,10 +1,11 @@
 """The names that users may call a model's parts by."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
+from typing import TypeVar
 
 from unswayed.engine.groups import exclusive_groups
 from unswayed.errors import OptionError
@@ -12,6 +13,7 @@ from unswayed.model import Model, Role
 from unswayed.names import NameIndex, folded, suggestion
 
 _COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^(]*\))")
+_Value = TypeVar("_Value")
 _VARIABLE = re.compile(r"\?\w+|[a-z]\d*")  # a longer word is more likely a misspelt constant
 
 
@@ -57,6 +59,38 @@ class ModelNames:
             if variable.states is not None:
                 found.append(Classes(variable.name, tuple(span), variable.states, False))
         return {classes.columns: classes for classes in found}
+
+    @cached_property
+    def choice_members(self) -> set[str]:
+        """The columns of which exactly one in their group or variable holds."""
+        groups = [group.members for group in exclusive_groups(self.model) if not group.allow_none]
+        states = [(at,) for at, variable in enumerate(self.model.variables) if variable.states is not None]
+        spans = [self.spans[member] for members in (*groups, *states) for member in members]
+        return {self.columns[column] for span in spans for column in span}
+
+    @cached_property
+    def sources(self) -> dict[str, tuple[int, ...]]:
+        """The columns of each source."""
+        return {
+            name: tuple(column for member in members for column in self.spans[self.variable_of[member]])
+            for name, members in self.model.sources
+        }
+
+    def sensors_of(self, name: str) -> list[str]:
+        """As `columns_of`, but the name may also be a source's."""
+        source = None if name in self.variable_of else NameIndex(self.sources).find(name)
+        if source is not None:
+            return [self.columns[column] for column in self.sources[source]]
+        if self.sources and not self.expand(name):
+            hint = suggestion(name, [*self.sources, *self.variable_of])
+            raise OptionError(f"The model has no source, atom or variable {name!r}. {hint}")
+        return self.columns_of(name)
+
+    @staticmethod
+    def spread(values: Mapping[str, _Value], columns_of: Callable[[str], list[str]]) -> dict[str, _Value]:
+        """Each name's value under each of its columns. Where names overlap, the narrower one counts."""
+        widest_first = sorted(values, key=lambda name: -len(columns_of(name)))
+        return {column: values[name] for name in widest_first for column in columns_of(name)}
 
     def expand(self, name: str) -> list[str]:
         """The columns that an atom, a variable, a predicate or a group stands for; none if it is unknown.

@@ -117,6 +117,38 @@ class LogitMove(Move):
 
 
 @dataclass(frozen=True, eq=False)
+class UnevenMove(Perturbation):
+    """A move by an amount of each column's own. At another size, all the amounts grow in proportion.
+
+    Attributes:
+        move: The kind of move, with the largest amount.
+        amounts: One for each sensor column.
+    """
+
+    move: Move
+    amounts: Floats
+
+    @property
+    def size(self) -> float:
+        return self.move.size
+
+    @property
+    def limit(self) -> float:
+        return self.move.limit
+
+    def ends(self, values: Floats, sizes: Floats) -> Ends:
+        low = values.copy()
+        high = values.copy()
+        for amount in np.unique(self.amounts[self.amounts > 0]):
+            lines = self.amounts == amount
+            low[lines], high[lines] = self.move.ends(values[lines], amount * (sizes / self.size))
+        return low, high
+
+    def columns(self, columns: Ints) -> "UnevenMove":
+        return UnevenMove(self.move, self.amounts[columns])
+
+
+@dataclass(frozen=True, eq=False)
 class Box(Perturbation):
     """Each score lies anywhere between its entries of two arrays, which are shaped as the scores are."""
 

@@ -68,7 +68,8 @@ class Request:
 def _within_0_and_1(threshold: float | Floats) -> bool:
     if isinstance(threshold, float):  # far quicker than numpy, which matters for one row
         return 0 < threshold < 1
-    return bool(np.all(np.greater(threshold, 0) & np.less(threshold, 1)))
+    # A model's own threshold may be 0 or 1, as when a fit finds that no row can safely be flagged.
+    return bool(np.all(np.greater_equal(threshold, 0) & np.less_equal(threshold, 1)))
 
 
 class Purpose(IntEnum):

@@ -37,7 +37,7 @@ def certify(
     attacked: options.Attacked = None,
     budget: options.Budget = None,
     query: options.Queries = None,
-    threshold: options.Threshold = 0.5,
+    threshold: options.Thresholds = None,
     verdicts_only: Annotated[
         bool, typer.Option("--verdicts-only", help="No bounds: stop as soon as each decision is settled.")
     ] = False,
@@ -111,7 +111,7 @@ def certify(
             attacked=attacked or None,
             budget=budget,
             weight_shift=weight_shift,
-            threshold=threshold,
+            threshold=options.numbers_by_name(threshold, "--threshold"),
             verdicts_only=verdicts_only,
             largest=largest,
             work=work,

@@ -19,7 +19,9 @@ def explain(
         ),
     ] = None,
     top: Annotated[int, typer.Option(metavar="N", min=1, help="How many sensors and rules to list.")] = 5,
-    threshold: options.Threshold = 0.5,
+    threshold: Annotated[
+        float, typer.Option(metavar="P", help="The threshold of each atom that the model gives none.")
+    ] = 0.5,
     evidence: options.Evidence = None,
     closed_world: options.ClosedWorld = None,
     carry: options.Carry = None,

@@ -19,6 +19,7 @@ def infer(
     ] = None,
     output: options.Output = options.STANDARD_OUTPUT,
     query: options.Queries = None,
+    threshold: options.Thresholds = None,
     evidence: options.Evidence = None,
     closed_world: options.ClosedWorld = None,
     log_z: Annotated[bool, typer.Option("--log-z", help="Add the column row:log_z.")] = False,
@@ -68,6 +69,13 @@ def infer(
         stream = partial(reasoner.stream, log_z=log_z, most_probable=most_probable)
     with progress("Reasoning", total=1) as advance:
         summary = stream(
-            scores, output, query=query, label=label, carry=carry, scheduler=scheduler, advance=advance
+            scores,
+            output,
+            query=query,
+            threshold=options.numbers_by_name(threshold, "--threshold"),
+            label=label,
+            carry=carry,
+            scheduler=scheduler,
+            advance=advance,
         )
     options.tell(summary, [output], as_json=as_json)

@@ -50,18 +50,42 @@ Scheduler = Annotated[
 ]
 Attacked = Annotated[
     list[str] | None,
-    typer.Option("--attacked", metavar="NAME", help="Only this sensor moves. Repeatable. [default: all]"),
+    typer.Option(
+        "--attacked", metavar="NAME", help="Only this sensor or source moves. Repeatable. [default: all]"
+    ),
 ]
 Budget = Annotated[
-    int | None, typer.Option("--budget", metavar="K", min=0, help="Only the worst K sensors move.")
+    int | None,
+    typer.Option("--budget", metavar="K", min=0, help="Only the worst K sensors move. A source counts once."),
 ]
-Threshold = Annotated[
-    float,
-    typer.Option("--threshold", metavar="P", help="An atom is decided true when its marginal is above P."),
+Thresholds = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--threshold",
+        metavar="[NAME=]P",
+        help="An atom is decided true when its marginal is above P. Repeatable. "
+        "[default: the model's own, or 0.5]",
+    ),
 ]
 
 SCORES_HELP = "A table with a column for each sensor; - is standard input."
 STANDARD_OUTPUT = Path("-")
+
+
+def numbers_by_name(values: list[str] | None, flag: str) -> dict[str, float] | None:
+    """The values of an option that is `NUMBER` or `NAME=NUMBER`. A bare number is for every other name."""
+    from unswayed.binding.options import EVERY_OTHER
+
+    if not values:
+        return None
+    named = {}
+    for value in values:
+        name, _, number = value.rpartition("=")  # a state's name has an equals sign of its own
+        try:
+            named[name.strip() or EVERY_OTHER] = float(number)
+        except ValueError:
+            raise OptionError(f"{flag} is {value!r}. Write a number, or NAME=NUMBER.") from None
+    return named
 
 
 def check_outputs(

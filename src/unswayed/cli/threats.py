@@ -6,17 +6,25 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from unswayed.cli.options import numbers_by_name
 from unswayed.errors import OptionError
 
 if TYPE_CHECKING:
     from unswayed.threats import Threat
 
 Shift = Annotated[
-    float | None, typer.Option("--shift", metavar="E", help="Threat: each score moves by up to E.")
+    list[str] | None,
+    typer.Option(
+        "--shift", metavar="[NAME=]E", help="Threat: each score moves by up to E. Repeatable, with names."
+    ),
 ]
 LogitShift = Annotated[
-    float | None,
-    typer.Option("--logit-shift", metavar="E", help="Threat: each score's log-odds move by up to E."),
+    list[str] | None,
+    typer.Option(
+        "--logit-shift",
+        metavar="[NAME=]E",
+        help="Threat: each score's log-odds move by up to E. Repeatable, with names.",
+    ),
 ]
 Lower = Annotated[
     Path | None, typer.Option("--lower", metavar="TABLE", help="Threat: each score's lowest value.")
@@ -55,6 +63,8 @@ def chosen_threat(arguments: Mapping[str, Any]) -> "Threat | None":
         (threats.Intervals, ["lower", "upper"], []),
         (threats.Smoothing, ["radius", "sigma", "votes"], ["alpha"]),
     ]
+    shifts = {name: numbers_by_name(arguments.get(name), _flags([name])) for name in ("shift", "logit_shift")}
+    arguments = {**arguments, **shifts}
     given = {name for name, value in arguments.items() if value is not None}
     chosen = [(kind, needed, more) for kind, needed, more in kinds if given.intersection(needed + more)]
     if not chosen:

@@ -2,7 +2,7 @@
 
 from typing import Any, cast
 
-from unswayed.binding.options import BoundMethod, Names, Options
+from unswayed.binding.options import BoundMethod, Names, Options, Threshold
 from unswayed.errors import OptionError
 from unswayed.files import StrPath
 from unswayed.jobs.certify_summary import CertifySummary
@@ -29,6 +29,7 @@ def infer(
     query: Names = None,
     label: str | None = None,
     carry: Names = None,
+    threshold: Threshold = None,
     log_z: bool = False,
     most_probable: bool = False,
     rows_per_task: int | None = None,
@@ -43,6 +44,8 @@ def infer(
         query: Atoms, variables, predicates or formulas. By default, every atom.
         label: The column of true classes. By default it is `label`.
         carry: Columns that are not evidence, whatever they are called.
+        threshold: An atom is decided true when its marginal is above this: one number, or a dict by name.
+            By default it is the model's own threshold, or else 0.5.
         log_z: Add the column `row:log_z`.
         most_probable: Give each row's most probable world, and no marginals.
         rows_per_task: The rows in one task. The default gives each worker thread several tasks.
@@ -73,7 +76,7 @@ def certify(
     attacked: Names = None,
     budget: int | None = None,
     weight_shift: float = 0.0,
-    threshold: float = 0.5,
+    threshold: Threshold = None,
     verdicts_only: bool = False,
     largest: bool = False,
     work: float = 1.0,
@@ -92,10 +95,11 @@ def certify(
         witnesses: A second output, for the scores that refute each refuted decision.
         rows_per_task: The rows in one task. The default gives each worker thread several tasks.
         query: Atoms, variables, predicates or formulas. By default, every atom.
-        attacked: The sensors that may move. By default, all. Columns of state names never move.
-        budget: Only the worst this many of them move.
+        attacked: The sensors or sources that may move. By default, all. State names never move.
+        budget: Only the worst this many of them move. A source counts once.
         weight_shift: Each soft rule's weight may also move by this much.
-        threshold: An atom is decided true when its marginal is above this.
+        threshold: An atom is decided true when its marginal is above this: one number, or a dict by name.
+            By default it is the model's own threshold, or else 0.5.
         verdicts_only: Leave out the bounds, and stop as soon as each decision is settled.
         largest: Find each row's `row:largest`, a shift or radius at which all of its decisions hold.
         work: Scales the allowance for closing gaps, which counts operations so that results repeat.

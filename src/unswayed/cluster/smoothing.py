@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import polars as pl
 
-from unswayed.binding.options import Names, as_names
+from unswayed.binding.options import Names, Threshold, as_names
 from unswayed.errors import DataError, OptionError
 from unswayed.files import StrPath
 from unswayed.jobs.distributed.outputs import check_outputs
@@ -60,7 +60,7 @@ class _SmoothingWork:
     give: Give
     radius: float | None
     query: Names
-    threshold: float
+    threshold: Threshold
     attacked: Names
     budget: int | None
     rows_at_once: int
@@ -141,7 +141,7 @@ def smooth(
     give: Give = "decisions",
     radius: float | None = None,
     query: Names = None,
-    threshold: float = 0.5,
+    threshold: Threshold = None,
     attacked: Names = None,
     budget: int | None = None,
     rows_per_task: int | None = None,

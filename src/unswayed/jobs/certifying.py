@@ -75,7 +75,7 @@ class Certified:
     def _decision_columns(self) -> list[Result]:
         found = self.found
         impossible = self.impossible
-        results: list[Result] = []
+        results = self.job.thresholds.decided(self.batch.frame, found.marginals, impossible)
         for decision, choices in zip(found.decisions, found.choices, strict=True):
             if len(decision.columns) > 1:
                 classes = self.job.reasoner.vocabulary.classes[decision.columns]
@@ -140,7 +140,10 @@ class CertifyJob(Job):
 
     @cached_property
     def request(self) -> Request:
-        return request_for(self.options, self.asked.columns, self.reasoner.threads)
+        reasoner = self.reasoner
+        return request_for(
+            self.options, reasoner.vocabulary, self.asked.columns, self.thresholds, reasoner.threads
+        )
 
     @property
     def rows_at_once(self) -> int:
@@ -156,7 +159,8 @@ class CertifyJob(Job):
         if options.attacked is not None:
             words += f", for {', '.join(options.attacked) or 'no sensor'} only"
         if options.budget is not None:
-            among = "the sensors" if options.attacked is None else "them"
+            units = "the sources" if self.reasoner.model.sources else "the sensors"
+            among = units if options.attacked is None else "them"
             words += f", for the worst {options.budget} of {among}"
         if options.weight_shift:
             words += f"; each rule's weight moves by up to {options.weight_shift:g}"

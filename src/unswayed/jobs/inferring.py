@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +14,7 @@ from unswayed.binding.empty_cells import Reliance, has_empty_cells
 from unswayed.binding.labels import LabelReader, Labels
 from unswayed.binding.options import Options
 from unswayed.binding.queries import Query
+from unswayed.binding.thresholds import EVEN_ODDS, Thresholds
 from unswayed.errors import Place
 from unswayed.jobs.reasons import can_be_impossible
 from unswayed.jobs.result_columns import infer_marginals, infer_worlds, reason_column
@@ -44,11 +45,15 @@ class Job(ABC):
 
     def __post_init__(self) -> None:
         self.options.refuse_unused(has_threat=False)
-        self.reasoner.resolve(self.options.query)
+        _ = self.thresholds  # an unknown name is refused before any row is read
 
     @property
     def asked(self) -> Query:
         return self.reasoner.resolve(self.options.query)
+
+    @cached_property
+    def thresholds(self) -> Thresholds:
+        return self.asked.thresholds_with(self.reasoner.vocabulary, self.options.threshold)
 
     @cached_property
     def labels(self) -> LabelReader:
@@ -107,17 +112,24 @@ class InferJob(Job):
         model = self.reasoner.model
         batch = self.read(scores, place)
         labels = self.labels.read(batch)
+        thresholds = self.thresholds
         if self.options.most_probable:
+            thresholds = replace(thresholds, levels=EVEN_ODDS)  # a world holds only 0 and 1
             found = infer_worlds(self.asked, batch)
             wanted: Ints = np.arange(len(found.values))
         else:
             wanted = self.wanted(labels)
-            found = infer_marginals(self.asked, batch, wanted, self.options.log_z, self.reasoner.threads)
+            found = infer_marginals(
+                self.asked, batch, wanted, thresholds, self.options.log_z, self.reasoner.threads
+            )
         values = (
             found.values if found.impossible is None else np.where(found.impossible, np.nan, found.values)
         )
         scored = accuracies(
-            labels, Lines.of(np.asarray(values, float), wanted), Lines.of(batch.scores, batch.given)
+            labels,
+            Lines.of(np.asarray(values, float), wanted),
+            Lines.of(batch.scores, batch.given),
+            thresholds,
         )
         why = reason_column(model, batch, found.impossible, always=self.gives_reasons)
         summary = summarise(model, batch, why[0] if why else None, labels, scored, self.reliance(batch))

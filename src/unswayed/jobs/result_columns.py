@@ -7,6 +7,7 @@ import numpy as np
 from unswayed.arrays import Bools, Floats, Ints
 from unswayed.binding.batch import Batch
 from unswayed.binding.queries import Query
+from unswayed.binding.thresholds import Thresholds
 from unswayed.engine import Answer, Engine
 from unswayed.frames import ArrayFrame, Numbers, Result, Words
 from unswayed.jobs.reasons import reasons
@@ -57,10 +58,13 @@ def run_engine(
     return batch, answer, impossible_rows(batch, answer.status)
 
 
-def infer_marginals(query: Query, batch: Batch, wanted: Ints, log_z: bool, threads: int | None) -> Inferred:
+def infer_marginals(
+    query: Query, batch: Batch, wanted: Ints, thresholds: Thresholds, log_z: bool, threads: int | None
+) -> Inferred:
     """`wanted` starts with the query's columns."""
     batch, answer, impossible = run_engine(query.engine, batch, wanted, log_z, threads)
     results: list[Result] = [Numbers(query.names, answer.marginals[: len(query.names)], impossible)]
+    results += thresholds.decided(batch.frame, answer.marginals, impossible)
     if log_z:
         results.append(Numbers((LOG_Z,), answer.log_z[None], impossible))
     return Inferred(batch, results, impossible, answer.marginals)

@@ -116,7 +116,7 @@ class _Ranking:
         lines = [self.line_of[columns[place]] for place in places]
         lower = self.lower[lines]
         upper = self.upper[lines]
-        threshold = self.certified.job.options.threshold
+        threshold = self.certified.job.thresholds.at(columns[0])
         if len(columns) == 1:
             return np.asarray(2 * np.where(choices == 1, lower[0] - threshold, threshold - upper[0]))
         top = np.array(places)[:, None] == choices

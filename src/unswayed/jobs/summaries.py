@@ -11,6 +11,7 @@ from unswayed.arrays import Bools, Floats, Ints
 from unswayed.binding.batch import Batch
 from unswayed.binding.empty_cells import Reliance, empty_cells_by_column
 from unswayed.binding.labels import Labels
+from unswayed.binding.thresholds import Thresholds
 from unswayed.binding.vocabulary import Classes
 from unswayed.display import Displayed
 from unswayed.frames import Words
@@ -248,9 +249,10 @@ def count(cases: Bools) -> int:
     return int(np.count_nonzero(cases))
 
 
-def accuracies(labels: Labels, marginals: Lines, sensors: Lines, threshold: float = 0.5) -> list[Accuracy]:
+def accuracies(labels: Labels, marginals: Lines, sensors: Lines, thresholds: Thresholds) -> list[Accuracy]:
     found = []
     for column, truth in labels.atoms.items():
+        threshold = thresholds.at(column)
         own = count(sensors.atom_is_right(column, truth, threshold)) if sensors.has(column) else None
         right = count(marginals.atom_is_right(column, truth, threshold))
         found.append(Accuracy(subject_of(None, own is not None), count(truth >= 0), right, own))

@@ -24,7 +24,7 @@ class _VerdictCounts:
         self.certified = certified
         self.labels = labels
         self.decisions = certified.found.decisions
-        self.threshold = certified.job.options.threshold
+        self.thresholds = certified.job.thresholds
         batch = certified.batch
         line_of = {c: line for line, c in enumerate(batch.given[: len(batch.binding.scored)].tolist())}
         self.sensed = [all(column in line_of for column in d.columns) for d in self.decisions]
@@ -43,8 +43,7 @@ class _VerdictCounts:
         for at, decision in enumerate(self.decisions):
             if self.sensed[at]:
                 lines = [self.sensors.line_of[column] for column in decision.columns]
-                one_sensor = decision.variable is not None
-                holds[at] = self.alone.holds(lines, ends, self.threshold, one_sensor=one_sensor)
+                holds[at] = self.alone.holds(lines, ends, self.thresholds.at(decision.columns[0]))
         return holds
 
     def _subject(self, at: int) -> str:
@@ -87,7 +86,8 @@ class _VerdictCounts:
             if not self.sensed[at]:
                 own = np.zeros_like(right)
             elif len(decision.columns) == 1:
-                own = self.sensors.atom_is_right(decision.columns[0], truth, self.threshold)
+                column = decision.columns[0]
+                own = self.sensors.atom_is_right(column, truth, self.thresholds.at(column))
             else:
                 own = self.sensors.class_is_right(vocabulary.classes[decision.columns], truth)
             yield at, truth >= 0, right, own

@@ -10,7 +10,15 @@ import numpy as np
 from unswayed.binding.batch import Batch
 from unswayed.binding.columns import NO_SCORES, Binding, bind
 from unswayed.binding.one_row import RowRunner, declining, row_runner
-from unswayed.binding.options import BoundMethod, Names, Options, as_names, witnesses_wanted
+from unswayed.binding.options import (
+    BoundMethod,
+    Names,
+    Options,
+    Threshold,
+    as_names,
+    as_threshold,
+    witnesses_wanted,
+)
 from unswayed.binding.queries import Query, resolve
 from unswayed.binding.vocabulary import ModelNames
 from unswayed.checks import real_number
@@ -43,6 +51,9 @@ class Reasoner(Displayed):
     dicts, or an array whose columns are `sensors`. The result is of the same kind, with the rows in order and
     the other columns carried along. An empty cell says nothing, and no scores at all give the model's prior.
 
+    A model that is too wide to compile can still be certified. The verbs that give exact answers then raise
+    `TooLargeError`, and an `Estimator` takes their place.
+
     Args:
         model: The model. For a path or the text of rules, use `load`.
         threads: The most cores that one call uses. By default, all of them.
@@ -51,9 +62,6 @@ class Reasoner(Displayed):
         model: The model.
         columns: The name of every atom and state, in the order of the results.
         sensors: The columns that take scores, in the order of an array's columns.
-
-    Raises:
-        TooLargeError: The model is too wide for exact answers. Use an `Estimator`.
 
     Examples:
         >>> from unswayed.model import parse_rules
@@ -191,6 +199,7 @@ class Reasoner(Displayed):
         scores: Any = None,
         *,
         query: Names = None,
+        threshold: Threshold = None,
         log_z: bool = False,
         carry: Names = None,
         reasons: bool = False,
@@ -202,26 +211,30 @@ class Reasoner(Displayed):
         Args:
             scores: A table of scores, or one row.
             query: Atoms, variables, predicates or formulas. By default, every atom.
+            threshold: An atom is decided true when its marginal is above this: one number, or a dict by name.
+                By default it is the model's own threshold, or else 0.5.
             log_z: Add the column `row:log_z`.
             carry: Columns that are not evidence, whatever they are called.
             reasons: Add the column `row:reason` even if every row has an answer, for a fixed schema.
 
         Returns:
-            The same kind of table, with the carried columns and then the marginals.
+            The same kind of table, with the carried columns and then the marginals. An atom that the model or
+            `threshold` gives a threshold also has `dog:decision`, 0 or 1, unless the table is an array.
 
         Raises:
             DataError: A sensor's column is missing, or a cell is not a score or a state.
             OptionError: A queried name is unknown.
+            TooLargeError: The model is too wide for exact answers. Use an `Estimator`.
         """
         query = () if query is None else as_names(query)
-        plain_row = type(scores) is dict and not (log_z or carry or reasons)
+        plain_row = type(scores) is dict and threshold is None and not (log_z or carry or reasons)
         if plain_row and (row := self._row_runner(tuple(scores), query)(scores)):
             return row
         asked = self._query(query)
         batch = self._read_as_given(scores, as_names(carry), IN_MEMORY)
-        return infer_marginals(asked, batch, asked.columns, log_z, self.threads).table(
-            self.model, reasons=reasons
-        )
+        thresholds = asked.thresholds_with(self.vocabulary, as_threshold(threshold))
+        found = infer_marginals(asked, batch, asked.columns, thresholds, log_z, self.threads)
+        return found.table(self.model, reasons=reasons)
 
     def probability(self, formula: str, scores: Any = None, *, carry: Names = None) -> Any:
         """Work out the exact probability of one formula.
@@ -296,7 +309,7 @@ class Reasoner(Displayed):
         attacked: Names = None,
         budget: int | None = None,
         weight_shift: float = 0.0,
-        threshold: float = 0.5,
+        threshold: Threshold = None,
         verdicts_only: bool = False,
         largest: bool = False,
         work: float = 1.0,
@@ -312,10 +325,11 @@ class Reasoner(Displayed):
             scores: A table of scores, or one row. Under `Smoothing` it holds votes, and under `Notes` texts.
             threat: What may happen to the scores.
             query: Atoms, variables, predicates or formulas. By default, every atom.
-            attacked: The sensors that may move. By default, all. Columns of state names never move.
-            budget: Only the worst this many of them move.
+            attacked: The sensors or sources that may move. By default, all. State names never move.
+            budget: Only the worst this many of them move. A source counts once.
             weight_shift: Each soft rule's weight may also move by this much.
-            threshold: An atom is decided true when its marginal is above this.
+            threshold: An atom is decided true when its marginal is above this: one number, or a dict by name.
+                By default it is the model's own threshold, or else 0.5.
             verdicts_only: Leave out the bounds, and stop as soon as each decision is settled.
             largest: Find each row's `row:largest`, a shift or radius at which all of its decisions hold.
             work: Scales the allowance for closing gaps, which counts operations so that results repeat.
@@ -326,7 +340,9 @@ class Reasoner(Displayed):
         Returns:
             The same kind of table. Each queried atom has `dog`, `dog:lower`, `dog:upper` and `dog:gap`: the
             most that a bound lies beyond a value that a witness reaches. Each decision has a `:verdict`,
-            which is certified, refuted or undecided.
+            which is certified, refuted or undecided. An atom with a threshold also has `dog:decision`, 0
+            or 1. If the model is too wide to compile, the bounds and verdicts are still proved, but `dog`
+            is not exact: it lies within `dog:error` of the marginal.
 
         Raises:
             DataError: A column is missing or holds an invalid value, or an interval misses its score.
@@ -353,7 +369,7 @@ class Reasoner(Displayed):
         attacked: Names = None,
         budget: int | None = None,
         weight_shift: float = 0.0,
-        threshold: float = 0.5,
+        threshold: Threshold = None,
         verdicts_only: bool = False,
         largest: bool = False,
         work: float = 1.0,
@@ -367,10 +383,11 @@ class Reasoner(Displayed):
             threat: What may happen to the scores.
             bounds: Also give the scores that reach each bound.
             query: Atoms, variables, predicates or formulas. By default, every atom.
-            attacked: The sensors that may move. By default, all. Columns of state names never move.
-            budget: Only the worst this many of them move.
+            attacked: The sensors or sources that may move. By default, all. State names never move.
+            budget: Only the worst this many of them move. A source counts once.
             weight_shift: Each soft rule's weight may also move by this much.
-            threshold: An atom is decided true when its marginal is above this.
+            threshold: An atom is decided true when its marginal is above this: one number, or a dict by name.
+                By default it is the model's own threshold, or else 0.5.
             verdicts_only: Leave out the bounds, and stop as soon as each decision is settled.
             largest: Find each row's `row:largest`, a shift or radius at which all of its decisions hold.
             work: Scales the allowance for closing gaps, which counts operations so that results repeat.
@@ -399,7 +416,7 @@ class Reasoner(Displayed):
         attacked: Names = None,
         budget: int | None = None,
         weight_shift: float = 0.0,
-        threshold: float = 0.5,
+        threshold: Threshold = None,
         verdicts_only: bool = False,
         largest: bool = False,
         work: float = 1.0,
@@ -413,10 +430,11 @@ class Reasoner(Displayed):
             threat: What may happen to the scores. Without one, nothing is certified.
             label: The column of true classes. By default it is `label`.
             query: Atoms, variables, predicates or formulas. By default, every atom.
-            attacked: The sensors that may move. By default, all. Columns of state names never move.
-            budget: Only the worst this many of them move.
+            attacked: The sensors or sources that may move. By default, all. State names never move.
+            budget: Only the worst this many of them move. A source counts once.
             weight_shift: Each soft rule's weight may also move by this much.
-            threshold: An atom is decided true when its marginal is above this.
+            threshold: An atom is decided true when its marginal is above this: one number, or a dict by name.
+                By default it is the model's own threshold, or else 0.5.
             verdicts_only: Leave out the bounds, and stop as soon as each decision is settled.
             largest: Find each row's `row:largest`, a shift or radius at which all of its decisions hold.
             work: Scales the allowance for closing gaps, which counts operations so that results repeat.
@@ -448,7 +466,7 @@ class Reasoner(Displayed):
         attacked: Names = None,
         budget: int | None = None,
         weight_shift: float = 0.0,
-        threshold: float = 0.5,
+        threshold: Threshold = None,
         verdicts_only: bool = False,
         largest: bool = False,
         work: float = 1.0,
@@ -472,10 +490,11 @@ class Reasoner(Displayed):
             threat: What may happen to the scores. Without one, the results are the marginals.
             label: The column of true classes. By default it is `label`.
             query: Atoms, variables, predicates or formulas. By default, every atom.
-            attacked: The sensors that may move. By default, all. Columns of state names never move.
-            budget: Only the worst this many of them move.
+            attacked: The sensors or sources that may move. By default, all. State names never move.
+            budget: Only the worst this many of them move. A source counts once.
             weight_shift: Each soft rule's weight may also move by this much.
-            threshold: An atom is decided true when its marginal is above this.
+            threshold: An atom is decided true when its marginal is above this: one number, or a dict by name.
+                By default it is the model's own threshold, or else 0.5.
             verdicts_only: Leave out the bounds, and stop as soon as each decision is settled.
             largest: Find each row's `row:largest`, a shift or radius at which all of its decisions hold.
             work: Scales the allowance for closing gaps, which counts operations so that results repeat.
@@ -507,7 +526,7 @@ class Reasoner(Displayed):
         """Describe the model, and look for rules and atoms that seem wrong.
 
         Args:
-            threshold: An atom is decided true when its marginal is above this.
+            threshold: The threshold of each atom that the model gives none.
 
         Returns:
             The model's size, width, cost and certificate route, with those findings.

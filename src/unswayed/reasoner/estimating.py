@@ -10,7 +10,7 @@ import numpy as np
 from unswayed.arrays import Ints
 from unswayed.binding.batch import Batch
 from unswayed.binding.empty_cells import components
-from unswayed.binding.options import Names, Options
+from unswayed.binding.options import Names, Options, Threshold
 from unswayed.checks import real_number
 from unswayed.engine import Status
 from unswayed.engine.groups import exclusive_groups
@@ -102,15 +102,20 @@ class Estimator:
         self._sampler = Sampler(model, Sampling(tolerance, max_sweeps, seed))
         # Tables, queries and labels are read by way of the model's names and classes, which are never wide.
         groups = [OneOf(tuple(map(Atom, it.members)), it.allow_none) for it in exclusive_groups(model)]
-        self._outline = Reasoner(Model(model.variables, tuple(map(Rule, groups))), threads=threads)
+        outline = Model(model.variables, tuple(map(Rule, groups)), thresholds=model.thresholds)
+        self._outline = Reasoner(outline, threads=threads)
 
-    def marginals(self, scores: Any = None, *, query: Names = None, carry: Names = None) -> Any:
+    def marginals(
+        self, scores: Any = None, *, query: Names = None, carry: Names = None, threshold: Threshold = None
+    ) -> Any:
         """Estimate the probability of each queried atom, state or formula.
 
         Args:
             scores: A table of scores, or one row.
             query: Atoms, variables, predicates or formulas. By default, every atom.
             carry: Columns that are not evidence, whatever they are called.
+            threshold: An atom is decided true when its marginal is above this: one number, or a dict by name.
+                By default it is the model's own threshold, or else 0.5.
 
         Returns:
             As from `Reasoner.marginals`, with a standard error `NAME:se` for each result. `row:estimate`
@@ -130,6 +135,7 @@ class Estimator:
         query: Names = None,
         label: str | None = None,
         carry: Names = None,
+        threshold: Threshold = None,
         scheduler: Any = None,
         advance: Callable[[float], None] = lambda share: None,
     ) -> Summary:
@@ -141,6 +147,8 @@ class Estimator:
             query: Atoms, variables, predicates or formulas. By default, every atom.
             label: The column of true classes. By default it is `label`.
             carry: Columns that are not evidence, whatever they are called.
+            threshold: An atom is decided true when its marginal is above this: one number, or a dict by name.
+                By default it is the model's own threshold, or else 0.5.
             scheduler: A Dask scheduler's address or a `Client`, to run on a cluster.
             advance: Is told the share of the rows that each chunk was.
 
@@ -198,11 +206,14 @@ class EstimateJob(Job):
         results: list[Result] = [
             Numbers(names, found.marginals[: len(names)], empty),
             Numbers(tuple(f"{name}:se" for name in names), errors, empty),
+            *self.thresholds.decided(batch.frame, found.marginals, empty),
             Numbers((R_HAT,), found.r_hat[None], empty),
             Words(ESTIMATE, verdicts, _VERDICTS),
             *([why] if why else []),
         ]
-        scored = accuracies(labels, Lines.of(found.marginals, wanted), Lines.of(batch.scores, batch.given))
+        scored = accuracies(
+            labels, Lines.of(found.marginals, wanted), Lines.of(batch.scores, batch.given), self.thresholds
+        )
         summary = EstimateSummary(
             **vars(summarise(self.sampler.model, batch, why, labels, scored, self.reliance(batch))),
             not_converged=int(np.count_nonzero(verdicts == 1)),

@@ -25,6 +25,9 @@ def load(
 ) -> Reasoner:
     """Compile a model.
 
+    A model that is too wide to compile loads all the same. It can be certified and fitted, and only the verbs
+    that give exact answers, such as `marginals`, refuse it.
+
     Args:
         model: The path of rules (`.mln`), a network (`.bif`, `.xmlbif`, `.uai`) or a saved model; the text
             of rules; a `Model` or a `Reasoner`; or a network of pgmpy or pyAgrum, which is copied.
@@ -38,7 +41,7 @@ def load(
     Raises:
         ModelError: The model cannot be read, or contradicts itself.
         OptionError: Evidence is given for a model that is already ground.
-        TooLargeError: The model is too wide for exact answers.
+        TooLargeError: The model is beyond the limits of size for reading.
 
     Examples:
         >>> load("dog => animal.").sensors

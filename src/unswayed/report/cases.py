@@ -60,7 +60,7 @@ def _card(job: CertifyJob, review: Review, weak: WeakRow, *, is_open: bool) -> C
         blocks.append(
             Chart(
                 f"row {weak.row}",
-                plots.intervals(spans, job.options.threshold if len(columns) == 1 else None),
+                plots.intervals(spans, job.thresholds.at(columns[0]) if len(columns) == 1 else None),
             )
         )
     blocks += _attack(witness, names) if witness else []

@@ -6,7 +6,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from unswayed.binding.options import BoundMethod, Names, Options
+from unswayed.binding.options import BoundMethod, Names, Options, Threshold
+from unswayed.binding.thresholds import EVEN_ODDS
 from unswayed.certify import Verdict
 from unswayed.jobs.certify_summary import CertifiedCurve, CertifySummary
 from unswayed.jobs.certifying import CertifyJob
@@ -84,13 +85,24 @@ def _warnings(summary: CertifySummary) -> Iterator[str]:
         yield "On some labels the sensors do better alone. Fitting the rules may mend that."
 
 
+def _threshold_in_words(job: CertifyJob) -> str:
+    thresholds = job.thresholds
+    if isinstance(thresholds.levels, float):
+        return f"{thresholds.levels:g}"
+    names = job.asked.names
+    own = [f"{thresholds.at(job.asked.columns[at]):g} for {names[at]}" for at in thresholds.stated]
+    if len(own) < len(names):
+        own.append(f"{EVEN_ODDS:g} by default")
+    return f"its threshold ({shortened(', '.join(own), 300)})"
+
+
 def _assumptions(summary: CertifySummary, job: CertifyJob | None) -> Iterator[tuple[str, str]]:
     threat = shortened(summary.threat, 600)
     scope = job.threat.scope(job.options.budget) if job else "Nothing is claimed about any other change."
     yield "The threat", f"{threat[:1].upper()}{threat[1:]}. {scope}"
     if job and job.threat.failure_chance:
         yield "Chance of error", chance_in_words(job.threat.failure_chance, summary.rows)
-    threshold = f"{job.options.threshold:g}" if job else "the threshold"
+    threshold = _threshold_in_words(job) if job else "the threshold"
     asked = (
         f" Only these were asked about: {shortened(', '.join(job.options.query), 300)}."
         if job and job.options.query
@@ -217,7 +229,7 @@ def certify(
     attacked: Names = None,
     budget: int | None = None,
     weight_shift: float = 0.0,
-    threshold: float = 0.5,
+    threshold: Threshold = None,
     verdicts_only: bool = False,
     largest: bool = False,
     work: float = 1.0,
@@ -233,10 +245,11 @@ def certify(
         label: The column of true classes. By default it is `label`.
         title: What the page is about, for its heading.
         query: Atoms, variables, predicates or formulas. By default, every atom.
-        attacked: The sensors that may move. By default, all. Columns of state names never move.
-        budget: Only the worst this many of them move.
+        attacked: The sensors or sources that may move. By default, all. State names never move.
+        budget: Only the worst this many of them move. A source counts once.
         weight_shift: Each soft rule's weight may also move by this much.
-        threshold: An atom is decided true when its marginal is above this.
+        threshold: An atom is decided true when its marginal is above this: one number, or a dict by name.
+            By default it is the model's own threshold, or else 0.5.
         verdicts_only: Leave out the bounds, and stop as soon as each decision is settled.
         largest: Find each row's `row:largest`, a shift or radius at which all of its decisions hold.
         work: Scales the allowance for closing gaps, which counts operations so that results repeat.

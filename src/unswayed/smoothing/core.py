@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from unswayed.arrays import Floats, Ints
-from unswayed.binding.options import Names, as_names
+from unswayed.binding.options import Names, Threshold, as_names, as_threshold
 from unswayed.certify import Request
 from unswayed.checks import real_number
 from unswayed.errors import OptionError
@@ -107,7 +107,7 @@ class Smoothed:
         inputs: Any,
         *,
         query: Names = None,
-        threshold: float = 0.5,
+        threshold: Threshold = None,
         attacked: Names = None,
         budget: int | None = None,
         checkpoint: StrPath | None = None,
@@ -119,9 +119,10 @@ class Smoothed:
         Args:
             inputs: Rows of finite numbers: an array, a tensor, a dataframe, sparse rows or a list of arrays.
             query: The decisions to certify together. The default is all of them.
-            threshold: An atom is decided to hold if its marginal is above this.
-            attacked: The sensors that see the changed input. The default is all of them.
-            budget: How many of those sensors see it at worst.
+            threshold: An atom is decided true when its marginal is above this: one number, or a dict by name.
+                By default it is the model's own threshold, or else 0.5.
+            attacked: The sensors or sources that see the changed input. The default is all of them.
+            budget: How many of those see it at worst. A source counts once.
             checkpoint: A file that keeps finished rows, so that the same call goes on after an interruption.
                 It is tied to the settings, the models, their preprocessing and the rules.
             assume_same_model: Your word that nothing has changed, where the checkpoint cannot tell: a sensor
@@ -147,7 +148,7 @@ class Smoothed:
         radius: float,
         *,
         query: Names = None,
-        threshold: float = 0.5,
+        threshold: Threshold = None,
         attacked: Names = None,
         budget: int | None = None,
         checkpoint: StrPath | None = None,
@@ -188,7 +189,7 @@ class Smoothed:
         inputs: Any,
         *,
         query: Names = None,
-        threshold: float = 0.5,
+        threshold: Threshold = None,
         attacked: Names = None,
         budget: int | None = None,
         checkpoint: StrPath | None = None,
@@ -226,7 +227,7 @@ class Smoothed:
         radius: float,
         *,
         query: Names = None,
-        threshold: float = 0.5,
+        threshold: Threshold = None,
         attacked: Names = None,
         budget: int | None = None,
         checkpoint: StrPath | None = None,
@@ -274,7 +275,7 @@ class Smoothed:
         inputs: Any,
         *,
         query: Names = None,
-        threshold: float = 0.5,
+        threshold: Threshold = None,
         attacked: Names = None,
         budget: int | None = None,
         checkpoint: StrPath | None = None,
@@ -310,13 +311,18 @@ class Smoothed:
     def _one_look(self) -> list[Look]:
         return [Look(self.settings.draws, self.settings.alpha)]
 
-    def _route(self, names: Names, threshold: float, attacked: Names, budget: int | None) -> SmoothingRoute:
+    def _route(
+        self, names: Names, threshold: Threshold, attacked: Names, budget: int | None
+    ) -> SmoothingRoute:
         query = self.pipeline.reasoner.resolve(names)
+        vocabulary = self.pipeline.reasoner.vocabulary
+        thresholds = query.thresholds_with(vocabulary, as_threshold(threshold))
         request = Request(
             query=query.columns,
             attacked=None if attacked is None else self._sensed_columns(as_names(attacked)),
             budget=budget,
-            threshold=real_number(threshold, "threshold"),
+            sources=() if budget is None else tuple(vocabulary.sources.values()),
+            threshold=thresholds.levels,
             threads=self.pipeline.reasoner.threads,
         )
         if self.settings.route == "through":
@@ -331,7 +337,8 @@ class Smoothed:
         vocabulary = self.pipeline.reasoner.vocabulary
         columns = []
         for name in names:
-            atoms = [atom for atom in vocabulary.expand(name) if atom in self.pipeline.atoms]
+            named = vocabulary.sensors_of(name) if name in vocabulary.sources else vocabulary.expand(name)
+            atoms = [atom for atom in named if atom in self.pipeline.atoms]
             if not atoms:
                 raise OptionError(f"No sensor scores {name!r}. {suggestion(name, self.pipeline.atoms)}")
             columns += [vocabulary.position[atom] for atom in atoms]
@@ -367,17 +374,22 @@ class Smoothed:
     def _run_settings(self, route: SmoothingRoute, looks: list[Look], radius: float) -> dict[str, object]:
         """Stored checkpoints hold these names and values, so neither may be respelt."""
         request = route.request
-        return asdict(self.settings) | {
-            "seed": self._chosen_seed,
-            "counted": f"{route.events} events {type(route).__name__.lower()} the rules",
-            "sensors": [(sensor.atoms, sensor.exclusive) for sensor in self.pipeline.sensors],
-            "query": route.query.names,
-            "threshold": float(request.threshold),
-            "attacked": request.attacked,
-            "budget": None if request.budget is None else int(request.budget),
-            "radius": radius,
-            "looks": len(looks),
-        }
+        sources = {"sources": request.sources} if request.sources else {}
+        return (
+            asdict(self.settings)
+            | sources
+            | {
+                "seed": self._chosen_seed,
+                "counted": f"{route.events} events {type(route).__name__.lower()} the rules",
+                "sensors": [(sensor.atoms, sensor.exclusive) for sensor in self.pipeline.sensors],
+                "query": route.query.names,
+                "threshold": np.asarray(request.threshold).tolist(),
+                "attacked": request.attacked,
+                "budget": None if request.budget is None else int(request.budget),
+                "radius": radius,
+                "looks": len(looks),
+            }
+        )
 
     def _decide(
         self, route: SmoothingRoute, tallies: Iterator[tuple[Tally, int]], radius: float, last: Look

@@ -16,6 +16,7 @@ class SensorsAlone:
         self._perturbation = adversary.perturbation.columns(lines)
         self._values = values[lines]
         self._attacked = adversary.attacked[lines] & (adversary.budget != 0)
+        self._source = adversary.sensor[lines]
         self._budget = adversary.budget
         self.scores = self._perturbation.scores(self._values)
         self._rest = (self.scores, self.scores)
@@ -28,7 +29,7 @@ class SensorsAlone:
         return low, high
 
     def holds(
-        self, lines: list[int], ends: tuple[Floats, Floats], threshold: float, *, one_sensor: bool
+        self, lines: list[int], ends: tuple[Floats, Floats], threshold: float, *, one_sensor: bool = False
     ) -> Bools:
         """Whether the decision on these of the lines stands."""
         low = ends[0][lines]
@@ -41,5 +42,9 @@ class SensorsAlone:
             return np.asarray(np.fmax.reduce(own * top) > np.fmax.reduce(rivals * ~top))
 
         if self._budget == 1 and not one_sensor:
-            return leads(low, self._rest[1][lines]) & leads(self._rest[0][lines], high)
+            # The one source that lowers the leader also raises the rivals that it scores.
+            source = self._source[lines]
+            with_leader = source[:, None] == source[top.argmax(axis=0)]
+            rivals = np.where(with_leader, high, self._rest[1][lines])
+            return leads(low, rivals) & leads(self._rest[0][lines], high)
         return leads(low, high)

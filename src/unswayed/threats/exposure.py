@@ -8,6 +8,7 @@ import numpy as np
 from unswayed.arrays import Ints
 from unswayed.binding.batch import Batch
 from unswayed.binding.options import Options
+from unswayed.binding.thresholds import Thresholds
 from unswayed.binding.vocabulary import ModelNames
 from unswayed.certify import Certificates, Certifier, Perturbation, Request
 from unswayed.certify.adversary import Adversary
@@ -45,13 +46,16 @@ class Exposure:
         return certifier.certify(self.batch.scores, self.batch.given, self.perturbation, self.request), None
 
 
-def request_for(options: Options, query: Ints, threads: int | None) -> Request:
+def request_for(
+    options: Options, vocabulary: ModelNames, query: Ints, thresholds: Thresholds, threads: int | None
+) -> Request:
     """The options that do not depend on the table, checked and in the certifier's terms."""
     return Request(
         query=query,
         budget=options.budget,
+        sources=tuple(vocabulary.sources.values()),
         weight_shift=options.weight_shift,
-        threshold=options.threshold,
+        threshold=thresholds.levels,
         verdicts_only=options.verdicts_only,
         witnesses=options.witnessed,
         work=options.work,
@@ -76,7 +80,7 @@ def attacked_lines(
     sensed = batch.given[movable]
     attacked = np.zeros(len(sensed), bool)
     for name in names:
-        lines = np.isin(sensed, [vocabulary.position[column] for column in vocabulary.columns_of(name)])
+        lines = np.isin(sensed, [vocabulary.position[column] for column in vocabulary.sensors_of(name)])
         if not lines.any():
             raise OptionError(
                 f"{name!r} has no scores in {batch.place.source}. Only a sensor can be attacked."
