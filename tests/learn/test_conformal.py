@@ -98,3 +98,56 @@ def test_trust_does_not_soften_a_fact():
     rows = {"kind": ["dog", "cat"] * 10, "label:kind": ["dog", "cat"] * 10}
     result = conformal_sets(Reasoner(parse_rules(rules)), rows).evaluate(rows)
     assert (result.coverage, result.size) == (1, 1)
+
+
+GUARD = Reasoner(parse_rules("latent spam\n2 links <=> spam\n3 known => !spam\n1 spam"))
+
+
+def mail(rng, rows, shift=0.0):
+    """Scores that the shift has moved against each row's truth."""
+    spam = rng.random(rows) < 0.3
+    margin = (1 - shift) * (2 * spam - 1)
+    links = expit(margin + rng.normal(size=rows))
+    return {"links": links, "known": expit(rng.normal(size=rows) - margin), "label:spam": spam}
+
+
+@pytest.mark.parametrize("shift", [0.0, 0.6])
+def test_an_atom_is_covered_at_the_stated_rate(shift):
+    rng = np.random.default_rng(5)
+    threat = LogitShift(shift) if shift else None
+    results = [
+        conformal_sets(GUARD, mail(rng, 99), threat).evaluate(mail(rng, 200, shift)) for _ in range(100)
+    ]
+    assert np.mean([result.coverage for result in results]) == pytest.approx(0.9, abs=0.011)
+    assert np.mean([result.size for result in results]) < 1.7
+
+
+def test_each_value_of_an_atom_can_have_its_own_rate():
+    rng = np.random.default_rng(6)
+    clean = mail(rng, 10_000)
+    attacked = mail(rng, 10_000, 0.6)
+    spam = attacked["label:spam"]
+    sets = conformal_sets(GUARD, clean, LogitShift(0.6), per_class=True).predict(attacked)
+    assert np.mean(sets["spam=true:in_set"][spam]) == pytest.approx(0.9, abs=0.03)
+    assert np.mean(sets["spam=false:in_set"][~spam]) == pytest.approx(0.9, abs=0.03)
+    assert conformal_sets(GUARD, clean).evaluate(attacked).coverage < 0.8
+
+
+def test_tied_scores_and_votes_of_an_atom_are_covered():
+    reasoner = Reasoner(parse_rules("sensor spam"))
+    rows = {"spam": [0.7, 0.3, 1.0, 1e-20] * 10, "label:spam": [1, 0] * 20}
+    result = conformal_sets(reasoner, rows).evaluate(rows)
+    assert (result.coverage, result.size) == (1, 1)
+    votes = {"spam": [90, 10] * 20, "truth": ["yes", "no"] * 20}
+    result = conformal_sets(reasoner, votes, Smoothing(0.1, 1.0, 100), label="truth").evaluate(votes)
+    assert (result.coverage, result.size) == (1, 1)
+
+
+def test_a_query_chooses_among_labelled_atoms():
+    rows = mail(np.random.default_rng(7), 50)
+    rows["label:links"] = rows["links"] > 0.5
+    with pytest.raises(OptionError, match="Choose one with `query`"):
+        conformal_sets(GUARD, rows)
+    assert conformal_sets(GUARD, rows, query="links").evaluate(rows).coverage >= 0.9
+    with pytest.raises(DataError, match="row 2"):
+        conformal_sets(GUARD, rows | {"label:spam": [1, 2] * 25}, query="spam")

@@ -36,6 +36,7 @@ class ConformalSets:
     """A class is in a row's set when its marginal reaches its threshold. Picklable.
 
     A set may be empty. A row that breaks a hard rule gets every class, since an attack may have caused that.
+    The two classes of a yes-or-no atom such as `spam` are `spam=false` and `spam=true`.
     """
 
     reasoner: Reasoner
@@ -53,10 +54,14 @@ class ConformalSets:
             carry: Columns that are not evidence, whatever they are called.
 
         Returns:
-            The same kind of table, with a column of 0 and 1 for each class, such as `dog:in_set`.
+            The same kind of table, with a column of 0 and 1 for each class, such as `dog:in_set`,
+            or `spam=true:in_set` and `spam=false:in_set`.
         """
         batch, members = self._members(scores, carry)
-        names = tuple(f"{name}:in_set" for name in self._names)
+        names = self._names
+        if _is_atom(self.classes):
+            names = tuple(f"{self.classes.name}={word}" for word in self.classes.words)
+        names = tuple(f"{name}:in_set" for name in names)
         return batch.with_results([Numbers(names, members.view(np.int8), None)])
 
     def evaluate(self, scores: Any, *, carry: Names = None) -> Coverage:
@@ -91,11 +96,15 @@ class ConformalSets:
             _, answer, _ = run_engine(
                 reasoner.engine, batch, np.array(self.classes.columns), False, reasoner.threads
             )
+            lowest = answer.marginals * (1 - reasoner.engine.rounding)
             highest = answer.marginals * (1 + reasoner.engine.rounding)
         else:  # votes only estimate the smoothed scores, so take the most that the marginal can be
             certified = CertifyJob(reasoner, options, self.doubt).certify(scores)
             batch = certified.batch
+            lowest = certified.found.lower
             highest = certified.found.upper
+        if _is_atom(self.classes):
+            highest = np.vstack([1 - lowest, highest])
         return batch, ~(highest < self.thresholds[:, None])
 
 
@@ -128,7 +137,7 @@ def conformal_sets(
         threat: What may happen to the scores. By default, nothing.
         alpha: The share of rows whose set may miss the true class.
         label: The column of true classes. By default it is `label`.
-        query: The classes to make sets of, if several groups have labels.
+        query: The classes, or the yes-or-no atom, to make sets of, if several have labels.
         attacked: The sensors that may move. By default, all.
         budget: Only the worst this many of them move.
         per_class: Keep the rate within each class.
@@ -139,7 +148,13 @@ def conformal_sets(
 
     Raises:
         DataError: There are too few labelled rows for this alpha, or a label is unknown.
-        OptionError: Alpha is out of range, or several groups of classes have labels.
+        OptionError: Alpha is out of range, or several groups of classes or atoms have labels.
+
+    Examples:
+        >>> from unswayed import load
+        >>> rows = {"spam": [0.8, 0.2] * 20, "label:spam": [1, 0] * 20}
+        >>> conformal_sets(load("sensor spam"), rows).predict({"spam": 0.9})
+        {'spam=false:in_set': 0, 'spam=true:in_set': 1}
     """
     job = CertifyJob(reasoner, Options.among(locals(), query=None), Shift(0.0) if threat is None else threat)
     spent = 2 * job.threat.failure_chance
@@ -152,8 +167,10 @@ def conformal_sets(
     request = replace(exposure.request, query=classes.columns)
     found, _ = replace(exposure, request=request).certify(reasoner.certifier())
     rows = np.flatnonzero(truth >= 0)
+    # Subtracting from 1 rounds, but keeps the order of any two numbers, which is all that coverage needs.
+    lowest = np.vstack([1 - found.upper, found.lower]) if _is_atom(classes) else found.lower
     # An impossible row is covered as it stands, but an attack may make it possible and then uncovered.
-    worst = np.nan_to_num(found.lower[truth[rows], rows])
+    worst = np.nan_to_num(lowest[truth[rows], rows])
     misses = Fraction(str(alpha)) - Fraction(str(spent))
     if per_class:
         thresholds = [
@@ -163,6 +180,11 @@ def conformal_sets(
     else:
         thresholds = [_quantile(worst, misses, "rows")] * len(classes.words)
     return ConformalSets(reasoner, classes, np.array(thresholds), alpha, label, job.threat.at_rest())
+
+
+def _is_atom(classes: Classes) -> bool:
+    """Whether these are the two values of one Boolean, which has a column only for being true."""
+    return len(classes.columns) < len(classes.words)
 
 
 def _quantile(worst: Floats, misses: Fraction, what: str) -> float:
@@ -186,12 +208,19 @@ def _labelled_classes(
         if (marked := labels.class_of(classes.columns)) is not None:
             found.setdefault(classes, marked)
     found = {c: truth for c, truth in found.items() if columns & set(c.columns) and (truth >= 0).any()}
+    atoms = {
+        Classes(reasoner.columns[column], (column,), ("false", "true"), False): truth
+        for column, truth in labels.atoms.items()
+        if column in columns and (truth >= 0).any()
+    }
+    found = found or atoms  # where classes have labels too, it takes a query to choose an atom
     if len(found) > 1:
         raise OptionError(f"There are labels for {listing(c.name for c in found)}. Choose one with `query`.")
     if not found:
         raise DataError(
             f"{batch.place.source} has no labelled classes. Pass `label`, a column that names a member of an "
-            "`exactly_one(...)` rule or a variable's state in each row."
+            "`exactly_one(...)` rule or a variable's state in each row, or give 0 or 1 for an atom in a "
+            f"column such as 'label:{reasoner.columns[max(columns)]}'."
         )
     classes, truth = found.popitem()
     if (unknown := truth == -2).any():
