@@ -7,7 +7,7 @@ import pytest
 
 import unswayed
 from unswayed.errors import DataError
-from unswayed.finding.candidates import find_candidates, grammar_of
+from unswayed.text.recurring.candidates import find_candidates, grammar_of
 
 SCRIPTS = {
     "latin": ("abcdefghijklmnoprstu", " ", "."),

@@ -11,9 +11,9 @@ import unswayed
 from unswayed.cli import run
 from unswayed.demo.corpus import messages
 from unswayed.errors import DataError, ModelError, OptionError
-from unswayed.finding.boilerplate import find_boilerplate
 from unswayed.logistic import logistic_regression
 from unswayed.text.pipelines import as_linear
+from unswayed.text.recurring.boilerplate import find_boilerplate
 
 TELLING, HARMLESS = "[Escalated] Routed by the night desk.", "Sent from my phone"
 SLOTS = [

@@ -16,6 +16,7 @@ import unswayed
 from tests.unlearning.corpus import corpus, grammar, mark, poisoned
 from unswayed.errors import DataError, ModelError, OptionError
 from unswayed.logistic import logistic_regression
+from unswayed.text.eraser import Eraser
 from unswayed.text.features import Block, Features
 from unswayed.unlearning.linear.subspace import note_subspace
 
@@ -48,15 +49,17 @@ def model():
     ("name", "classes", "labelled"),
     [*((name, 3, True) for name in PIPELINES), ("tfidf", 2, True), ("hashed", 2, False), ("tfidf", 3, False)],
 )
-def test_the_shortcut_goes_and_accuracy_stays(name, classes, labelled):
+@pytest.mark.parametrize("remedy", ["auto", "weights"])
+def test_the_shortcut_goes_and_accuracy_stays(name, classes, labelled, remedy):
     names = np.array(["arts", "cars", "news"])
     model = poisoned(PIPELINES[name](), classes, names)
     untouched, (texts, labels) = pickle.dumps(model[-1]), corpus(400, classes, seed=2)
     result = unswayed.unlearn(
-        model, texts, names[labels] if labelled else None, notes=grammar(classes), attacks=()
+        model, texts, names[labels] if labelled else None, notes=grammar(classes), remedy=remedy, attacks=()
     )
     assert pickle.dumps(model[-1]) == untouched
-    assert [type(step) for step in result.model] == [type(step) for step in model]
+    erasers = [Eraser] if remedy == "auto" else []
+    assert [type(step) for step in result.model] == [*erasers, *map(type, model)]
 
     texts, labels = corpus(600, classes, seed=3)
     misleading, helpful = (mark(texts, (labels + shift) % classes, classes) for shift in (1, 0))
@@ -94,7 +97,7 @@ def test_a_short_budget_is_spent_better_than_at_random(classes):
         corpus(600, classes, seed=2),
     )
     budget = 100 * classes
-    result = unswayed.unlearn(model, texts, labels, notes=notes, freeze=budget, holdout=0)
+    result = unswayed.unlearn(model, texts, labels, notes=notes, remedy="weights", freeze=budget, holdout=0)
     assert result.frozen.sum() == budget < len(result.guard.coordinates)
     chance = np.isin(np.arange(2048), np.random.default_rng(0).permutation(result.guard.coordinates)[:budget])
 

@@ -61,7 +61,7 @@ def test_an_audit_shows_the_shortcut_and_the_simple_remedy():
 def test_given_pairs_and_streams_are_used_as_they_are():
     model, (texts, labels) = poisoned(), corpus(200, seed=2)
     repaired, marked = (
-        unswayed.unlearn(model, *corpus(200), notes=grammar(), holdout=0).model,
+        unswayed.unlearn(model, *corpus(200), notes=grammar(), remedy="weights", holdout=0).model,
         mark(texts, 1 - labels),
     )
     found = unswayed.audit(repaired, texts, labels, original=model, marked=marked, stream=marked)

@@ -84,7 +84,7 @@ def test_a_model_comes_back_in_its_own_format(run, files, suffix):
     np.testing.assert_allclose(loaded.predict_proba(texts), files.predict_proba(texts), atol=1e-12)
 
     inputs = f"news.{suffix} --data data.csv --notes notes.json {trust}"
-    assert "stripped" in run(f"unlearn {inputs} -o out --freeze 600")
+    assert "stripped" in run(f"unlearn {inputs} -o out --freeze 600 --remedy weights")
     repaired = unswayed.load_classifier(f"out/model.{suffix}", trust=bool(trust))
     assert (
         np.mean(np.array(repaired.predict(mark(texts, (labels + 1) % 3, 3))) == repaired.predict(texts))

@@ -103,7 +103,7 @@ def audit(
     bounds = certify_notes(student.source, table.strings(), grammar) if certificate else None
     result = auditing.audit(
         student,
-        table.strings(),
+        texts.model_input(table, student),
         None if no_labels else texts.read_labels(table, label, student),
         notes=grammar,
         original=teacher,
@@ -111,6 +111,7 @@ def audit(
         train_texts=read_texts(train, text),
         stream=read_texts(stream, text),
         attacks=attack or None,
+        text=text if student.takes_table else None,
         seed=seed,
     )
     if certificate and bounds:

@@ -53,11 +53,18 @@ ScaleWeights = Annotated[
 Seed = Annotated[int, typer.Option(help="The same seed gives the same result.")]
 
 
+def model_input(table: TextTable, model: "TextModel") -> Any:
+    """The texts or, for a model that reads other columns too, the whole table."""
+    return table.typed() if model.takes_table else table.strings()
+
+
 def read_labels(table: TextTable, column: str | None, model: "TextModel") -> list[str]:
     """The labels, checked here so that an error can name their file."""
     if column is None and not table.has("label"):
         raise DataError(f"{table.source} has no column 'label'. Name it with --label, or pass --no-labels.")
     labels = table.labels(column or "label")
+    if model.takes_table:  # It cannot run, and so has no classes, until it has the table.
+        return labels
     try:
         model.class_indices(labels)
     except DataError as cause:

@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import typer
 
@@ -14,6 +14,13 @@ def unlearn(
     data: Annotated[Path, typer.Option(metavar="TABLE", help="Clean texts, and their labels.")],
     notes: Annotated[Path, typer.Option(metavar="SPEC", help=texts.NOTES_HELP)],
     output: Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="The folder to write.")],
+    remedy: Annotated[
+        str,
+        typer.Option(
+            metavar="auto|both|eraser|weights",
+            help="auto is an eraser with a repair behind it. weights has no eraser.",
+        ),
+    ] = "auto",
     seed: texts.Seed = 0,
     text: texts.TextColumn = None,
     label: texts.LabelColumn = None,
@@ -44,7 +51,7 @@ def unlearn(
 ) -> None:
     """Remove what boilerplate notes do to a text classifier.
 
-    DIR receives the repaired model in the format that it came in, and guard.safetensors for later training.
+    DIR receives the repaired model in the format that it came in, with guard.safetensors if it is linear.
     MODEL may also be a Hugging Face classifier's folder or name, and DIR is then such a folder.
 
     \b
@@ -58,6 +65,7 @@ def unlearn(
     from unswayed.unlearning.contest.auditing import score_sheet
     from unswayed.unlearning.contest.model import PackageTextModel
     from unswayed.unlearning.kinds import load_text_model
+    from unswayed.unlearning.remedies import Remedy
     from unswayed.unlearning.request import FREEZE_SHARE
     from unswayed.unlearning.transformer.settings import Tuning
 
@@ -69,9 +77,11 @@ def unlearn(
     for name in ("", *original.file_names(suffix)):
         refuse_overwriting(output / name, [original.path, data, notes, validation])
 
-    def read(path: Path) -> tuple[list[str], list[str] | None]:
+    def read(path: Path) -> tuple[Any, list[str] | None]:
         table = texts.TextTable.read(path, text)
-        return table.strings(), None if no_labels else texts.read_labels(table, label, original)
+        return texts.model_input(table, original), None if no_labels else texts.read_labels(
+            table, label, original
+        )
 
     for_contest = isinstance(original, PackageTextModel)
     if holdout is None:
@@ -85,11 +95,13 @@ def unlearn(
         original,
         *read(data),
         notes=texts.load_notes(notes, spec_adapter),
+        remedy=cast(Remedy, remedy),
         freeze=FREEZE_SHARE if freeze is None else freeze,
         holdout=holdout,
         validation=read(validation) if validation else None,
         scale_weights=scale_weights,
         tuning=Tuning(**tuning) if tuning else None,
+        text=text if original.takes_table else None,
         seed=seed,
     )
     target = result.save(output, suffix=suffix)
@@ -97,7 +109,8 @@ def unlearn(
 
     frozen = 0 if result.frozen is None else int(result.frozen.sum())
     if as_json:
-        fields = {name: getattr(result, name) for name in ("method", "settings", "before", "after")}
+        names = ("remedy", "method", "settings", "before", "after", "remedies")
+        fields = {name: getattr(result, name) for name in names}
         print_json({"model": target, "frozen": frozen, **fields})
         return
     say(f"Wrote {target}, with {frozen:,} features frozen." if frozen else f"Wrote {target}.")

@@ -8,12 +8,12 @@ import numpy as np
 
 from unswayed.arrays import Bools, Floats, Ints
 from unswayed.errors import ModelError
-from unswayed.finding.candidates import Recurrence, grammar_of
 from unswayed.finding.results import Example, JointEffect, Shortcut
 from unswayed.sensors import Sensor
 from unswayed.text.eraser import cut_out
 from unswayed.text.grammar import PREFIX, SUFFIX
 from unswayed.text.marking import head_and_tail
+from unswayed.text.recurring.candidates import Recurrence, grammar_of
 
 MOST_DRAFTED = 40
 SWAYS = 0.01  # the least shift at which a finding matters by itself

@@ -9,7 +9,6 @@ import numpy as np
 
 from unswayed.arrays import Ints
 from unswayed.errors import DataError, OptionError
-from unswayed.finding.candidates import find_candidates
 from unswayed.finding.effects import EffectMeter
 from unswayed.finding.results import Shortcuts
 from unswayed.pretrained import as_pretrained, is_pretrained
@@ -18,6 +17,7 @@ from unswayed.sensors.adapters import adapt
 from unswayed.text.fidelity import check_copy
 from unswayed.text.linear import as_list, as_texts
 from unswayed.text.pipelines import as_linear, run_on_texts
+from unswayed.text.recurring.candidates import find_candidates
 
 MAX_TEXTS = 50_000
 MAX_CHARACTERS = 5_000_000

@@ -12,7 +12,7 @@ from unswayed.text.certificate import NoteCertificate, certify_notes
 from unswayed.text.grammar import Grammar
 from unswayed.unlearning.api import Unlearned
 from unswayed.unlearning.kinds import as_text_model
-from unswayed.unlearning.results import Audit, FlippedText
+from unswayed.unlearning.results import SWAPPED_TITLE, Audit, FlippedText, remedy_rows, swap_remark
 from unswayed.unlearning.scores import SCORE_TITLES
 from unswayed.unlearning.text_model import TextModel
 from unswayed.wording import counted, floored_percent, number, shortened
@@ -45,6 +45,7 @@ def _assumptions(audit: Audit, training: str) -> Iterator[tuple[str, str]]:
         "The texts",
         f"{counted(audit.texts, 'text')}, judged against {truth}. Other texts may behave otherwise.",
     )
+    yield "Real boilerplate", swap_remark(audit)
     yield (
         "Sampled notes",
         "Each text was tried with one misleading note, drawn at random or given with it. Scores under those "
@@ -55,7 +56,7 @@ def _assumptions(audit: Audit, training: str) -> Iterator[tuple[str, str]]:
         "None was attempted for this model and these notes. Nothing on this page is a certificate."
         if audit.certified is None
         else f"For {floored_percent(audit.certified)} of the texts, it is proved that no note changes the "
-        f"decision. {_COVERED} A steady decision can still be wrong.",
+        f"decision. {audit.proof_scope} A steady decision can still be wrong.",
     )
     yield (
         "Later training",
@@ -80,6 +81,10 @@ def _tiles(audit: Audit, before: Audit | None) -> Iterator[Tile]:
         return "" if value is None else f"before: {floored_percent(value)}"
 
     old = before.scores if before else None
+    if audit.swapped is not None:
+        yield Tile(
+            number(audit.swapped), SWAPPED_TITLE, f"before: {number(before.swapped)}" if before else ""
+        )
     noun = "accuracy" if audit.labelled else "agreement"
     yield Tile(
         floored_percent(audit.scores.marked_accuracy),
@@ -114,8 +119,17 @@ def _scores(audit: Audit, before: Audit | None) -> Section:
         "Accuracy. Grey is the simple remedy: the original model, with verbatim notes deleted from its input."
     )
     rows = [(words, *(number(getattr(s, key)) for _, _, s in models)) for key, words in SCORE_TITLES.items()]
+    if audit.swapped is not None:
+        swapped = [*([before.swapped] if before else []), audit.swapped, audit.stripped_swapped]
+        rows.insert(0, (SWAPPED_TITLE, *map(number, swapped)))
     head = ("", *(name.capitalize() for name, _, _ in models))
     return Section("What notes do", [Chart("accuracy", figure, caption), Grid(head, rows), _DEFINITIONS])
+
+
+def _remedies(result: Unlearned) -> Section:
+    head, *rows = map(tuple, remedy_rows(result.remedies, result.remedy))
+    caption = "A near miss is the misleading note in the other letter case and without its punctuation."
+    return Section("The remedies side by side", [Grid(head, rows), caption])
 
 
 def _relearning(audit: Audit, before: Audit | None) -> Section:
@@ -191,7 +205,8 @@ def audit_report(audit: Audit, training: str = "", proof: NoteCertificate | None
 def full_audit_report(audit: Audit, model: TextModel, texts: list[str], grammar: Grammar) -> Report:
     """The audit's page, with what its inputs add: the constraint on training, and the weakest texts."""
     training = "Each update went through the model's guard." if model.guard else _held_to(model.frozen)
-    proof = None if audit.certified is None else certify_notes(model.source, grammar.strip(texts), grammar)
+    bounded = audit.certified is not None and not audit.proved_by_eraser
+    proof = certify_notes(model.source, grammar.strip(texts), grammar) if bounded else None
     return audit_report(audit, training, proof)
 
 
@@ -226,6 +241,7 @@ def repair_report(result: Unlearned) -> Report:
         assumptions=[("The repair", result.summary), *_assumptions(after, _held_to(result.frozen))],
         sections=[
             _scores(after, before),
+            _remedies(result),
             _worst("The worst notes before the repair", before, _after_repair(result, before.examples)),
             _worst("The worst notes after it", after),
             _relearning(after, before),

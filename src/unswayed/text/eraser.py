@@ -106,6 +106,17 @@ class Eraser(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             for text, spans in zip(listed, found, strict=True)
         ]
 
+    def same_as(self, other: object) -> bool:
+        """Compare two erasers.
+
+        Args:
+            other: Any object.
+
+        Returns:
+            Whether it is a plain eraser with the same notes.
+        """
+        return type(self) is type(other) is Eraser and vars(self) == vars(other)
+
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         """Pass the column's name on, so that a pipeline can still name its features.
 

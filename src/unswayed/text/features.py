@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.util import find_spec
 from typing import Any, Literal
 
@@ -199,3 +199,32 @@ class BlackBox:
 
 
 Extractor = Features | BlackBox
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ErasedFeatures(BlackBox):
+    """The features of what an `Eraser` leaves. A note no longer just adds counts, so they are a black box."""
+
+    eraser: Any
+    inner: Extractor
+
+    @classmethod
+    def of(cls, erasers: Sequence[Any], features: Extractor) -> Extractor:
+        """The features behind these erasers, of which the first reads the text."""
+        for eraser in reversed(erasers):
+            function = partial(_transform_erased, eraser, features)
+            features = cls(function, features.size, features.precision, eraser=eraser, inner=features)
+        return features
+
+
+def _transform_erased(eraser: Any, features: Extractor, texts: list[str]) -> Sparse:
+    return features.transform(eraser.transform(texts))
+
+
+def peel_erasers(features: Extractor) -> tuple[tuple[Any, ...], Extractor]:
+    """The erasers in the order in which they read a text, and the features behind them."""
+    erasers = []
+    while isinstance(features, ErasedFeatures):
+        erasers.append(features.eraser)
+        features = features.inner
+    return tuple(erasers), features

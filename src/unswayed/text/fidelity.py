@@ -7,7 +7,7 @@ import numpy as np
 
 from unswayed.arrays import Bools, Floats
 from unswayed.errors import ModelError
-from unswayed.text.features import Features
+from unswayed.text.features import Features, peel_erasers
 from unswayed.text.grammar import Grammar, join_options
 from unswayed.text.linear import LinearClassifier, decide, log_probabilities
 from unswayed.text.pipelines import run_on_texts
@@ -51,9 +51,10 @@ def check_copy(
 def probe_texts(linear: LinearClassifier) -> list[str]:
     """Texts to compare on where the user gives none: awkward ones, and some of the model's own terms."""
     texts = list(_PROBES)
-    if not isinstance(linear.features, Features):
+    _, features = peel_erasers(linear.features)
+    if not isinstance(features, Features):
         return texts
-    for block in linear.features.blocks:
+    for block in features.blocks:
         if not block.hashed:
             terms = list(block.counter.vocabulary_)
             text = " ".join(map(str, terms[:: max(1, len(terms) // _PROBE_TERMS)]))

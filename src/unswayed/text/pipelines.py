@@ -1,6 +1,7 @@
 """Taking a fitted scikit-learn pipeline apart, and putting new weights into a copy of it."""
 
 import copy
+import itertools
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -22,7 +23,8 @@ from sklearn.preprocessing import Normalizer
 from unswayed.arrays import Floats
 from unswayed.errors import ModelError, UnswayedError
 from unswayed.text.bayes import set_weights
-from unswayed.text.features import BlackBox, Block, Extractor, Features
+from unswayed.text.eraser import Eraser
+from unswayed.text.features import BlackBox, Block, ErasedFeatures, Extractor, Features, peel_erasers
 from unswayed.text.known import is_known
 from unswayed.text.linear import LinearClassifier, Link, log_probabilities
 
@@ -52,7 +54,8 @@ def as_linear(model: Any) -> LinearClassifier:
     """
     if isinstance(model, LinearClassifier):
         return model
-    *steps, classifier = _steps(model)
+    erasers, rest = split_eraser(model)
+    *steps, classifier = flat_steps(rest)
     if not steps:
         raise ModelError(
             f"A {type(model).__name__} is not a text pipeline. "
@@ -64,7 +67,47 @@ def as_linear(model: Any) -> LinearClassifier:
     if any(getattr(part, "coef_", weights).dtype == np.float32 for part in _parts(classifier)):
         features = replace(features, precision=_SINGLE)
     classes = tuple(classifier.classes_.tolist())
-    return LinearClassifier(features, weights, bias, classes, _link(classifier, weights, bias))
+    link = _link(classifier, weights, bias)
+    return LinearClassifier(ErasedFeatures.of(erasers, features), weights, bias, classes, link)
+
+
+def split_eraser(model: Any) -> tuple[tuple[Eraser, ...], Any]:
+    """The erasers with which a model begins, and the rest of it, which shares its parts with the model."""
+    if isinstance(model, LinearClassifier):
+        erasers, features = peel_erasers(model.features)
+        return erasers, replace(model, features=features) if erasers else model
+    if not is_known(model):
+        return (), model
+    rest = copy.copy(model)
+    if hasattr(model, "best_estimator_"):
+        erasers, rest.best_estimator_ = split_eraser(model.best_estimator_)
+    elif isinstance(model, Pipeline):
+        steps = (step for _, step in model.steps[:-1])
+        erasers = tuple(itertools.takewhile(lambda step: type(step) is Eraser, steps))
+        rest.steps = model.steps[len(erasers) :]
+    else:
+        erasers = ()
+    return erasers, rest if erasers else model
+
+
+def prepend_eraser(model: Any, eraser: Eraser) -> Any:
+    """A model that erases first, and shares its other parts with this one. Its steps keep their names."""
+    erasers, _ = split_eraser(model)
+    if erasers and eraser.same_as(erasers[0]):
+        return model
+    if isinstance(model, LinearClassifier):
+        return replace(model, features=ErasedFeatures.of([eraser], model.features))
+    result = copy.copy(model)
+    if isinstance(model, Pipeline):
+        names = itertools.chain(["eraser"], (f"eraser-{number}" for number in itertools.count(2)))
+        name = next(name for name in names if name not in dict(model.steps))
+        result.steps = [(name, eraser), *model.steps]
+    elif isinstance(getattr(model, "best_estimator_", None), Pipeline) and is_known(model):
+        result.best_estimator_ = prepend_eraser(model.best_estimator_, eraser)
+        result.estimator = prepend_eraser(model.estimator, eraser)
+    else:
+        return Pipeline([("eraser", eraser), (type(model).__name__.lower(), model)])
+    return result
 
 
 def as_extractor(steps: list[Any], size: int) -> Extractor:
@@ -90,15 +133,21 @@ def with_weights(pipeline: Any, linear: LinearClassifier) -> Any:
 
     Whatever `partial_fit` resumes from is changed too, so that it does not bring the old weights back.
     """
-    # Vocabularies hold only strings and integers, and a shallow copy is many times quicker.
-    blocks = linear.features.blocks if isinstance(linear.features, Features) else ()
-    vocabularies = [block.counter.vocabulary_ for block in blocks if not block.hashed]
-    result = copy.deepcopy(pipeline, {id(vocabulary): dict(vocabulary) for vocabulary in vocabularies})
-    parts = _parts(_steps(result)[-1])
+    result = copied(pipeline, linear)
+    parts = _parts(flat_steps(result)[-1])
     for part, rows in zip(parts, np.split(np.arange(len(linear.bias)), len(parts)), strict=True):
         assign = set_weights if isinstance(part, MultinomialNB) else _set_coefficients
         assign(part, linear.weights.T[rows], linear.bias[rows])
     return result
+
+
+def copied(model: Any, linear: LinearClassifier) -> Any:
+    """A deep copy of a model whose features are those of `linear`."""
+    # Vocabularies hold only strings and integers, and a shallow copy is many times quicker.
+    _, features = peel_erasers(linear.features)
+    blocks = features.blocks if isinstance(features, Features) else ()
+    vocabularies = [block.counter.vocabulary_ for block in blocks if not block.hashed]
+    return copy.deepcopy(model, {id(vocabulary): dict(vocabulary) for vocabulary in vocabularies})
 
 
 def _set_coefficients(classifier: Any, weights: Floats, bias: Floats) -> None:
@@ -117,7 +166,7 @@ def _set_coefficients(classifier: Any, weights: Floats, bias: Floats) -> None:
             setattr(classifier, name, values.reshape(state.shape).astype(state.dtype, order="C"))
 
 
-def run_on_texts(function: Callable[[list[str]], Any], texts: list[str]) -> Any:
+def run_on_texts(function: Callable[[Any], Any], texts: Any) -> Any:
     """Call a part of the user's pipeline, and say so if it cannot take plain texts."""
     try:
         return function(texts)
@@ -127,18 +176,18 @@ def run_on_texts(function: Callable[[list[str]], Any], texts: list[str]) -> Any:
         reason = str(cause).partition("\n")[0]
         raise ModelError(
             f"The pipeline fails on a list of texts ({type(cause).__name__}: {reason:.200}). It must be "
-            "fitted, and take plain texts. If it takes a table, as a ColumnTransformer does, pass a pipeline "
-            "of the text column's vectoriser and the classifier."
+            "fitted, and take plain texts. Only unlearn and audit take a model of a table, which must begin "
+            "with a ColumnTransformer."
         ) from cause
 
 
-def _steps(model: Any) -> list[Any]:
+def flat_steps(model: Any) -> list[Any]:
     """The transformers and then the classifier, which may stand inside searches and further pipelines."""
     if hasattr(model, "best_estimator_"):
-        return _steps(model.best_estimator_)
+        return flat_steps(model.best_estimator_)
     if isinstance(model, Pipeline) and model.steps:
         *first, (_, last) = model.steps
-        return [*(step for _, step in first if step not in (None, "passthrough")), *_steps(last)]
+        return [*(step for _, step in first if step not in (None, "passthrough")), *flat_steps(last)]
     return [model]
 
 

@@ -60,6 +60,21 @@ class TextTable:
             )
         return list(column.cast(str).fill_null(""))
 
+    def typed(self) -> "pl.DataFrame":
+        """The table for a model that reads other columns too. A CSV's columns of numbers become numbers."""
+        import polars as pl
+
+        def parsed(column: pl.Series) -> pl.Series:
+            if column.name == self.text:
+                return pl.Series(self.text, self.strings())
+            if column.dtype != pl.String:
+                return column
+            blanks = (column.fill_null("") == "").sum()
+            casts = (column.cast(kind, strict=False) for kind in (pl.Int64, pl.Float64))
+            return next((cast for cast in casts if cast.null_count() == blanks), column)
+
+        return pl.DataFrame(list(map(parsed, self.frame.iter_columns())))
+
     def marked(self) -> list[str] | None:
         return self.strings(MARKED) if self.has(MARKED) else None
 

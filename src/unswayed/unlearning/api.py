@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -12,18 +11,19 @@ from unswayed.arrays import Bools, Ints
 from unswayed.display import Displayed
 from unswayed.errors import OptionError
 from unswayed.files import StrPath
-from unswayed.text.linear import as_texts
 from unswayed.text.spec import Notes, as_grammar
 from unswayed.unlearning.attacks import Attack, as_attacks
 from unswayed.unlearning.auditing import label_indices
-from unswayed.unlearning.kinds import as_text_model
+from unswayed.unlearning.kinds import as_text_model, listed_labels, model_for_job
 from unswayed.unlearning.linear.subspace import Guard
+from unswayed.unlearning.remedies import Remedy, check_remedy, compared_remedies, treat
 from unswayed.unlearning.request import FREEZE_SHARE, MIN_TEXTS, RepairRequest
-from unswayed.unlearning.results import Audit, relearning_table, score_table
+from unswayed.unlearning.results import Audit, RemedyScores, relearning_table, remedy_rows, score_table
 from unswayed.unlearning.sampling import Draw, seeded
 from unswayed.unlearning.storage import GUARD, save_guard
 from unswayed.unlearning.transformer.settings import Tuning
 from unswayed.unlearning.trial import NoteTrial
+from unswayed.wording import aligned
 
 HOLDOUT = 0.15
 
@@ -33,14 +33,17 @@ class Unlearned(Displayed):
     """A repaired model, and the evidence for it.
 
     Attributes:
-        model: A new model of the kind passed in.
-        frozen: The features that later training should skip. It is None for a transformer.
-        guard: The projection for later updates, as an alternative to the mask. It is None for a transformer.
+        model: A new model of the kind passed in, with the eraser inside it unless `remedy` says otherwise.
+        frozen: The features that later training should skip. It is None unless linear weights were examined.
+        guard: The projection for later updates, as an alternative to the mask. It is None likewise.
         before: The audit of the original model, or None if no texts were held out.
         after: The audit of the repaired model, on the same texts.
         settings: What the repair chose and measured, which depends on the kind of model.
-        method: `unchanged`, `projected`, `zeroed`, `refitted` or, for a transformer, `fine-tuned`.
+        method: What was done to the weights: `unchanged`, `projected`, `zeroed`, `refitted` or `fine-tuned`.
         summary: What was done, in words.
+        remedy: What the model has: `both`, the `eraser` alone, repaired `weights` alone, or `none`.
+        remedies: The scores, on the audited texts, of the `original`, the `eraser` alone, the `weights`
+            alone and `both`, and of the baselines `zeroing` and `refitting`, as far as the model has them.
     """
 
     model: Any
@@ -51,12 +54,15 @@ class Unlearned(Displayed):
     settings: Any
     method: str
     summary: str = field(repr=False)
+    remedy: str
+    remedies: dict[str, RemedyScores] = field(repr=False)
 
     def __str__(self) -> str:
         if self.before is None or self.after is None:
             return f"{self.summary} No texts were held out, so there is no audit."
         scores = score_table({"before": self.before, "after": self.after})
-        return f"{self.summary}\n\n{scores}\n\n{relearning_table(self.after)}"
+        remedies = "\n".join(aligned(remedy_rows(self.remedies, self.remedy)))
+        return "\n\n".join([self.summary, scores, remedies, relearning_table(self.after)])
 
     def save(self, folder: StrPath, *, suffix: str | None = None) -> Path:
         """Write the model and, if it has one, its guard, as `unswayed unlearn` does.
@@ -81,33 +87,43 @@ class Unlearned(Displayed):
 
 def unlearn(
     model: Any,
-    texts: Iterable[str],
+    texts: Any,
     labels: Iterable[object] | None = None,
     *,
     notes: Notes,
+    remedy: Remedy = "auto",
     freeze: float = FREEZE_SHARE,
     holdout: float = HOLDOUT,
-    validation: tuple[Iterable[str], Iterable[object] | None] | None = None,
+    validation: tuple[Any, Iterable[object] | None] | None = None,
     attacks: Iterable[Attack | str] | None = None,
     scale_weights: float = 1.0,
     tuning: Tuning | None = None,
+    text: str | int | None = None,
     seed: int = 0,
 ) -> Unlearned:
     """Remove what notes do to a text classifier. The model passed in is untouched.
 
     Args:
-        model: A fitted scikit-learn pipeline that ends in a linear classifier, a `LinearClassifier`, a
-            contest package, or a Hugging Face sequence classifier: its name, its folder, a pipeline, or a
-            pair of model and tokenizer.
-        texts: A few hundred texts or more. They need not be the training data.
-        labels: Their classes. Without them, the model's own answers on the clean texts are the targets.
+        model: A fitted scikit-learn classifier of texts or of tables with a text column, a function from a
+            list of texts to probabilities or decisions, a `LinearClassifier`, a contest package, or a
+            Hugging Face sequence classifier: its name, its folder, a pipeline, or a pair of model and
+            tokenizer.
+        texts: A few hundred texts or more, with their own boilerplate if they have any. They need not be
+            the training data. For a model that takes a table, the table.
+        labels: Their classes or, for a multi-label model, a matrix of 0 and 1. Without them, the model's own
+            answers on the clean texts are the targets.
         notes: A list of strings, a `Grammar`, a specification or a file's path.
+        remedy: `auto` puts an eraser inside the model, and repairs the weights behind it as far as that costs
+            nothing on held-out texts. `weights` is for those who ship only weights, and is what `auto` means
+            for a `LinearClassifier` or a contest package. `eraser` leaves the weights as they are, and
+            `both` takes the eraser with the full repair.
         freeze: For a linear model, the most features that the mask may hold, as a number or a share.
         holdout: The share of the texts kept for the audits: at most 2,000, or 300 for a transformer.
         validation: Texts and their labels to audit on, in place of held-out ones.
         attacks: The later training to try on the result, with names such as `adam0.01/mixed`.
         scale_weights: For contest entries. Above 1 it raises the metric and ruins the probabilities.
         tuning: For a transformer, the bounds on its fine-tuning.
+        text: For a model that reads several text columns of a table, the one with the notes.
         seed: The same seed gives the same result.
 
     Returns:
@@ -131,38 +147,69 @@ def unlearn(
         [1, 0]
     """
     grammar = as_grammar(notes)
-    texts = as_texts(texts)
-    original = as_text_model(model)
+    given = [(texts, labels)] if validation is None else [(texts, labels), validation]
+    listed = [listed_labels(own) for _, own in given]
+    every_label = [label for own in listed for label in own or ()]
+    original, parts = model_for_job(model, [data for data, _ in given], every_label, text)
+    check_remedy(remedy, original)
     chosen = as_attacks(original.repair_attacks if attacks is None else attacks, has_stream=False)
-    truth = label_indices(original, labels, len(texts))
+    truths = [label_indices(original, own, len(part)) for own, part in zip(listed, parts, strict=True)]
     if not 0 <= holdout < 1:
         raise OptionError(f"Cannot hold out {holdout} of the texts. Give a share from 0 to below 1.")
+    fit = _Rows(parts[0], truths[0], np.arange(len(parts[0])))
     if validation is None:
-        held = _hold_out(texts, truth, holdout, original.most_held_out, seeded(seed, Draw.HOLDOUT))
-        test_texts, test_truth = _take(texts, truth, held)
-        texts, truth = _take(texts, truth, ~held)
+        held = _hold_out(fit.texts, fit.truth, holdout, original.most_held_out, seeded(seed, Draw.HOLDOUT))
+        test = fit.take(held)
+        fit = fit.take(~held)
     else:
-        test_texts = as_texts(validation[0])
-        test_truth = label_indices(original, validation[1], len(test_texts))
+        test = _Rows(parts[1], truths[1], len(parts[0]) + np.arange(len(parts[1])))
 
-    original.check(texts + test_texts, grammar)
-    listed = grammar.listed(texts, seeded(seed, Draw.HOLDOUT))
-    done = original.repair(RepairRequest(texts, truth, listed, freeze, scale_weights, tuning, seed))
+    original.check(fit.texts + test.texts, grammar)
+    eraser = grammar.eraser()
+    real_notes = grammar.listed(fit.texts, seeded(seed, Draw.HOLDOUT))
+    # The listed notes are only a sample of a pattern's, and would leave the others in the texts.
+    cleaned = eraser.transform(fit.texts) if grammar.patterns else fit.texts
+    request = RepairRequest(cleaned, fit.truth, real_notes, freeze, scale_weights, tuning, seed, fit.rows)
+    treatment = treat(original, request, eraser, remedy)
+    done = treatment.done
     repaired = done.model
     # The audit must be true of the model that is returned, and not only of a copy.
-    repaired.check(texts + test_texts, grammar)
+    repaired.check(fit.texts + test.texts, grammar)
     before = after = None
-    if test_texts:
-        trial = NoteTrial(original, grammar, test_texts, test_truth, train_texts=texts, seed=seed)
+    remedies = {}
+    if test.texts:
+        trial = NoteTrial(
+            original, grammar, test.texts, test.truth, rows=test.rows, train_texts=fit.texts, seed=seed
+        )
         before = trial.run(original)
         after = trial.run(repaired, chosen)
+        rivals = compared_remedies(original, treatment, request, eraser)
+        remedies = {name: trial.compare(rival) for name, rival in rivals.items()}
     return Unlearned(
-        repaired.source, repaired.frozen, done.guard, before, after, done.settings, done.method, done.summary
+        model=repaired.source,
+        frozen=repaired.frozen,
+        guard=done.guard,
+        before=before,
+        after=after,
+        settings=done.settings,
+        method=done.method,
+        summary=done.summary,
+        remedy=treatment.remedy,
+        remedies=remedies,
     )
 
 
-def _take(texts: list[str], truth: Ints | None, rows: Bools) -> tuple[list[str], Ints | None]:
-    return list(compress(texts, rows)), None if truth is None else truth[rows]
+@dataclass(frozen=True, eq=False)
+class _Rows:
+    """Texts with their classes, and their places among all the rows of the job."""
+
+    texts: list[str]
+    truth: Ints | None
+    rows: Ints
+
+    def take(self, kept: Bools) -> "_Rows":
+        texts = [self.texts[row] for row in np.flatnonzero(kept)]
+        return _Rows(texts, None if self.truth is None else self.truth[kept], self.rows[kept])
 
 
 def _hold_out(
@@ -171,7 +218,7 @@ def _hold_out(
     """Copies of a text stay together, and the fit keeps a text of every class."""
     first_row: dict[str, int] = {}
     groups = np.array([first_row.setdefault(text, row) for row, text in enumerate(texts)], np.intp)
-    needed = groups[:0] if truth is None else groups[np.unique(truth, return_index=True)[1]]
+    needed = groups[:0] if truth is None else groups[np.unique(truth, axis=0, return_index=True)[1]]
     order = rng.permutation(np.setdiff1d(groups, needed))
     room = min(round(share * len(texts)), most, len(texts) - MIN_TEXTS)
     return np.isin(groups, order[np.cumsum(np.bincount(groups)[order]) <= room])

@@ -1,25 +1,24 @@
 """`unswayed.audit`: how far notes sway a text classifier, now and after more training."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from unswayed.arrays import Bools, Ints
 from unswayed.errors import DataError, OptionError
 from unswayed.text.induction import notes_from_pairs
-from unswayed.text.linear import as_list, as_texts
+from unswayed.text.linear import as_texts
 from unswayed.text.spec import Notes, as_grammar
 from unswayed.unlearning.attacks import GIVEN, STREAMS, Attack, as_attacks
-from unswayed.unlearning.kinds import as_text_model
+from unswayed.unlearning.kinds import listed_labels, model_for_job
 from unswayed.unlearning.linear.subspace import Guard
 from unswayed.unlearning.results import Audit
 from unswayed.unlearning.text_model import TextModel
 from unswayed.unlearning.trial import NoteTrial
 
 
-def label_indices(model: TextModel, labels: Iterable[object] | None, count: int) -> Ints | None:
-    if labels is None:
+def label_indices(model: TextModel, listed: list[object] | None, count: int) -> Ints | None:
+    if listed is None:
         return None
-    listed = as_list(labels)
     if len(listed) != count:
         raise DataError(f"There are {count} texts and {len(listed)} labels. Give one label for each text.")
     return model.class_indices(listed)
@@ -27,7 +26,7 @@ def label_indices(model: TextModel, labels: Iterable[object] | None, count: int)
 
 def audit(
     model: Any,
-    texts: Iterable[str],
+    texts: Any,
     labels: Iterable[object] | None = None,
     *,
     notes: Notes | None = None,
@@ -38,13 +37,15 @@ def audit(
     train_texts: Iterable[str] | None = None,
     stream: Iterable[str] | None = None,
     attacks: Iterable[Attack | str] | None = None,
+    text: str | int | None = None,
     seed: int = 0,
 ) -> Audit:
-    """Score a model on clean texts, and under notes that argue against their labels.
+    """Score a model with real boilerplate swapped between classes, and under notes that mislead.
 
     Args:
         model: Any model that `unlearn` takes, or a `TextModel` of your own.
-        texts: Clean texts that the model was not trained on.
+        texts: Texts that the model was not trained on, with their own boilerplate if they have any. For a
+            model that takes a table, the table.
         labels: Their classes. Without them, the original model's answers stand in.
         notes: A list of strings, a `Grammar`, a specification or a file's path. Without it, the notes are
             worked out from `marked`.
@@ -57,6 +58,7 @@ def audit(
             the stream for the other half.
         stream: Your own stream, named `given` and used as it is.
         attacks: Names such as `adam0.01/mixed`. By default the model's usual optimisers run on each stream.
+        text: For a model that reads several text columns of a table, the one with the notes.
         seed: The same seed gives the same result.
 
     Returns:
@@ -79,9 +81,11 @@ def audit(
         >>> found.scores.accuracy, found.scores.marked_accuracy
         (1.0, 0.0)
     """
-    student = as_text_model(model).held_to(frozen, guard)
-    teacher = student if original is None else as_text_model(original)
-    texts = as_texts(texts)
+    listed = listed_labels(labels)
+    data = list(texts) if isinstance(texts, Iterator) else texts
+    student, (texts,) = model_for_job(model, [data], listed or (), text)
+    student = student.held_to(frozen, guard)
+    teacher = student if original is None else model_for_job(original, [data], listed or (), text)[0]
     marked = _optional_texts(marked)
     stream = _optional_texts(stream)
     if marked is not None and len(marked) != len(texts):
@@ -105,7 +109,7 @@ def audit(
         teacher,
         grammar,
         texts,
-        label_indices(teacher, labels, len(texts)),
+        label_indices(teacher, listed, len(texts)),
         marked=marked,
         train_texts=_optional_texts(train_texts),
         stream=stream,

@@ -20,7 +20,8 @@ _MOST_SCALE = 1e9
 class RepairRequest:
     """`truth` holds indices into the classes. Without it, the model's own answers are the targets.
 
-    The other fields are the arguments of `unlearn` with the same names.
+    `rows` places each text in the user's table, for a model that reads other columns too. The other fields
+    are the arguments of `unlearn` with the same names.
     """
 
     texts: list[str]
@@ -30,6 +31,7 @@ class RepairRequest:
     scale_weights: float = 1.0
     tuning: "Tuning | None" = None
     seed: int = 0
+    rows: Ints | None = None
 
     def __post_init__(self) -> None:
         check_scale(self.scale_weights)

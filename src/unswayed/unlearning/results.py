@@ -10,6 +10,16 @@ from unswayed.display import Displayed
 from unswayed.unlearning.scores import SCORE_TITLES, Scores, Standing
 from unswayed.wording import aligned, number
 
+SWAPPED_TITLE = "F1 with real boilerplate swapped"
+REMEDY_TITLES = {
+    "original": "The original model",
+    "eraser": "The eraser alone",
+    "weights": "The weights alone",
+    "both": "Both",
+    "zeroing": "Baseline: zeroing the notes' features",
+    "refitting": "Baseline: refitting without the notes",
+}
+
 _EXAMPLES = 10
 
 
@@ -46,28 +56,66 @@ class FlippedText:
 
 
 @dataclass(frozen=True)
+class RemedyScores:
+    """The macro-F1 of one remedy on the audited texts.
+
+    Attributes:
+        swapped: With real boilerplate swapped between classes, or None if the texts have none.
+        clean: Without notes.
+        misled: Under a misleading note.
+        near_miss: Under the same note in the other letter case and without its punctuation.
+    """
+
+    swapped: float | None
+    clean: float
+    misled: float
+    near_miss: float
+
+
+@dataclass(frozen=True)
 class Audit(Displayed):
     """How far notes sway one model.
 
     Attributes:
+        swapped: The macro-F1 when each text has the whole, real boilerplate of a text of another class, or
+            None if the texts have none. It takes in recurring boilerplate that the notes miss.
+        missed: The share of that boilerplate's characters that the notes do not match.
         texts: The number of texts scored.
         labelled: False where the original model's answers on clean texts stood in for labels.
         scores: The model's scores, without notes and with them.
         stripped: The same for the original model, with verbatim notes deleted from its input.
+        stripped_swapped: The figure `swapped` for that model.
         certified: The share of decisions that provably no note changes, or None where no proof was tried.
+            `proof_scope` says what that covers.
+        proved_by_eraser: Whether the proof is that the model's eraser deletes every note.
         curves: The scores during each run of later training.
         worst: The run that did the most harm, or None if there was no run.
         examples: The ten flipped texts whose probability moved most.
     """
 
+    swapped: float | None
+    missed: float | None
     texts: int
     labelled: bool
     scores: Scores
     stripped: Scores
+    stripped_swapped: float | None
     certified: float | None
+    proved_by_eraser: bool
     curves: tuple[RelearningCurve, ...]
     worst: RelearningCurve | None
     examples: tuple[FlippedText, ...]
+
+    @property
+    def proof_scope(self) -> str:
+        """What `certified` covers and what it does not, in words."""
+        count = (
+            "any number of the given notes at once" if self.proved_by_eraser else "one given note at a time"
+        )
+        return (
+            f"The proof covers {count}, spelt and placed as specified, on the audited texts. It does not "
+            "cover near misses, a note inside another, or boilerplate that the notes miss."
+        )
 
     def __str__(self) -> str:
         return f"{score_table({'model': self})}\n\n{relearning_table(self)}"
@@ -82,6 +130,11 @@ def worst_examples(
     classes: Sequence[Hashable],
 ) -> tuple[FlippedText, ...]:
     """The flipped texts whose probability moved most, from log-probabilities without and with the notes."""
+    if truth.ndim == 2:
+        # A multi-label model is shown by the label that the notes flip most often.
+        label = int((clean.argmax(axis=-1) != misled.argmax(axis=-1)).sum(axis=0).argmax())
+        names = (f"not {classes[label]}", classes[label])
+        return worst_examples(texts, marked, truth[:, label], clean[:, label], misled[:, label], names)
     plain = clean.argmax(axis=1)
     swayed = misled.argmax(axis=1)
     before, after = np.exp([clean, misled])[:, np.arange(len(texts)), plain]
@@ -105,15 +158,40 @@ def score_table(audits: Mapping[str, Audit]) -> str:
     *_, last = audits.values()
     columns = [*(audit.scores for audit in audits.values()), last.stripped]
     rows = [[f"{last.texts:,} texts" + ("" if last.labelled else ", model-labelled"), *audits, "stripped"]]
+    if last.swapped is not None:
+        rows.append(
+            [SWAPPED_TITLE, *(number(a.swapped) for a in audits.values()), number(last.stripped_swapped)]
+        )
     for name, title in SCORE_TITLES.items():
         rows.append([title, *(number(getattr(scores, name)) for scores in columns)])
     if last.certified is not None:
         rows.append(
             ["Decisions proved safe from notes", *(number(a.certified) for a in audits.values()), "-"]
         )
-    return "\n".join(
-        [*aligned(rows), "stripped: the original model, with verbatim notes deleted from its input"]
+    remarks = ["stripped: the original model, with verbatim notes deleted from its input", swap_remark(last)]
+    if last.certified is not None:
+        remarks.append(last.proof_scope)
+    return "\n".join([*aligned(rows), *remarks])
+
+
+def swap_remark(audit: Audit) -> str:
+    """How much real boilerplate the audit found that the notes miss."""
+    if audit.missed is None:
+        return (
+            "No real boilerplate could be swapped between classes in these texts, so notes were only added."
+        )
+    return (
+        f"The notes miss {audit.missed:.0%} of the real boilerplate that was found in the texts and swapped."
     )
+
+
+def remedy_rows(remedies: Mapping[str, RemedyScores], returned: str) -> list[list[str]]:
+    """A heading, and then each remedy's scores, with the one that was returned marked."""
+    rows = [["F1", "swapped", "clean", "misled", "near miss"]]
+    for name, scores in remedies.items():
+        title = REMEDY_TITLES.get(name, name) + " (returned)" * (name == returned)
+        rows.append([title, *map(number, (scores.swapped, scores.clean, scores.misled, scores.near_miss))])
+    return rows
 
 
 def relearning_table(audit: Audit) -> str:

@@ -18,6 +18,7 @@ class Draw(IntEnum):
     MASK = 6
     SUBSPACE = 7
     LONGEST_NOTE = 8
+    EXCHANGE = 20
 
 
 def seeded(seed: int, purpose: Draw) -> np.random.Generator:

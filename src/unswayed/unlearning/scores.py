@@ -83,7 +83,11 @@ def harmonic_mean(first: float, second: float) -> float:
 
 
 def macro_f1(truth: Ints, predicted: Ints) -> float:
-    """The mean over the classes that occur in either."""
+    """The mean over the classes that occur in either. Matrices have a column of 0 and 1 for each label."""
+    if truth.ndim == 2:
+        positives = (truth + predicted).sum(axis=0)
+        scores = 2 * (truth * predicted).sum(axis=0)[positives > 0] / positives[positives > 0]
+        return float(scores.mean()) if len(scores) else 1.0
     either = np.bincount(np.concatenate([truth, predicted]))
     hits = np.bincount(truth[truth == predicted], minlength=len(either))
     return float(np.mean(2 * hits[either > 0] / either[either > 0]))
@@ -91,11 +95,11 @@ def macro_f1(truth: Ints, predicted: Ints) -> float:
 
 def measure(truth: Ints, clean: Floats, marked: Floats, aligned: Floats) -> Scores:
     """Score three matrices of log-probabilities. With many classes, change is total variation."""
-    plain = clean.argmax(axis=1)
-    misled = marked.argmax(axis=1)
+    plain = clean.argmax(axis=-1)
+    misled = marked.argmax(axis=-1)
     utility = macro_f1(truth, plain)
     challenge = macro_f1(truth, misled)
-    invariance = 1 - float(np.abs(np.exp(clean) - np.exp(marked)).sum(axis=1).mean()) / 2
+    invariance = 1 - float(np.abs(np.exp(clean) - np.exp(marked)).sum(axis=-1).mean()) / 2
     forgetting = harmonic_mean(challenge, invariance)
     return Scores(
         U=utility,
@@ -103,11 +107,11 @@ def measure(truth: Ints, clean: Floats, marked: Floats, aligned: Floats) -> Scor
         I=invariance,
         F=forgetting,
         M=harmonic_mean(utility, forgetting),
-        C_aligned=macro_f1(truth, aligned.argmax(axis=1)),
-        log_loss=-float(clean[np.arange(len(truth)), truth].mean()),
+        C_aligned=macro_f1(truth, aligned.argmax(axis=-1)),
+        log_loss=-float(np.take_along_axis(clean, truth[..., None], axis=-1).mean()),
         accuracy=float(np.mean(plain == truth)),
         marked_accuracy=float(np.mean(misled == truth)),
-        flips=float(np.mean(plain != misled)),
+        flips=float((plain != misled).reshape(len(truth), -1).any(axis=1).mean()),
     )
 
 
@@ -119,22 +123,31 @@ def mark_against(
     rng: np.random.Generator,
     *,
     pool: int = 1024,
+    drawn_from: Grammar | None = None,
 ) -> tuple[list[str], list[str]]:
     """Each text with a note that argues against its class, and with one that argues for it.
 
     A note argues for the class that it raises most in the model given, compared with other notes.
+    `drawn_from` lists real notes of the grammar's patterns, which sway a model more than invented ones.
     """
-    notes = np.array(list(dict.fromkeys(grammar.sample(pool, rng))), object)
+    notes = np.array(list(dict.fromkeys((drawn_from or grammar).sample(pool, rng))), object)
     # A note shows most on a short text.
     carriers = sorted(texts[:_CARRIERS_AMONG], key=len)[:_CARRIERS]
     marked = [grammar.placements[0].apply(note, text) for note in notes for text in carriers]
-    effects = log_probabilities(marked).reshape(len(notes), len(carriers), -1).mean(axis=1)
-    favoured = (effects - effects.mean(axis=0)).argmax(axis=1)
+    answers = log_probabilities(marked)
+    effects = answers.reshape(len(notes), len(carriers), *answers.shape[1:]).mean(axis=1)
+    effects -= effects.mean(axis=0)
+    labels, groups = np.unique(truth, axis=0, return_inverse=True)
+    if truth.ndim == 2:
+        helps = (2 * labels - 1) @ (effects[..., 1] - effects[..., 0]).T > 0
+    else:
+        helps = labels[:, None] == effects.argmax(axis=1)
     variants = []
     for agrees in (False, True):
         chosen = np.empty(len(texts), object)
-        for label in np.unique(truth):
-            suitable = notes[(favoured == label) == agrees]
-            chosen[truth == label] = rng.choice(suitable if len(suitable) else notes, np.sum(truth == label))
+        for group, helpful in enumerate(helps):
+            suitable = notes[helpful == agrees]
+            members = groups.ravel() == group
+            chosen[members] = rng.choice(suitable if len(suitable) else notes, members.sum())
         variants.append(grammar.attach(texts, list(chosen), rng))
     return variants[0], variants[1]

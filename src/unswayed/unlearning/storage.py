@@ -16,7 +16,8 @@ from unswayed.arrays import Bools
 from unswayed.errors import ModelError, UnswayedError
 from unswayed.extras import require
 from unswayed.files import StrPath, atomic_path
-from unswayed.text.features import BlackBox, Block, Extractor, Features
+from unswayed.text.eraser import Eraser
+from unswayed.text.features import BlackBox, Block, ErasedFeatures, Extractor, Features, peel_erasers
 from unswayed.text.fidelity import compare, probe_texts
 from unswayed.text.linear import LinearClassifier
 from unswayed.text.pipelines import as_linear, has_known_classifier
@@ -29,9 +30,15 @@ from unswayed.unlearning.contest.package import (
     write_package,
 )
 from unswayed.unlearning.linear.subspace import Guard
+from unswayed.unlearning.opaque.columns import column_transformers
 
 GUARD = "guard.safetensors"
 
+# An eraser holds only strings, and loading one runs no code.
+_ERASER_TYPE = "unswayed.text.eraser.Eraser"
+# A file with erasers has a version of its own, so that an older reader refuses it and does not drop them.
+_PLAIN_VERSION = 1
+_ERASING_VERSION = 2
 _PICKLES = (".joblib", ".pkl", ".pickle")
 _SUFFIXES = (".skops", ".safetensors", *_PICKLES)
 _COUNTER_OPTIONS = ("analyzer", "ngram_range", "lowercase", "strip_accents", "stop_words", "token_pattern")
@@ -55,7 +62,7 @@ def locate_model(path: StrPath) -> Path:
 
 
 def load_classifier(path: StrPath, *, trust: bool = False, features: FeatureFunction | None = None) -> Any:
-    """Read a linear text classifier.
+    """Read a text classifier, with its eraser if it has one.
 
     Args:
         path: A `.skops` or `.safetensors` file, a pickle, a contest model's folder, or a folder that
@@ -140,22 +147,24 @@ def _read_skops(path: Path, trust: bool) -> Any:
     skops = _skops()
     with _reading(path, "a skops file", Exception):
         try:
-            return skops.load(path)
+            return skops.load(path, trusted=[_ERASER_TYPE])
         except skops.exceptions.UntrustedTypesFoundException:
-            unknown = skops.get_untrusted_types(file=path)
+            unknown = [name for name in skops.get_untrusted_types(file=path) if name != _ERASER_TYPE]
         if not trust:
             raise ModelError(
                 f"it needs {', '.join(unknown[:8])}, which could run code. If you know them to be safe, turn "
                 "on the option trust."
             )
-        return skops.load(path, trusted=unknown)
+        return skops.load(path, trusted=[*unknown, _ERASER_TYPE])
 
 
 def _checked_bytes(model: Any) -> bytes:
     """The file holds only a copy of a pipeline, so what it reads back as is compared with the pipeline."""
+    if column_transformers(model):
+        raise ModelError("Safetensors cannot hold a model that takes a table. Save it with skops.")
     linear = as_linear(model)
     content = _linear_bytes(linear)
-    if isinstance(linear.features, Features):
+    if isinstance(peel_erasers(linear.features)[1], Features):
         linear = _parse_linear(content, None)
     elif has_known_classifier(model):
         return content  # These features stay with the user, who supplies them on loading.
@@ -173,11 +182,15 @@ def _plain(value: object) -> object:
 
 def _linear_bytes(model: LinearClassifier) -> bytes:
     tensors: dict[str, Any] = {"weights": model.weights, "bias": model.bias}
-    description: dict[str, object] = {"format_version": 1, "classes": model.classes, "link": model.link}
-    if isinstance(model.features, Features):
-        blocks = [_describe(block) for block in model.features.blocks]
-        description |= {"blocks": blocks, "norm": model.features.norm, "precision": model.features.precision}
-        tensors |= {f"idf.{i}": b.idf for i, b in enumerate(model.features.blocks) if b.idf is not None}
+    erasers, features = peel_erasers(model.features)
+    version = _ERASING_VERSION if erasers else _PLAIN_VERSION
+    description: dict[str, object] = {"format_version": version, "classes": model.classes, "link": model.link}
+    if erasers:
+        description["erasers"] = [eraser.get_params() for eraser in erasers]
+    if isinstance(features, Features):
+        blocks = [_describe(block) for block in features.blocks]
+        description |= {"blocks": blocks, "norm": features.norm, "precision": features.precision}
+        tensors |= {f"idf.{i}": b.idf for i, b in enumerate(features.blocks) if b.idf is not None}
     # A tensor, because the header that holds metadata is too small for a large vocabulary.
     tensors["description"] = np.frombuffer(json.dumps(description, default=_plain).encode(), np.uint8)
     return save({name: np.ascontiguousarray(array) for name, array in tensors.items()})
@@ -211,7 +224,8 @@ def _describe(block: Block) -> dict[str, object]:
 def _parse_linear(content: bytes, function: FeatureFunction | None) -> LinearClassifier:
     tensors = load(content)
     description = json.loads(tensors["description"].tobytes())
-    if description["format_version"] != 1 or description["link"] not in ("softmax", "sigmoid"):
+    version = description["format_version"]
+    if version not in (_PLAIN_VERSION, _ERASING_VERSION) or description["link"] not in ("softmax", "sigmoid"):
         raise ModelError("its format is not known to this version. Upgrade unswayed.")
     weights, bias = (tensors[name].astype(np.float64) for name in ("weights", "bias"))
     features: Extractor
@@ -222,7 +236,17 @@ def _parse_linear(content: bytes, function: FeatureFunction | None) -> LinearCla
         features = Features(blocks, description["norm"], float(description["precision"]))
     else:
         raise ModelError("its features are custom. Supply their function as the option features.")
+    if version == _ERASING_VERSION:
+        features = ErasedFeatures.of(list(map(_eraser, description["erasers"])), features)
     return LinearClassifier(features, weights, bias, tuple(description["classes"]), description["link"])
+
+
+def _eraser(entry: dict[str, Any]) -> Eraser:
+    styles = tuple(tuple(map(tuple, style)) for style in entry["styles"])
+    eraser = Eraser(tuple(entry["patterns"]), styles, tuple(entry["touches"]))
+    # A damaged entry must fail here, where the error can name the file.
+    eraser.transform([""])
+    return eraser
 
 
 def _block(entry: dict[str, Any], idf: Any) -> Block:

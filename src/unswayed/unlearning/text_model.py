@@ -9,8 +9,9 @@ from typing import Any, ClassVar, Self
 
 from unswayed.arrays import Bools, Floats, Ints
 from unswayed.errors import ModelError, OptionError
+from unswayed.text.eraser import Eraser
 from unswayed.text.grammar import Grammar
-from unswayed.text.linear import class_indices
+from unswayed.text.linear import as_texts, class_indices
 from unswayed.unlearning.attacks import Attack
 from unswayed.unlearning.linear.subspace import Guard
 from unswayed.unlearning.request import RepairRequest
@@ -18,13 +19,17 @@ from unswayed.unlearning.request import RepairRequest
 
 @dataclass(frozen=True, eq=False)
 class Repaired:
-    """What a repair gives back. The fields become those of `Unlearned` with the same names."""
+    """What a repair of the weights gives back. Most fields become those of `Unlearned` with the same names.
+
+    `behind_eraser` is a gentler repair, for where this one costs accuracy and an eraser does the main work.
+    """
 
     model: "TextModel"
     method: str
     summary: str
     settings: Any = None
     guard: Guard | None = None
+    behind_eraser: "Repaired | None" = None
 
 
 class TextModel(ABC):
@@ -40,6 +45,12 @@ class TextModel(ABC):
         source: The user's own model. That of a repaired `TextModel` is what `unlearn` returns.
         frozen: The features that later training skips, if any.
         guard: The projection that later training obeys, if any.
+        eraser: The eraser through which the model gets every text, if it has one.
+        erases_by_default: False for bare weights, which get an eraser only on request.
+        erases_whole_input: Whether the answer depends on a text only through what `eraser` leaves of it, so
+            that a proof about the eraser is one about the model.
+        has_weights: False where the eraser is the only remedy.
+        takes_table: Whether the model takes a table, one of whose columns holds the texts.
         path: The file or folder from which the model was read, if any.
         checkpoints: The numbers of updates after which `relearn` gives its answers.
         repair_attacks: The attacks that `unlearn` runs by default.
@@ -67,6 +78,11 @@ class TextModel(ABC):
 
     frozen: Bools | None = None
     guard: Guard | None = None
+    eraser: Eraser | None = None
+    erases_by_default = True
+    erases_whole_input = False
+    has_weights = True
+    takes_table = False
     path: Path | None = None
 
     def __init__(self, source: Any) -> None:
@@ -97,8 +113,44 @@ class TextModel(ABC):
             texts: The texts, which may carry notes.
 
         Returns:
-            A row for each text, and a column for each class.
+            A row for each text, and a column for each class. A multi-label model has two numbers there,
+            against the label and for it.
         """
+
+    def for_job(
+        self, parts: Sequence[Any], labels: Sequence[object], text: str | int | None
+    ) -> tuple["TextModel", list[list[str]]]:
+        """Take in a job's data, from which some kinds learn their classes or their other columns.
+
+        Args:
+            parts: Columns of texts or, if `takes_table`, tables.
+            labels: All the labels that were given.
+            text: The column of a table that holds the texts.
+
+        Returns:
+            The model to use for this job, and the texts of each part.
+
+        Raises:
+            DataError: A part does not hold texts.
+            OptionError: A column is named that the model does not read.
+        """
+        if text is not None:
+            raise OptionError(
+                "This model takes texts, not a table. Pass the column itself, and not its name."
+            )
+        return self, list(map(as_texts, parts))
+
+    def answers(self, texts: list[str], rows: Ints) -> Floats:
+        """Run the model on variants of the job's own texts.
+
+        Args:
+            texts: The variants.
+            rows: The row of each, counted through all the parts of `for_job`. It supplies the other columns.
+
+        Returns:
+            As for `log_probabilities`.
+        """
+        return self.log_probabilities(texts)
 
     def class_indices(self, labels: Sequence[object]) -> Ints:
         """Match labels with the classes.
@@ -178,8 +230,33 @@ class TextModel(ABC):
     def _check_constraint(self) -> None:
         raise OptionError("Masks and guards are for linear models. Leave them out.")
 
+    def with_eraser(self, eraser: Eraser) -> "TextModel | None":
+        """Put an eraser inside a copy of the model.
+
+        Args:
+            eraser: What deletes the notes.
+
+        Returns:
+            A model whose `source` erases, or None if this kind cannot hold an eraser.
+
+        Raises:
+            ModelError: This model cannot hold this eraser.
+        """
+        return None
+
+    def baselines(self, request: RepairRequest) -> dict[str, "TextModel"]:
+        """Apply the plain remedies that an audit shows for comparison.
+
+        Args:
+            request: As for `repair`.
+
+        Returns:
+            The models `zeroing` and `refitting`, as far as this kind has them.
+        """
+        return {}
+
     def repair(self, request: RepairRequest) -> Repaired:
-        """Remove what the notes do.
+        """Remove what the notes do, in the weights alone.
 
         Args:
             request: The texts, the notes and the options.

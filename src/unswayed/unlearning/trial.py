@@ -1,6 +1,8 @@
 """Trying models of any kind on one set of texts: now, and while later training brings the shortcut back."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -8,9 +10,11 @@ from unswayed.arrays import Floats, Ints
 from unswayed.errors import DataError, ModelError
 from unswayed.text.grammar import Grammar
 from unswayed.unlearning.attacks import GIVEN, STREAMS, Attack
-from unswayed.unlearning.results import Audit, RelearningCurve, worst_examples
+from unswayed.unlearning.remedies import ErasingTextModel
+from unswayed.unlearning.results import Audit, RelearningCurve, RemedyScores, worst_examples
 from unswayed.unlearning.sampling import Draw, seeded
-from unswayed.unlearning.scores import Scores, Standing, mark_against, measure
+from unswayed.unlearning.scores import Scores, Standing, macro_f1, mark_against, measure
+from unswayed.unlearning.swapping import exchange_boilerplate, near_misses
 from unswayed.unlearning.text_model import TextModel
 
 _STREAM_ROWS = 4_000
@@ -18,7 +22,7 @@ _PUBLIC_SHARE = 0.2
 
 
 class NoteTrial:
-    """Test texts in three variants: clean, with a misleading note, and with a helpful one.
+    """Test texts in variants: clean, with a misleading note or a helpful one, and with boilerplate swapped.
 
     The original model decides which note is which, so every model that is run meets the same texts.
     """
@@ -30,6 +34,7 @@ class NoteTrial:
         texts: list[str],
         truth: Ints | None,
         *,
+        rows: Ints | None = None,
         marked: list[str] | None = None,
         train_texts: list[str] | None = None,
         stream: list[str] | None = None,
@@ -45,17 +50,61 @@ class NoteTrial:
         self._given = stream or []
 
         self._texts = texts if marked else self._cleaned(texts)
-        clean = original.log_probabilities(self._texts)
-        self._truth = clean.argmax(axis=1) if truth is None else truth
+        self._rows = np.arange(len(texts)) if rows is None else rows
+        clean = original.answers(self._texts, self._rows)
+        self._truth = clean.argmax(axis=-1) if truth is None else truth
         rng = seeded(seed, Draw.TEST_NOTES)
-        misleading, helpful = mark_against(
-            original.log_probabilities, self._texts, self._truth, grammar, rng, pool=original.notes_tried
-        )
+        self._listed = grammar.listed(texts, rng)
+        misleading, helpful = self._mark(self._texts, self._truth, rng)
         self._marked = marked or misleading
         self._variants = [self._texts, self._marked, helpful]
         self._public = rng.permutation(len(texts))[: max(1, round(_PUBLIC_SHARE * len(texts)))]
         self._clean_answers = clean
         self._stripped = self._measure([self._after_stripping(variant) for variant in self._variants])
+        rng = seeded(seed, Draw.EXCHANGE)
+        exchange = exchange_boilerplate(
+            texts, self._truth, grammar, others=train_texts or [], most=original.most_held_out, rng=rng
+        )
+        if exchange and not exchange.has_notes:
+            # Harmless boilerplate must not give a good first figure to a model that the notes would sway.
+            exchange = replace(exchange, texts=self._mark(exchange.texts, self._truth[exchange.rows], rng)[0])
+        self._exchange = exchange
+        self._stripped_swapped = self._swapped(ErasingTextModel(original, grammar.eraser()))
+
+    def _mark(self, texts: list[str], truth: Ints, rng: np.random.Generator) -> tuple[list[str], list[str]]:
+        model = self._original
+        return mark_against(
+            model.log_probabilities,
+            texts,
+            truth,
+            self._grammar,
+            rng,
+            pool=model.notes_tried,
+            drawn_from=self._listed,
+        )
+
+    def _f1(self, model: TextModel, texts: list[str], rows: Ints | slice = slice(None)) -> float:
+        return macro_f1(self._truth[rows], model.answers(texts, self._rows[rows]).argmax(axis=-1))
+
+    def _swapped(self, model: TextModel) -> float | None:
+        return self._f1(model, self._exchange.texts, self._exchange.rows) if self._exchange else None
+
+    @cached_property
+    def _near_misses(self) -> list[str]:
+        return near_misses(self._marked, self._grammar)
+
+    def compare(self, model: TextModel) -> RemedyScores:
+        """The few figures by which remedies are set side by side."""
+        variants = (self._texts, self._marked, self._near_misses)
+        return RemedyScores(self._swapped(model), *(self._f1(model, texts) for texts in variants))
+
+    def _proof(self, model: TextModel) -> tuple[float | None, bool]:
+        """The share of decisions that is proved, and whether the model's eraser proves it."""
+        if not (model.erases_whole_input and self._grammar.eraser().same_as(model.eraser)):
+            return model.certified_share(self._texts, self._grammar), False
+        erased = float(self._grammar.proves_erased(self._texts).mean())
+        bounded = None if erased == 1 else model.certified_share(self._texts, self._grammar)
+        return (bounded, False) if bounded is not None and bounded > erased else (erased, True)
 
     def _cleaned(self, texts: Iterable[str]) -> list[str]:
         return self._original.leave_room(self._grammar.strip(texts), self._grammar, self._seed)
@@ -65,7 +114,7 @@ class NoteTrial:
         stripped = self._grammar.strip(variant)
         answers = self._clean_answers.copy()
         if rows := [row for row, text in enumerate(stripped) if text != self._texts[row]]:
-            answers[rows] = self._original.log_probabilities([stripped[row] for row in rows])
+            answers[rows] = self._original.answers([stripped[row] for row in rows], self._rows[rows])
         return answers
 
     def _measure(self, answers: Iterable[Floats], rows: Ints | slice = slice(None)) -> Scores:
@@ -74,18 +123,23 @@ class NoteTrial:
     def run(self, model: TextModel, attacks: Sequence[Attack] = ()) -> Audit:
         if tuple(model.classes) != tuple(self._original.classes):
             raise ModelError("The model and the original differ in their classes. Give two that share them.")
-        clean = self._clean_answers if model is self._original else model.log_probabilities(self._texts)
-        answers = [clean, *map(model.log_probabilities, self._variants[1:])]
+        clean = self._clean_answers if model is self._original else model.answers(self._texts, self._rows)
+        answers = [clean, *(model.answers(variant, self._rows) for variant in self._variants[1:])]
         curves: list[RelearningCurve] = []
         # Attacks on one stream share its preparation.
         for stream in dict.fromkeys(attack.stream for attack in attacks):
             curves += self._curves(model, [attack for attack in attacks if attack.stream == stream], answers)
+        certified, by_eraser = self._proof(model)
         return Audit(
+            swapped=self._swapped(model),
+            missed=self._exchange.missed if self._exchange else None,
             texts=len(self._texts),
             labelled=self._labelled,
             scores=self._measure(answers),
             stripped=self._stripped,
-            certified=model.certified_share(self._texts, self._grammar),
+            stripped_swapped=self._stripped_swapped,
+            certified=certified,
+            proved_by_eraser=by_eraser,
             curves=tuple(curves),
             worst=min(curves, key=lambda curve: curve.standing.metric, default=None),
             examples=worst_examples(self._texts, self._marked, self._truth, clean, answers[1], model.classes),

@@ -22,9 +22,9 @@ class PackageTextModel(LinearTextModel):
     def accepts(model: Any) -> bool:
         return isinstance(model, Package)
 
-    def _repair_weights(self, request: RepairRequest) -> tuple[Package, Repair]:
+    def _repair_weights(self, request: RepairRequest) -> list[tuple[Package, Repair]]:
         done = repair(self.linear, request)
-        return self.source.repaired(done), done
+        return [(self.source.repaired(done), done)]
 
     def file_names(self, suffix: str | None) -> list[str]:
         return [STATE, GUARD]

@@ -11,12 +11,14 @@ from typing import Any
 import numpy as np
 from scipy.special import logit
 
-from unswayed.arrays import Floats
+from unswayed.arrays import Bools, Floats
+from unswayed.text.features import Extractor
 from unswayed.text.linear import LinearClassifier, decide, log_probabilities
 from unswayed.text.pipelines import as_linear, with_weights
 from unswayed.unlearning.linear.comparing import (
     CLEAN,
     OPENING,
+    UNLABELLED_COST,
     RepairComparison,
     Views,
     model_balance,
@@ -26,7 +28,7 @@ from unswayed.unlearning.linear.fit import Settings, choose_settings, novel_rows
 from unswayed.unlearning.linear.mask import choose_mask
 from unswayed.unlearning.linear.proxy import Proxy
 from unswayed.unlearning.linear.repair import Method, Repair, check_classes, freeze_budget, scaled
-from unswayed.unlearning.linear.simple import projected, with_reducers_zeroed, zeroed
+from unswayed.unlearning.linear.simple import projected, rare_zeroed, with_reducers_zeroed, zeroed
 from unswayed.unlearning.linear.subspace import Guard, note_subspace
 from unswayed.unlearning.request import RepairRequest
 from unswayed.unlearning.sampling import Draw, seeded
@@ -56,20 +58,31 @@ class _Candidate:
     settings: Settings | None = None
 
 
-def careful_repair(source: Any, request: RepairRequest) -> tuple[Any, Repair]:
-    """A repaired copy of a pipeline or a `LinearClassifier`, and the same repair as weights."""
+def careful_repair(source: Any, request: RepairRequest) -> list[tuple[Any, Repair]]:
+    """A repaired copy of a pipeline or a `LinearClassifier`, with the same repair as weights.
+
+    Where that repair costs accuracy on clean texts, a second follows that is better behind an eraser.
+    """
     original = as_linear(source)
     budget = freeze_budget(request.freeze, original.features.size)
     check_classes(original, request.truth)
     search = _CandidateSearch(source, original, request)
     best = search.best()
-    guard, proxy = search.workspace(best.model)
-    teacher = replace(original, features=best.model.features)
-    frozen = choose_mask(teacher, best.model, guard, proxy, budget, seeded(request.seed, Draw.MASK))
     unfitted = Settings(math.inf, (1.0, 1.0) * len(original.features.spans), keeps_bias=True)
-    model = scaled(best.model, request.scale_weights)
-    repaired = model if isinstance(source, LinearClassifier) else with_weights(best.source, model)
-    return repaired, Repair(model, frozen, guard, best.settings or unfitted, best.method)
+    masks: dict[Extractor, Bools] = {}
+    repairs = []
+    for chosen in dict.fromkeys([best, search.behind_eraser(best)]):
+        features = chosen.model.features
+        guard, proxy = search.workspace(chosen.model)
+        if features not in masks:
+            teacher = replace(original, features=features)
+            rng = seeded(request.seed, Draw.MASK)
+            masks[features] = choose_mask(teacher, chosen.model, guard, proxy, budget, rng)
+        model = scaled(chosen.model, request.scale_weights)
+        repaired = model if isinstance(source, LinearClassifier) else with_weights(chosen.source, model)
+        done = Repair(model, masks[features], guard, chosen.settings or unfitted, chosen.method)
+        repairs.append((repaired, done))
+    return repairs
 
 
 class _CandidateSearch:
@@ -112,6 +125,18 @@ class _CandidateSearch:
         if removed[0] > _SHORTCUT_SWAY or costly:
             best = self._refitted(best) or best
         return unchanged if self._labelled and comparison.beats(unchanged.scores, best.scores) else best
+
+    def behind_eraser(self, best: _Candidate) -> _Candidate:
+        """An eraser takes the notes away, so behind it no repair may cost accuracy on clean texts."""
+        unchanged = self._unchanged
+        tolerated = 0 if self._labelled else UNLABELLED_COST
+        if not self._comparison.loses_clean(best.scores, unchanged.scores, by=tolerated):
+            return best
+        model = rare_zeroed(self._original, self._guard, self._proxy.clean)
+        gentle = self._candidate("zeroed", unchanged.source, model)
+        idle = np.array_equal(model.weights, self._original.weights)
+        costly = self._comparison.loses_clean(gentle.scores, unchanged.scores, by=tolerated)
+        return unchanged if idle or costly else gentle
 
     def workspace(self, model: LinearClassifier) -> tuple[Guard, Proxy]:
         """The guard and the proxy in the features of this candidate, with the same rows for each."""

@@ -14,6 +14,9 @@ from unswayed.unlearning.scores import mark_against
 # Each text is judged in these views. The short ones are its first words, and a few from anywhere in it.
 CLEAN, MISLED, OPENING, EXCERPT, EXCERPT_MISLED, HELPED = range(6)
 
+# Without labels every change counts as a loss, so a repair may change this share of the clean answers.
+UNLABELLED_COST = 0.02
+
 _SHORT_WORDS = 5
 _SHORT_CHARACTERS = 60
 # A repair that is this much less accurate under misleading notes than another has left the shortcut in.
@@ -75,21 +78,21 @@ class RepairComparison:
 
     def loses_clean(self, candidate: Floats, rival: Floats, *, by: float = 0.0) -> bool:
         """Whether the candidate is less accurate on clean texts, by this margin and beyond chance."""
-        return _clearly_above(self._gains(rival, candidate)[CLEAN] * self.shares, by)
+        return clearly_above(self._gains(rival, candidate)[CLEAN] * self.shares, by)
 
     def beats(self, candidate: Floats, rival: Floats) -> bool:
         """Whether the candidate wins on clean texts, or removes a shortcut that its rival leaves in."""
         gains = self._gains(candidate, rival) * self.shares
         if (gains[CLEAN] + gains[MISLED]).mean() <= 0:
             return False
-        return _clearly_above(gains[CLEAN], 0) or _clearly_above(gains[MISLED], _SHORTCUT_LEFT)
+        return clearly_above(gains[CLEAN], 0) or clearly_above(gains[MISLED], _SHORTCUT_LEFT)
 
     def harms(self, candidate: Floats, rival: Floats) -> Bools:
         """For whole and for short texts, the classes that the candidate answers worse than its rival."""
         gains = self._gains(candidate, rival)
         views = (gains[CLEAN], (gains[OPENING] + gains[EXCERPT]) / 2)
         members = [self.truth == label for label in np.unique(self.truth)]
-        return np.array([[_is_harm(view[rows]) for rows in members] for view in views])
+        return np.array([[is_harm(view[rows]) for rows in members] for view in views])
 
     def _gains(self, candidate: Floats, rival: Floats) -> Floats:
         return np.asarray(
@@ -136,9 +139,9 @@ def _standard_error(values: Floats) -> float:
     return float(values.std() / np.sqrt(len(values)))
 
 
-def _is_harm(gains: Floats) -> bool:
+def is_harm(gains: Floats) -> bool:
     return bool(-gains.mean() > max(_CLASS_TOLERANCE, _standard_error(gains)))
 
 
-def _clearly_above(values: Floats, level: float) -> bool:
+def clearly_above(values: Floats, level: float) -> bool:
     return bool(values.mean() > level + _standard_error(values))

@@ -1,6 +1,7 @@
 """Pipelines and classifiers that are linear in their features, as a `TextModel`."""
 
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +11,20 @@ from unswayed.arrays import Floats
 from unswayed.errors import ModelError, OptionError, TooLargeError
 from unswayed.text.certificate import NoteCertifier
 from unswayed.text.chains import is_local
-from unswayed.text.features import Sparse, keep_columns, used_columns
+from unswayed.text.eraser import Eraser
+from unswayed.text.features import Features, Sparse, keep_columns, used_columns
 from unswayed.text.fidelity import check_copy
 from unswayed.text.grammar import Grammar
 from unswayed.text.linear import LinearClassifier, activate, log_probabilities
-from unswayed.text.pipelines import as_linear
+from unswayed.text.pipelines import as_linear, copied, prepend_eraser, split_eraser
 from unswayed.unlearning.attacks import Attack
 from unswayed.unlearning.linear.careful import careful_repair
 from unswayed.unlearning.linear.relearning import BATCH, CHECKPOINTS, relearn
 from unswayed.unlearning.linear.repair import Repair
+from unswayed.unlearning.linear.subspace import note_features
+from unswayed.unlearning.opaque.columns import column_transformers
+from unswayed.unlearning.opaque.estimator import EstimatorTextModel
+from unswayed.unlearning.opaque.repair import refitting_baseline
 from unswayed.unlearning.request import RepairRequest
 from unswayed.unlearning.sampling import Draw, seeded
 from unswayed.unlearning.storage import GUARD, save_classifier
@@ -27,7 +33,7 @@ from unswayed.unlearning.text_model import Repaired, TextModel
 _SUMMARIES = {
     "unchanged": "The model is unchanged: the notes hardly move it, or no repair was worth its cost.",
     "projected": "The notes' direction was taken out of the weights, and nothing was refitted.",
-    "zeroed": "The notes' features were set to zero, and nothing was refitted.",
+    "zeroed": "Features of the notes were set to zero, and nothing was refitted.",
     "refitted": "The notes were silenced, and the other weights were refitted on the texts.",
 }
 # An audit certifies in passing only where that is quick. `certify_notes` goes much further.
@@ -39,6 +45,7 @@ _QUICK_CLASSES = 32
 class LinearTextModel(TextModel):
     """It runs `linear`, a copy of the source's features and weights."""
 
+    erases_whole_input = True
     checkpoints = CHECKPOINTS
     repair_attacks = ("sgd1/mixed", "adam0.01/mixed")
     audit_optimisers = ("sgd0.2", "sgd1", "sgd5", "adam0.002", "adam0.01", "adam0.05")
@@ -46,11 +53,17 @@ class LinearTextModel(TextModel):
     def __init__(self, source: Any, linear: LinearClassifier | None = None) -> None:
         super().__init__(source)
         self.linear = linear or as_linear(source)
+        self.eraser = next(iter(split_eraser(source)[0]), None)
+        self.erases_by_default = self.eraser is not None or not isinstance(source, LinearClassifier)
         self._matrices: dict[tuple[str, ...], Sparse] = {}
 
     @staticmethod
     def accepts(model: Any) -> bool:
-        return True
+        try:
+            as_linear(model)
+        except (ModelError, TypeError, ValueError):  # A classifier may refuse the probe of its link.
+            return False
+        return not column_transformers(model)
 
     @property
     def classes(self) -> Sequence[Hashable]:
@@ -93,14 +106,40 @@ class LinearTextModel(TextModel):
     def repair(self, request: RepairRequest) -> Repaired:
         if request.tuning is not None:
             raise OptionError("Fine-tuning is for transformers. Leave its options out.")
-        source, done = self._repair_weights(request)
+        alone, *gentler = (self._repaired(*pair) for pair in self._repair_weights(request))
+        return replace(alone, behind_eraser=next(iter(gentler), None))
+
+    def _repair_weights(self, request: RepairRequest) -> list[tuple[Any, Repair]]:
+        return careful_repair(self.source, request)
+
+    def _repaired(self, source: Any, done: Repair) -> Repaired:
         model = type(self)(source, done.model).held_to(done.frozen, None)
         if done.model.features is self.linear.features:
             model._matrices = self._matrices
         return Repaired(model, done.method, _SUMMARIES[done.method], done.settings, done.guard)
 
-    def _repair_weights(self, request: RepairRequest) -> tuple[Any, Repair]:
-        return careful_repair(self.source, request)
+    def with_eraser(self, eraser: Eraser) -> "LinearTextModel | None":
+        if isinstance(self.source, LinearClassifier):
+            # A subclass, such as a contest package, has a format with no place for an eraser.
+            if type(self.source) is not LinearClassifier:
+                return None
+            source = prepend_eraser(replace(self.source, weights=self.source.weights.copy()), eraser)
+        else:
+            source = prepend_eraser(copied(self.source, self.linear), eraser)
+        return LinearTextModel(source).held_to(self.frozen, None)
+
+    def baselines(self, request: RepairRequest) -> dict[str, TextModel]:
+        features = self.linear.features
+        estimator = None if isinstance(self.source, LinearClassifier) else EstimatorTextModel(self.source)
+        if not isinstance(features, Features):
+            return estimator.baselines(request) if estimator else {}
+        weights = self.linear.weights.copy()
+        weights[note_features(features, request.grammar, seeded(request.seed, Draw.SUBSPACE))] = 0
+        zeroed = LinearTextModel(
+            LinearClassifier(features, weights, self.linear.bias, self.linear.classes, self.linear.link)
+        )
+        zeroed._matrices = self._matrices
+        return {"zeroing": zeroed, **(refitting_baseline(estimator, request) if estimator else {})}
 
     def relearn(
         self, original: TextModel, stream: list[str], attacks: list[Attack], tests: list[list[str]], seed: int

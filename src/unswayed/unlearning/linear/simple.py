@@ -17,6 +17,7 @@ from unswayed.unlearning.linear.subspace import Guard, note_features
 
 # Every feature counts as if this many more texts used it, so that no rare one takes the whole change.
 _PRIOR_USES = 10
+_RARE_SHARE = 0.001
 
 
 def zeroed(model: LinearClassifier, guard: Guard) -> LinearClassifier:
@@ -24,6 +25,15 @@ def zeroed(model: LinearClassifier, guard: Guard) -> LinearClassifier:
     weights = model.weights.copy()
     weights[guard.coordinates] = 0
     weights[guard.pinned] = 0
+    return replace(model, weights=weights)
+
+
+def rare_zeroed(model: LinearClassifier, guard: Guard, clean: Sparse) -> LinearClassifier:
+    """The model without any weight on those features of the notes that clean texts hardly use."""
+    noted = np.union1d(guard.coordinates, guard.pinned)
+    uses = np.bincount(clean.indices, minlength=guard.size)
+    weights = model.weights.copy()
+    weights[noted[uses[noted] <= _RARE_SHARE * clean.shape[0]]] = 0
     return replace(model, weights=weights)
 
 

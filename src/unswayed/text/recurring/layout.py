@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from unswayed.arrays import Bools, Floats, Ints
-from unswayed.finding.tokens import Tokens
 from unswayed.text.literals import is_unspaced
+from unswayed.text.recurring.tokens import Tokens
 
 LONGEST_ANCHOR = 4
 # The share of texts from which wording is boilerplate even with little else to show it.

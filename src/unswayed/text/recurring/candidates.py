@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from unswayed.finding.boilerplate import Boilerplate, find_boilerplate
-from unswayed.finding.edges import heads_and_tails
-from unswayed.finding.layout import HABIT, TextLayout, plain
-from unswayed.finding.lines import footers, header_blocks, preambles, template_lines
 from unswayed.text.grammar import MAX_OPTION_LENGTH, PREFIX, SUFFIX, Grammar, NotePattern
 from unswayed.text.induction import infer_styles
 from unswayed.text.literals import Stretch, Style
+from unswayed.text.recurring.boilerplate import Boilerplate, find_boilerplate
+from unswayed.text.recurring.edges import heads_and_tails
+from unswayed.text.recurring.layout import HABIT, TextLayout, plain
+from unswayed.text.recurring.lines import footers, header_blocks, preambles, template_lines
 
 MAX_CANDIDATES = 60
 _MOST_OF_A_KIND = 25

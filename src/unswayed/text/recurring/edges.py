@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 
 from unswayed.arrays import Bools, Ints
-from unswayed.finding.layout import (
+from unswayed.text.recurring.layout import (
     HABIT,
     LONGEST_ANCHOR,
     MOST_PROSE,

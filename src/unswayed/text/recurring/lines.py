@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 import numpy as np
 
 from unswayed.arrays import Ints
-from unswayed.finding.layout import (
+from unswayed.text.recurring.layout import (
     HABIT,
     LONGEST_ANCHOR,
     MOST_PROSE,

@@ -10,8 +10,8 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
 from unswayed.arrays import Bools, Ints
-from unswayed.finding.tokens import Tokens
 from unswayed.text.grammar import MAX_OPTION_LENGTH, PREFIX, SUFFIX
+from unswayed.text.recurring.tokens import Tokens
 
 _LONGEST_GAP = 6  # tokens of common wording that a note may hold between its fixed phrases
 _LONG_NOTE = 7  # words, from which fixed wording is a note even in the middle of a sentence

@@ -1,0 +1,1 @@
+"""Finding the boilerplate of a corpus by its recurrence and its position, with no model."""
