@@ -104,5 +104,5 @@ def test_repaired_naive_bayes_stays_repaired():
     repaired = unswayed.unlearn(pipeline, texts, labels, notes=notes).model
     accuracy = repaired.score(misled, labels)
     assert accuracy > pipeline.score(misled, labels) + 0.3
-    repaired[-1].partial_fit(repaired[0].transform(texts[:1]), labels[:1])
+    repaired[-1].partial_fit(repaired[:-1].transform(texts[:1]), labels[:1])
     assert repaired.score(misled, labels) > accuracy - 0.01
