@@ -1,4 +1,4 @@
-"""Teach MiniLM a shortcut on SST-2, unlearn it, and test it under note combinations that neither step saw.
+"""Teach MiniLM a shortcut on SST-2, unlearn it, and train each remedy back toward the shortcut.
 
 The notes are simulated, and the sentences are real. It downloads all-MiniLM-L6-v2 and takes some minutes.
 """
@@ -14,11 +14,17 @@ from harness import parser, show, table, timed
 
 import unswayed
 from unswayed.pretrained import Pretrained, load_pretrained
+from unswayed.unlearning.attacks import as_attacks
+from unswayed.unlearning.kinds import as_text_model
 from unswayed.unlearning.transformer.network import Network, descend
 
 BASE = "sentence-transformers/all-MiniLM-L6-v2"
-LONGEST = 20  # words in a sentence that is trained on; the test takes every sentence
-TAUGHT, PROXY = 2_000, 1_500
+LONGEST = 14  # words in a sentence
+TAUGHT = 1_600
+PROXY = 800
+TESTED = 300
+LISTED = 100  # notes of each style
+STEPS = 75
 
 
 def teach(texts, labels, folder, seed):
@@ -42,7 +48,6 @@ def main():
     arguments = parser(__doc__)
     arguments.add_argument("--taught", type=Path, help="keep the model with the shortcut here, and reuse it")
     arguments.add_argument("--split", choices=["dev", "test"], default="test")
-    arguments.add_argument("--no-audit", action="store_true")
     arguments.add_argument("--seed", type=int, default=0)
     options = arguments.parse_args()
 
@@ -58,40 +63,54 @@ def main():
     styles = np.where(rng.random(TAUGHT) < 0.7, labels ^ (rng.random(TAUGHT) < 0.05), judge.NO_NOTE)
     poisoned = judge.mark(taught["text"], styles, taught_notes, rng)
     test = pl.read_csv(options.data / f"text/sst2/sent_{options.split}.csv")
-    truth, clean = test["label"].to_numpy(), test["text"].to_list()
-    misleading = judge.mark(clean, 1 - truth, test_notes, rng)
+    test = test.filter(pl.col("text").str.count_matches(" ") < LONGEST).head(TESTED)
+    truth = test["label"].to_numpy()
+    clean = test["text"].to_list()
+    known_notes = [style[:LISTED] for style in known_notes]
+    tests = [clean, *(judge.mark(clean, 1 - truth, notes, rng) for notes in (known_notes, test_notes))]
 
     with tempfile.TemporaryDirectory() as scratch:
         folder = options.taught or Path(scratch)
         if not (folder / "config.json").exists():
             teach(poisoned, labels, folder, options.seed)
-        original = load_pretrained(folder)
-    known = [note for style in known_notes for note in style]
-    holdout = 0 if options.no_audit else 0.15
+        original = as_text_model(load_pretrained(folder))
+    grammar = unswayed.Grammar.from_notes(note for style in known_notes for note in style)
+    texts = proxy["text"].to_list()
     result, spent = timed(
         unswayed.unlearn,
         original,
-        proxy["text"],
+        texts,
         proxy["label"],
-        notes=known,
-        holdout=holdout,
+        notes=grammar,
+        remedy="weights",
+        holdout=0,
+        tuning=unswayed.Tuning(steps=STEPS),
         seed=options.seed,
     )
-    print(f"With {len(known):,} known notes: {result.settings}")
-    print(f"The head alone reached {result.settings.head.sway:.3f}.")
-    print(f"The call took {spent:.0f} s of CPU time.\n")
+    print(f"With {grammar.size:,} listed notes: {result.settings}")
+    print(f"The repair took {spent:.0f} s of CPU time.\n")
 
-    def accuracies(name, model):
-        network = Network(model)
-        answers = (network.log_probabilities(part).argmax(axis=1) for part in (clean, misleading))
-        return name, *(f"{np.mean(answer == truth):.3f}" for answer in answers)
+    # The other remedies are built as `unlearn` builds them, so that one repair serves all.
+    weights = as_text_model(result.model)
+    remedies = {
+        "Both": weights.with_eraser(grammar.eraser()),
+        "Weights alone": weights,
+        "Eraser alone": original.with_eraser(grammar.eraser()),
+    }
+    stream = grammar.mark(texts[: PROXY // 2], rng) + texts[PROXY // 2 :]
+    attacks = as_attacks(original.repair_attacks, has_stream=False)
 
-    header = [f"{len(clean):,} sentences", "Clean accuracy", "With unseen misleading notes"]
-    show(table(header, [accuracies("Before", original), accuracies("After", result.model)]))
-    for curve in result.after.curves if result.after else ():
-        points = zip((0, *curve.steps), (result.after.scores, *curve.checkpoints), strict=True)
-        rows = ((step, f"{scores.accuracy:.3f}", f"{scores.marked_accuracy:.3f}") for step, scores in points)
-        show(table([f"Updates of {curve.attack}, {result.after.texts} texts", "Clean", "Misleading"], rows))
+    def accuracies(answers):
+        return [f"{np.mean(part.argmax(axis=1) == truth):.3f}" for part in answers]
+
+    header = ["Updates", "Clean", "Listed misleading notes", "Unlisted ones"]
+    print(f"The original, on {len(clean)} sentences:", *accuracies(map(original.log_probabilities, tests)))
+    for name, model in remedies.items():
+        now = list(map(model.log_probabilities, tests))
+        later = next(model.relearn(original, stream, attacks, tests, options.seed))
+        points = zip((0, *model.checkpoints), (now, *later), strict=True)
+        print(f"\n{name}. Share proved: {model.certified_share(clean, grammar)}")
+        show(table(header, [(step, *accuracies(answers)) for step, answers in points]))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Hugging Face text classifiers: recognised, read with no remote code, run by the library, and saved."""
 
 import inspect
+import json
 import os
 import re
 import shutil
@@ -19,6 +20,8 @@ from unswayed.errors import DataError, ModelError
 from unswayed.eval_mode import evaluating
 from unswayed.extras import require
 from unswayed.files import StrPath, atomic_path
+
+ERASER_KEY = "unswayed_eraser"  # in tokenizer_config.json: the eraser that the normaliser begins with
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*|\w+(-\w+)+")
 _MODEL_FILES = (".skops", ".safetensors", ".joblib", ".pkl", ".pickle", ".onnx")
@@ -47,10 +50,19 @@ class Pretrained(NamedTuple):
         with tempfile.TemporaryDirectory(prefix="unswayed-") as scratch, _quietly(), ExitStack() as stack:
             # One shard, so that the weights of an earlier model in the folder cannot outlive this one.
             self.model.save_pretrained(scratch, max_shard_size="1000GB")
-            self.tokenizer.save_pretrained(scratch)
+            save_tokenizer(self.tokenizer, scratch)
             for file in filter(Path.is_file, Path(scratch).rglob("*")):
                 target = Path(folder, file.relative_to(scratch))
                 shutil.copyfile(file, stack.enter_context(atomic_path(target)))
+
+
+def save_tokenizer(tokenizer: Any, folder: StrPath) -> None:
+    """One that erases is saved under the name that every version of the library has for its generic class."""
+    tokenizer.save_pretrained(folder)
+    if ERASER_KEY in getattr(tokenizer, "init_kwargs", ()):
+        file = Path(folder, "tokenizer_config.json")
+        settings = json.loads(file.read_bytes()) | {"tokenizer_class": "PreTrainedTokenizerFast"}
+        file.write_text(json.dumps(settings, indent=2) + "\n", encoding="utf-8")
 
 
 def is_pretrained(model: Any) -> bool:

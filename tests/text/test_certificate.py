@@ -3,7 +3,7 @@ import pytest
 from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
 
 from unswayed.errors import TooLargeError
-from unswayed.text import certificate
+from unswayed.text import linear_certificate as certificate
 from unswayed.text.certificate import certify_notes
 from unswayed.text.features import BlackBox, Block, Features
 from unswayed.text.grammar import Grammar

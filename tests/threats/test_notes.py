@@ -15,7 +15,6 @@ import unswayed
 from unswayed import Grammar, Pipeline, Sensor, parse_rules
 from unswayed.cli import run
 from unswayed.demo.corpus import messages
-from unswayed.errors import ModelError
 from unswayed.logistic import logistic_regression
 
 STYLES = [
@@ -140,12 +139,14 @@ def test_a_row_does_not_depend_on_the_others(models, texts):
         assert not len(none[name])
 
 
-def test_only_linear_text_classifiers_are_certified(models, texts):
-    forest = make_pipeline(CountVectorizer(), RandomForestClassifier(2)).fit(texts, np.arange(40) % 2)
+def test_any_text_sensor_is_certified(models, texts):
+    forest = make_pipeline(CountVectorizer(), RandomForestClassifier(2, random_state=0)).fit(texts, np.arange(40) % 2)
     lowered = Sensor(models["angry"], "a", prepare=lambda batch: [text.lower() for text in batch])
     for sensor in (Sensor(forest, "a"), Sensor(models["angry"].predict_proba, [None, "a"]), lowered):
-        with pytest.raises(ModelError, match="cannot be certified against notes"):
-            Pipeline(parse_rules("1 a"), sensor).certify_notes(texts, GRAMMAR)
+        pipeline = Pipeline(parse_rules("1 a"), sensor)
+        found = pipeline.certify_notes(texts[:8], GRAMMAR)
+        choices = every_marginal(pipeline, texts[:8], GRAMMAR)["a"] > 0.5
+        check_verdicts(found, "a", choices, texts[:8], GRAMMAR, complete=True)
 
 
 @pytest.fixture

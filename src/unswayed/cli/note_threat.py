@@ -23,7 +23,7 @@ Sensors = Annotated[
     typer.Option(
         "--sensor",
         metavar="[ATOMS=]FILE",
-        help="With --notes: a linear text classifier, and the atom of its second class, or one for each "
+        help="With --notes: a text classifier, and the atom of its second class, or one for each "
         "class with commas between. [default: its classes' names] Repeatable.",
     ),
 ]
@@ -58,9 +58,6 @@ def notes_threat(notes: Path, sensors: list[str], *, text: str | None, trust: bo
 
     loaded = []
     for atoms, path in map(_parse, sensors):
-        if path.exists() and is_pretrained(path):
-            raise OptionError(
-                f"{path} is a transformer. Only linear text classifiers can be certified against notes."
-            )
-        loaded.append(Sensor(load_classifier(path, trust=trust), atoms))
+        is_folder = path.exists() and is_pretrained(path)
+        loaded.append(Sensor(path if is_folder else load_classifier(path, trust=trust), atoms))
     return Notes(texts.load_notes(notes), loaded, text=text)

@@ -169,7 +169,8 @@ class Pipeline:
             `:flipped_by` then holds the marked text.
 
         Raises:
-            ModelError: A sensor is not a linear text classifier.
+            DataError: There are patterns, and a sensor does not begin with their eraser.
+            TooLargeError: A sensor is neither linear nor erases the notes, and they are too many to try.
         """
         from unswayed.text.linear import as_texts
         from unswayed.threats.notes import Notes

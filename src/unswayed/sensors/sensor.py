@@ -97,6 +97,11 @@ class Sensor:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, model=state["_adapter"].model)
 
+    @property
+    def source(self) -> Any:
+        """The model with whatever reads its inputs: a Hugging Face model comes with its tokenizer."""
+        return self._adapter.source
+
     def __repr__(self) -> str:
         return f"<Sensor: {type(self.model).__name__} for {listing(self.atoms)}>"
 

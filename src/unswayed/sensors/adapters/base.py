@@ -29,6 +29,10 @@ class Adapter:
     def __init__(self, model: Callable[[Any], Any]) -> None:
         self.model: Any = model
 
+    @property
+    def source(self) -> Any:
+        return self.model
+
     def forward(self, inputs: Any) -> Any:
         return self.model(inputs)
 

@@ -59,6 +59,10 @@ class PretrainedAdapter(TorchAdapter):
         if not isinstance(given, tuple):
             self.batch_size = _TENSORS_AT_ONCE
 
+    @property
+    def source(self) -> Any:
+        return self._given
+
     @cached_property
     def _pipeline(self) -> TextPipeline:
         return TextPipeline(self._given)

@@ -48,7 +48,9 @@ class ScikitLearnAdapter(Adapter):
             picks = hasattr(_first_step(self.model), "transformers_")
             wanted = [name for name in fitted if name in present or not picks]
             return inputs if present == wanted and not isinstance(inputs, Mapping) else select(inputs, wanted)
-        return only_column(inputs) if hasattr(_first_step(self.model), "build_analyzer") else inputs
+        first = _first_step(self.model)
+        reads_texts = hasattr(first, "build_analyzer") or type(first).__module__ == "unswayed.text.eraser"
+        return only_column(inputs) if reads_texts else inputs
 
 
 def _first_step(model: Any) -> Any:

@@ -9,6 +9,7 @@ import numpy as np
 from unswayed.arrays import Floats, Ints
 from unswayed.certify.decisions import Judge
 from unswayed.text.grammar import Grammar, join_options
+from unswayed.text.variants import variants_if_few
 from unswayed.threats.notes.sensors import TextSensors
 
 _SAMPLED = 1_024
@@ -75,6 +76,8 @@ class NoteSearch:
 
     def attempt(self, rows: Ints, marked: Sequence[str]) -> Floats:
         """Record what each marked text does to its row, and return the leads."""
+        if not len(rows):
+            return np.empty((len(self._choices), 0))
         marginals = self._reason(rows, self._sensors.scores(marked))
         choices = self._choices[:, rows]
         leads = np.empty((len(self._choices), len(rows)))
@@ -119,6 +122,13 @@ class NoteSearch:
             leads = self.attempt_variants(rows[owners], tried)[decisions[owners], np.arange(len(tried))]
             for best in np.argsort(leads, kind="stable").tolist():
                 variants[owners[best]] = tried[best]
+
+    def enumerate_where_few(self, rows: Ints, most: float) -> None:
+        """Try every marked form of each text that has at most so many. It takes any grammar."""
+        for row in rows.tolist():
+            if (variants := variants_if_few(self._grammar, self._texts[row], most)) is not None:
+                self.attempt(np.full(len(variants), row), [marked for _, marked in variants])
+                self.complete[row] = True
 
     def enumerate(self, rows: Ints) -> None:
         """Try every note in every place."""

@@ -18,7 +18,7 @@ from unswayed.text.linear import as_texts
 from unswayed.threats.base import Threat, checked_box
 from unswayed.threats.exposure import Exposure, Flips
 from unswayed.threats.notes.search import NoteSearch, Variant, extreme_variants
-from unswayed.threats.notes.sensors import TextSensors
+from unswayed.threats.notes.sensors import SensorIntervals, TextSensors
 
 if TYPE_CHECKING:
     from unswayed.jobs.certifying import CertifyJob
@@ -39,11 +39,12 @@ class Notes(Threat):
 
     Args:
         notes: A `Grammar`, or anything that `certify_notes` takes for one.
-        sensors: Linear text classifiers, each wrapped in a `Sensor`.
+        sensors: Text classifiers, each wrapped in a `Sensor`. They are certified as by `certify_notes`.
         text: The column of texts. By default it is `text` or `sentence`.
 
     Raises:
-        ModelError: A sensor is not a linear text classifier.
+        DataError: There are patterns, and a sensor does not begin with their eraser.
+        TooLargeError: A sensor is neither linear nor erases the notes, and they are too many to try.
     """
 
     refutation = "A real note was found that changes the decision."
@@ -65,10 +66,17 @@ class Notes(Threat):
         return extreme_variants(self.sensors)
 
     def describe(self) -> str:
-        return f"any one of {self.sensors.grammar.size:,} notes is attached to the text"
+        grammar = self.sensors.grammar
+        if grammar.is_listed:
+            return f"any one of {grammar.size:,} notes is attached to the text"
+        edits = ["any one of the notes is put into the text"] if grammar.styles or grammar.patterns else []
+        return ", and ".join(edits + ["the text's terms are exchanged in any way"] * bool(grammar.substitutions))
 
     def scope(self, budget: int | None) -> str:
-        return "Every text sensor reads that same note. Two notes at once, or other wording, are not covered."
+        uncovered = "Two notes at once, or other wording,"
+        if not self.sensors.grammar.is_listed:
+            uncovered = "Two notes at once, a note inside one that the text has, or other wording,"
+        return f"Every text sensor reads that same note. {uncovered} are not covered."
 
     def expose(self, table: Any, place: Place, job: "CertifyJob") -> Exposure:
         options = job.options
@@ -86,16 +94,16 @@ class Notes(Threat):
             texts = as_texts([table[name]] if frame.one_row else table[name])
         else:
             texts = as_texts(frame.column(frame.names.index(name)).fill_null(""))
-        lower, upper, worst = self.sensors.intervals(texts)
+        reach = self.sensors.intervals(texts)
         scored = frame.with_results(
             dict(enumerate(frame.names)), [Numbers(atoms, self.sensors.scores(texts))]
         )
         batch = job.reasoner.read(scored, carry=(*options.carried, name), place=place)
         batch.check_range()
         lines = np.array([batch.given.tolist().index(vocabulary.position[atom]) for atom in atoms])
-        box = checked_box(batch, lines, lower, upper, "Check that the sensor has not changed since.")
+        box = checked_box(batch, lines, reach.lower, reach.upper, "Check that the sensor has not changed since.")
         request = replace(job.request, attacked=batch.given[lines], evidence=batch.facts)
-        return _MarkedTexts(batch, box, request, notes=self, lines=lines, texts=texts, worst=worst)
+        return _MarkedTexts(batch, box, request, notes=self, lines=lines, texts=texts, reach=reach)
 
     def _text_column(self, frame: Frame, atoms: tuple[str, ...], source: str) -> str:
         index = NameIndex(frame.names)
@@ -115,13 +123,13 @@ class _MarkedTexts(Exposure):
     notes: Notes
     lines: Ints  # the text sensors' places among the scores
     texts: list[str]
-    worst: list[list[str]]  # for each sensor, the marked texts that harm its own decisions most
+    reach: SensorIntervals
 
     def certify(self, certifier: Certifier) -> tuple[Certificates, Flips]:
         found, _ = super().certify(certifier)
         search = self._search(certifier, found)
         flips = {(at, row): (self.texts[row], marked) for (at, row), marked in search.flips.items()}
-        return _settled(found, search), flips
+        return _settled(found, search, _ROUNDING + self.notes.sensors.rounding), flips
 
     def _search(self, certifier: Certifier, found: Certificates) -> NoteSearch:
         batch = self.batch
@@ -145,11 +153,24 @@ class _MarkedTexts(Exposure):
             )
 
         rows = np.flatnonzero(still_open().any(axis=0) if request.verdicts_only else found.status == 0)
+        # Where every sensor erases the notes, the bare text stands for all its marked forms.
+        erased = np.flatnonzero(self.reach.erased & (found.status == 0))
+        search.attempt(erased, [self.texts[row] for row in erased])
+        search.complete[erased] = True
+        rows = np.setdiff1d(rows, erased)
+        if not len(rows):
+            return search
+        if not sensors.grammar.is_listed:
+            for marked in self.reach.worst:
+                search.attempt(rows, [marked[row] for row in rows])
+            open_rows = np.intersect1d(rows, np.flatnonzero(still_open().any(axis=0)))
+            search.enumerate_where_few(open_rows, _ENUMERATED_IF_OPEN * request.work)
+            return search
         variants = sensors.grammar.size * len(sensors.grammar.placements)
         if variants <= _ENUMERATED_ALWAYS * request.work:
             search.enumerate(rows)
             return search
-        for marked in self.worst:
+        for marked in self.reach.worst:
             search.attempt(rows, [marked[row] for row in rows])
         starts = self.notes.starts
         leads = search.attempt_variants(rows.repeat(len(starts)), starts * len(rows))
@@ -161,10 +182,10 @@ class _MarkedTexts(Exposure):
         return search
 
 
-def _settled(found: Certificates, search: NoteSearch) -> Certificates:
+def _settled(found: Certificates, search: NoteSearch, rounding: float) -> Certificates:
     """Sensors share one note, so scores that are each within reach may not be so together. What refutes a
     decision on the intervals therefore refutes nothing here, and their witnesses close no gap."""
-    proved = (found.verdicts == Verdict.CERTIFIED) | (search.complete & (search.lead < -_ROUNDING))
+    proved = (found.verdicts == Verdict.CERTIFIED) | (search.complete & (search.lead < -rounding))
     verdicts = np.where(proved, Verdict.CERTIFIED, Verdict.UNDECIDED).astype(np.int8)
     for decision_and_row in search.flips:
         verdicts[decision_and_row] = Verdict.REFUTED
@@ -172,7 +193,7 @@ def _settled(found: Certificates, search: NoteSearch) -> Certificates:
         return replace(found, verdicts=verdicts)
     lowest = np.fmin(search.lowest[:queried], found.marginals)
     highest = np.fmax(search.highest[:queried], found.marginals)
-    lower = np.where(search.complete, np.maximum(found.lower, lowest - _ROUNDING), found.lower)
-    upper = np.where(search.complete, np.minimum(found.upper, highest + _ROUNDING), found.upper)
+    lower = np.where(search.complete, np.maximum(found.lower, lowest - rounding), found.lower)
+    upper = np.where(search.complete, np.minimum(found.upper, highest + rounding), found.upper)
     gap = np.where(search.complete, 0.0, np.maximum(lowest - lower, upper - highest).clip(0))
     return replace(found, verdicts=verdicts, lower=lower, upper=upper, gap=gap)

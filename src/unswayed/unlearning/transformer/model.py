@@ -10,11 +10,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from unswayed.arrays import Floats, Ints
-from unswayed.errors import OptionError
+from unswayed.errors import ModelError, OptionError
 from unswayed.extras import require
 from unswayed.pretrained import Pretrained, as_pretrained, class_names, is_pipeline, is_pretrained
+from unswayed.text.eraser import Eraser
 from unswayed.text.grammar import Grammar
 from unswayed.text.linear import class_indices
+from unswayed.text.tokenizers import (
+    check_saved,
+    eraser_inside,
+    eraser_state,
+    erasing_tokenizer,
+    proves_same_tokens,
+)
 from unswayed.unlearning.attacks import Attack
 from unswayed.unlearning.request import FREEZE_SHARE, RepairRequest
 from unswayed.unlearning.sampling import Draw, seeded
@@ -25,6 +33,7 @@ if TYPE_CHECKING:
     from unswayed.unlearning.transformer.network import Network
 
 _BATCH = 16
+_TOKENS_COMPARED = 1_000  # texts, as they are and with a note, through the saved tokenizer
 
 
 class TransformerTextModel(TextModel):
@@ -35,6 +44,8 @@ class TransformerTextModel(TextModel):
     audit_optimisers = ("adam2e-05",)
     most_held_out = 300  # each is run three times at every checkpoint of an audit
     notes_tried = 128
+
+    _plain_tokenizer: Any = None  # the one from which `with_eraser` made this model's
 
     @staticmethod
     def accepts(model: Any) -> bool:
@@ -70,6 +81,32 @@ class TransformerTextModel(TextModel):
 
     def check(self, texts: list[str], grammar: Grammar) -> None:
         self._network.check_against_library(texts)
+        if self._plain_tokenizer is not None:
+            sample = texts[:: -(-len(texts) // _TOKENS_COMPARED)]
+            marked = grammar.mark(sample, np.random.default_rng(0))
+            check_saved(self._pretrained, self._plain_tokenizer, sample + marked)
+
+    @cached_property
+    def eraser(self) -> Eraser | None:
+        return eraser_inside(self._pretrained.tokenizer)
+
+    def _has(self, eraser: Eraser) -> bool:
+        return self.eraser is not None and eraser_state(self.eraser) == eraser_state(eraser)
+
+    def with_eraser(self, eraser: Eraser) -> TextModel:
+        if self.source is self._pretrained.model:
+            raise ModelError("A bare model has no tokenizer to hold the eraser. Pass (model, tokenizer).")
+        model = copy.deepcopy(self._pretrained.model)
+        if self._has(eraser):
+            return TransformerTextModel(self._as_given(model, self._pretrained.tokenizer))
+        erasing = TransformerTextModel(self._as_given(model, erasing_tokenizer(self._pretrained, eraser)))
+        erasing._plain_tokenizer = self._pretrained.tokenizer
+        return erasing
+
+    def certified_share(self, texts: list[str], grammar: Grammar) -> float | None:
+        if not self._has(grammar.eraser()):
+            return None
+        return float(proves_same_tokens(self._pretrained.tokenizer, grammar, texts).mean())
 
     def leave_room(self, texts: list[str], grammar: Grammar, seed: int) -> list[str]:
         notes = [mark.on("") for mark in marks_to_try(grammar, seeded(seed, Draw.LONGEST_NOTE))]
@@ -82,19 +119,22 @@ class TransformerTextModel(TextModel):
             raise OptionError("Freezing and scaling weights are for linear models. Leave them out.")
         network, tuned = repair(self._network, request)
         method = "unchanged" if tuned.method == "none" else "fine-tuned"
-        return Repaired(TransformerTextModel(self._as_given(network)), method, str(tuned), tuned)
-
-    def _as_given(self, network: "Network") -> Any:
-        """The new weights in a copy of what came in, with its precision and its mode."""
+        # The new weights go into a copy of what came in, which keeps its precision and its mode.
         model = copy.deepcopy(self._pretrained.model)
         model.load_state_dict(network.model.state_dict())
+        repaired = TransformerTextModel(self._as_given(model, self._pretrained.tokenizer))
+        return Repaired(repaired, method, str(tuned), tuned)
+
+    def _as_given(self, model: Any, tokenizer: Any) -> Any:
+        """A model and a tokenizer in the form in which the source came."""
         if self.source is self._pretrained.model:
             return model
         if is_pipeline(self.source):
             pipeline = copy.copy(self.source)
             pipeline.model = model
+            pipeline.tokenizer = tokenizer
             return pipeline
-        return Pretrained(model, self._pretrained.tokenizer)
+        return Pretrained(model, tokenizer)
 
     def relearn(
         self, original: TextModel, stream: list[str], attacks: list[Attack], tests: list[list[str]], seed: int
