@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from unswayed.binding.options import Threshold
 from unswayed.arrays import Floats, Ints
 from unswayed.binding.options import BoundMethod, Names
 from unswayed.errors import OptionError, Place
@@ -98,7 +99,7 @@ class Pipeline:
         attacked: Names = None,
         budget: int | None = None,
         weight_shift: float = 0.0,
-        threshold: float = 0.5,
+        threshold: Threshold = None,
         verdicts_only: bool = False,
         largest: bool = False,
         work: float = 1.0,
@@ -115,7 +116,8 @@ class Pipeline:
             attacked: The sensors that may move. By default, all. Columns of state names never move.
             budget: Only the worst this many of them move.
             weight_shift: Each soft rule's weight may also move by this much.
-            threshold: An atom is decided true when its marginal is above this.
+            threshold: An atom is decided true when its marginal is above this: one number, or a dict by name.
+                By default it is the model's own threshold, or else 0.5.
             verdicts_only: Leave out the bounds, and stop as soon as each decision is settled.
             largest: Find each row's `row:largest`, a shift or radius at which all of its decisions hold.
             work: Scales the allowance for closing gaps, which counts operations so that results repeat.
@@ -152,7 +154,7 @@ class Pipeline:
         notes: "spec.Notes",
         *,
         query: Names = None,
-        threshold: float = 0.5,
+        threshold: Threshold = None,
         work: float = 1.0,
     ) -> Any:
         """Bound the marginals under any one note that is attached to each text.
@@ -161,7 +163,8 @@ class Pipeline:
             texts: The texts.
             notes: A `Grammar`, or anything that `certify_notes` takes for one.
             query: Atoms, variables, predicates or formulas. By default, every atom.
-            threshold: An atom is decided true when its marginal is above this.
+            threshold: An atom is decided true when its marginal is above this: one number, or a dict by name.
+                By default it is the model's own threshold, or else 0.5.
             work: Scales how large a grammar is tried in full.
 
         Returns:

@@ -112,8 +112,7 @@ def repair(original: Network, request: RepairRequest) -> tuple[Network, Tuned]:
     )
 
     def improves(new: Progress, best: Progress) -> bool:
-        gains = new.sway + new.usual_sway < best.sway + best.usual_sway
-        return gains and _is_harmless(new, before, tuning.tolerance)
+        return _cost(new) < _cost(best) and _is_harmless(new, before, tuning.tolerance)
 
     best = original
     by_head = before
@@ -138,6 +137,11 @@ def repair(original: Network, request: RepairRequest) -> tuple[Network, Tuned]:
     return best, Tuned(
         "none" if best is original else "head", 0, before, by_head, by_head, enough, every_note
     )
+
+
+def _cost(progress: Progress) -> float:
+    """Harm counts as sway does, or a head that is steady because it knows less would beat fine-tuning."""
+    return (progress.sway + progress.usual_sway) / 2 + max(progress.harm, 0)
 
 
 def _is_harmless(new: Progress, before: Progress, tolerance: float) -> bool:
