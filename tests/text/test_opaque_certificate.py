@@ -1,4 +1,4 @@
-"""Certificates by an eraser and by enumeration, against running the model on marked texts written out here."""
+"""Certificates by an eraser and by enumeration, against running the model on marked texts listed here."""
 
 import itertools
 
@@ -30,7 +30,9 @@ def phrases(count, seed):
 
 
 TRAIN = phrases(200, 0)
-LABELS = np.array([("warm" in text) + ("mail" in text) + ("she" in text) > ("desk" in text) for text in TRAIN])
+LABELS = np.array(
+    [("warm" in text) + ("mail" in text) + ("she" in text) > ("desk" in text) for text in TRAIN]
+)
 TEXTS = [*phrases(40, 1), "by mail warm", ""]
 CLASSIFIERS = {
     "forest": RandomForestClassifier(7, random_state=0),

@@ -140,7 +140,9 @@ def test_a_row_does_not_depend_on_the_others(models, texts):
 
 
 def test_any_text_sensor_is_certified(models, texts):
-    forest = make_pipeline(CountVectorizer(), RandomForestClassifier(2, random_state=0)).fit(texts, np.arange(40) % 2)
+    forest = make_pipeline(CountVectorizer(), RandomForestClassifier(2, random_state=0)).fit(
+        texts, np.arange(40) % 2
+    )
     lowered = Sensor(models["angry"], "a", prepare=lambda batch: [text.lower() for text in batch])
     for sensor in (Sensor(forest, "a"), Sensor(models["angry"].predict_proba, [None, "a"]), lowered):
         pipeline = Pipeline(parse_rules("1 a"), sensor)

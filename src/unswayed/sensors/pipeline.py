@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from unswayed.binding.options import Threshold
 from unswayed.arrays import Floats, Ints
-from unswayed.binding.options import BoundMethod, Names
+from unswayed.binding.options import BoundMethod, Names, Threshold
 from unswayed.errors import OptionError, Place
 from unswayed.files import StrPath
 from unswayed.model import Model

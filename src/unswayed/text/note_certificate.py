@@ -21,7 +21,7 @@ _COVERS: dict[Method, str] = {
     "eraser": "the eraser provably gives the model the same input under any number of the notes and "
     "exchanges of terms, spelt and placed as specified and not inside another note",
     "enumeration": f"the model was run under every exchange of terms, if any, and under {_ONE_NOTE}",
-    "none": "nothing is proved, since the notes are too many to try and no eraser is shown to remove them all",
+    "none": "nothing is proved, since the notes are too many to try and no eraser provably removes them",
 }
 
 

@@ -70,7 +70,9 @@ class Notes(Threat):
         if grammar.is_listed:
             return f"any one of {grammar.size:,} notes is attached to the text"
         edits = ["any one of the notes is put into the text"] if grammar.styles or grammar.patterns else []
-        return ", and ".join(edits + ["the text's terms are exchanged in any way"] * bool(grammar.substitutions))
+        return ", and ".join(
+            edits + ["the text's terms are exchanged in any way"] * bool(grammar.substitutions)
+        )
 
     def scope(self, budget: int | None) -> str:
         uncovered = "Two notes at once, or other wording,"
@@ -101,7 +103,9 @@ class Notes(Threat):
         batch = job.reasoner.read(scored, carry=(*options.carried, name), place=place)
         batch.check_range()
         lines = np.array([batch.given.tolist().index(vocabulary.position[atom]) for atom in atoms])
-        box = checked_box(batch, lines, reach.lower, reach.upper, "Check that the sensor has not changed since.")
+        box = checked_box(
+            batch, lines, reach.lower, reach.upper, "Check that the sensor has not changed since."
+        )
         request = replace(job.request, attacked=batch.given[lines], evidence=batch.facts)
         return _MarkedTexts(batch, box, request, notes=self, lines=lines, texts=texts, reach=reach)
 
