@@ -55,6 +55,7 @@ _HOMES = {
     "to_json": "unswayed.display",
     "train_with_noise": "unswayed.smoothing",
     "unlearn": "unswayed.unlearning.api",
+    "write_submission": "unswayed.unlearning.contest.submission",
 }
 
 if TYPE_CHECKING:
@@ -99,6 +100,7 @@ if TYPE_CHECKING:
     from unswayed.unlearning.api import unlearn as unlearn
     from unswayed.unlearning.auditing import audit as audit
     from unswayed.unlearning.contest.auditing import audit_package as audit_package
+    from unswayed.unlearning.contest.submission import write_submission as write_submission
     from unswayed.unlearning.linear.subspace import Guard as Guard
     from unswayed.unlearning.results import Audit as Audit
     from unswayed.unlearning.storage import load_classifier as load_classifier

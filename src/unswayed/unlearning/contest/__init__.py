@@ -1,16 +1,24 @@
 """The ForgetMeNot task's five-argument function. It needs only numpy, scipy and scikit-learn."""
 
-import csv
-import io
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from unswayed.arrays import Ints
 from unswayed.errors import DataError
-from unswayed.files import StrPath, read_text, refuse_overwriting
+from unswayed.files import StrPath, refuse_overwriting
 from unswayed.text.spec import Notes, as_grammar
-from unswayed.unlearning.contest.package import FeatureFunction, read_json, read_package, write_package
+from unswayed.unlearning.contest.feature_check import check_features
+from unswayed.unlearning.contest.notes import package_notes
+from unswayed.unlearning.contest.package import (
+    FeatureFunction,
+    Package,
+    read_json,
+    read_package,
+    write_package,
+)
+from unswayed.unlearning.contest.tables import read_columns
 from unswayed.unlearning.linear.repair import repair
 from unswayed.unlearning.request import RepairRequest
 
@@ -24,6 +32,7 @@ def unlearn(
     *,
     features: FeatureFunction | None = None,
     spec_adapter: Callable[[Any], Notes] | None = None,
+    fallback_notes: Notes | None = None,
     scale_weights: float = 1.0,
 ) -> str:
     """Repair a contest model, and write `state.pkl`, `meta.json` and `manifest.json`.
@@ -31,11 +40,13 @@ def unlearn(
     Args:
         proxy_train_csv: A CSV with the columns `text` and `label`.
         pretrained_model_dir: The folder of the model that has the shortcut.
-        forget_spec_json: The specification of the notes.
+        forget_spec_json: The specification of the notes. If its layout is foreign, the notes come from
+            the pairs in `proxy_challenge.csv` beside it.
         output_dir: The folder to write.
         seed: The same seed gives the same files.
         features: A function from a list of texts to their feature matrix, if `meta.json` lacks a description.
         spec_adapter: A function from the parsed JSON of a foreign specification to notes.
+        fallback_notes: The notes to use if the specification is foreign and has no pairs beside it.
         scale_weights: Above 1 it raises the metric and ruins the probabilities.
 
     Returns:
@@ -43,33 +54,27 @@ def unlearn(
 
     Raises:
         DataError: The CSV or the specification is malformed.
-        ModelError: The model cannot be read, or its features are not described.
+        ModelError: The model cannot be read, its features are not described, or `features` does not
+            reproduce it.
         OutputError: The output is the model's own folder, or cannot be written.
     """
     refuse_overwriting(output_dir, [pretrained_model_dir])
     package = read_package(pretrained_model_dir, features=features)
-    grammar = as_grammar(spec_adapter(read_json(forget_spec_json)) if spec_adapter else forget_spec_json)
-    texts, labels = _read_proxy(proxy_train_csv)
-    try:
-        classes = package.class_indices(labels)
-    except DataError as cause:
-        raise DataError(f"{proxy_train_csv}: {cause}") from None
+    if spec_adapter:
+        grammar = as_grammar(spec_adapter(read_json(forget_spec_json)))
+    else:
+        grammar = package_notes(forget_spec_json, fallback=fallback_notes)
+    texts, classes = read_proxy(proxy_train_csv, package)
+    check_features(package, texts, classes)
     grammar = grammar.listed(texts, np.random.default_rng(0))
     done = repair(package, RepairRequest(texts, classes, grammar, scale_weights=scale_weights, seed=seed))
     return str(write_package(output_dir, package.repaired(done)))
 
 
-def _read_proxy(path: StrPath) -> tuple[list[str], list[str]]:
-    """The task's own CSV. An entry cannot use the package's table reader, which needs polars."""
+def read_proxy(path: StrPath, package: Package) -> tuple[list[str], Ints]:
+    """The texts of a labelled CSV, and their classes in this model."""
+    texts, labels = read_columns(path, "text", "label")
     try:
-        header, *rows = [row for row in csv.reader(io.StringIO(read_text(path))) if any(row)] or [[]]
-    except csv.Error as cause:
-        raise DataError(f"{path}: {cause}. Mend the CSV.") from None
-    names = [name.strip().lower() for name in header]
-    text = next((name for name in ("text", "sentence") if name in names), None)
-    if text is None or "label" not in names:
-        raise DataError(f"{path} begins with {header[:8]}. It needs comma-separated columns text and label.")
-    for number, row in enumerate(rows, 1):
-        if len(row) != len(names):
-            raise DataError(f"{path}: row {number} has {len(row)} cells, not {len(names)}. Check its quotes.")
-    return [row[names.index(text)] for row in rows], [row[names.index("label")] for row in rows]
+        return texts, package.class_indices(labels)
+    except DataError as cause:
+        raise DataError(f"{path}: {cause}") from None

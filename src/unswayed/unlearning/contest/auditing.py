@@ -9,6 +9,7 @@ from unswayed.text.spec import Notes
 from unswayed.text.tables import TextTable, read_texts
 from unswayed.unlearning.attacks import Attack
 from unswayed.unlearning.auditing import audit
+from unswayed.unlearning.contest.notes import package_notes
 from unswayed.unlearning.contest.package import FeatureFunction
 from unswayed.unlearning.kinds import load_text_model
 from unswayed.unlearning.results import Audit
@@ -55,7 +56,7 @@ def audit_package(
     Args:
         model: The repaired model, as `load_classifier` or `unlearn` returns it.
         folder: The package, which holds `pretrained_model` and `data_public`.
-        notes: Notes to use in place of the package's specification.
+        notes: Notes to use in place of the package's specification or, if that is foreign, its pairs.
         features: The function from texts to features, if `meta.json` does not describe them.
         attacks: As for `audit`.
         seed: The same seed gives the same result.
@@ -69,11 +70,13 @@ def audit_package(
     """
     files = package_files(Path(folder))
     table = TextTable.read(files.data)
+    if notes is None and files.notes:
+        notes = package_notes(files.notes)
     return audit(
         model,
         table.strings(),
         table.labels(),
-        notes=files.notes if notes is None else notes,
+        notes=notes,
         original=load_text_model(files.original, features=features),
         marked=table.marked(),
         train_texts=read_texts(files.train),

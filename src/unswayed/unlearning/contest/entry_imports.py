@@ -1,10 +1,8 @@
 """Checking that a contest entry holds everything that it imports."""
 
 import ast
-import subprocess
 import sys
-import tempfile
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from importlib.metadata import packages_distributions
 from pathlib import Path
 
@@ -14,7 +12,6 @@ from unswayed.errors import OptionError
 _PROVIDED = frozenset({"numpy", "scipy", "sklearn", "joblib", "threadpoolctl"})
 _NEVER_RUN = ("TYPE_CHECKING", "typing.TYPE_CHECKING", "__name__ == '__main__'")
 _CATCH_IMPORT_ERRORS = frozenset({"ImportError", "ModuleNotFoundError", "Exception", "BaseException"})
-_IMPORT_SECONDS = 300
 
 
 def check_imports(sources: Iterable[Path], entry: Collection[str]) -> tuple[str, ...]:
@@ -54,43 +51,6 @@ def check_imports(sources: Iterable[Path], entry: Collection[str]) -> tuple[str,
     return tuple(sorted(needs))
 
 
-def try_importing(contents: Mapping[str, bytes]) -> None:
-    """Import `solution.py` as the judge would: unpacked, in a process that cannot see the user's folders.
-
-    Args:
-        contents: Each file of the entry, by its name in the ZIP.
-
-    Raises:
-        OptionError: The import fails, or does not end.
-    """
-    libraries = [folder for folder in sys.path if Path(folder).name in ("site-packages", "dist-packages")]
-    program = "import sys; sys.path.insert(0, '.'); sys.path += sys.argv[1:]; import solution"
-    with tempfile.TemporaryDirectory() as folder:
-        for name, content in contents.items():
-            path = Path(folder, name)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(content)
-        try:
-            done = subprocess.run(
-                [sys.executable, "-I", "-c", program, *libraries],
-                cwd=folder,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                errors="replace",
-                timeout=_IMPORT_SECONDS,
-                check=False,
-            )
-        except subprocess.TimeoutExpired:
-            raise OptionError(
-                f"Importing the entry took over {_IMPORT_SECONDS} seconds. Move that work into functions."
-            ) from None
-    if done.returncode:
-        reason = done.stderr.strip().rpartition("\n")[2].replace(folder, "ENTRY")
-        raise OptionError(
-            f"The entry cannot be imported ({reason:.300}). Mend your files, or include what they need."
-        )
-
-
 def _parse(source: Path) -> ast.Module:
     try:
         return ast.parse(source.read_bytes())
@@ -108,7 +68,7 @@ def _imports(node: ast.AST) -> Iterator[tuple[int, str]]:
     elif isinstance(node, ast.If) and ast.unparse(node.test) in _NEVER_RUN:
         children = node.orelse
     elif isinstance(node, ast.Try) and any(map(_catches_import_errors, node.handlers)):
-        # Either branch may be the one that works, so only `try_importing` can judge these.
+        # Either branch may be the one that works, so only running the entry can judge these.
         children = node.finalbody
     for child in children:
         yield from _imports(child)

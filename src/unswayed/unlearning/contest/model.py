@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from unswayed.text.linear import LinearClassifier
+from unswayed.unlearning.contest.feature_check import check_features
 from unswayed.unlearning.contest.package import STATE, Package, write_package
 from unswayed.unlearning.linear.model import LinearTextModel
 from unswayed.unlearning.linear.repair import Repair, repair
@@ -23,6 +24,8 @@ class PackageTextModel(LinearTextModel):
         return isinstance(model, Package)
 
     def _repair_weights(self, request: RepairRequest) -> list[tuple[Package, Repair]]:
+        if request.truth is not None:
+            check_features(self.source, request.grammar.strip(request.texts), request.truth)
         done = repair(self.linear, request)
         return [(self.source.repaired(done), done)]
 

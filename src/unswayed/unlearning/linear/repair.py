@@ -8,8 +8,9 @@ import numpy as np
 from unswayed.arrays import Bools, Ints
 from unswayed.errors import DataError, OptionError
 from unswayed.text.linear import LinearClassifier
-from unswayed.unlearning.linear.fit import Settings, choose_settings, refit
+from unswayed.unlearning.linear.fit import Settings
 from unswayed.unlearning.linear.mask import choose_mask
+from unswayed.unlearning.linear.metric_fit import refit_for_metric
 from unswayed.unlearning.linear.proxy import Proxy
 from unswayed.unlearning.linear.subspace import Guard, note_subspace
 from unswayed.unlearning.request import RepairRequest
@@ -54,7 +55,6 @@ def repair(model: LinearClassifier, request: RepairRequest) -> Repair:
     rng = seeded(request.seed, Draw.REPAIR)
     guard = note_subspace(model.features, request.grammar, rng)
     proxy = Proxy.build(model, request.texts, request.truth, request.grammar, rng)
-    settings = choose_settings(model, guard, proxy, fix_bias=False)
-    repaired = refit(model, guard, proxy, settings, fix_bias=False)
+    repaired, settings = refit_for_metric(model, guard, proxy)
     frozen = choose_mask(model, repaired, guard, proxy, budget, rng)
     return Repair(scaled(repaired, request.scale_weights), frozen, guard, settings, "refitted")
