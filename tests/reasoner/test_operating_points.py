@@ -146,3 +146,38 @@ def test_wrong_names_and_values_are_refused():
         REASONER.marginals(TABLE, threshold={"a": 2})
     with pytest.raises(OptionError, match="between 0 and 1"):
         Shift({"a": 2})
+
+
+@pytest.mark.parametrize("verdicts_only", [False, True])
+@pytest.mark.parametrize("query", ["a", ["a", "b", "c"]])
+def test_a_class_with_a_threshold_gets_a_verdict_of_its_own(verdicts_only, query):
+    rules = "exactly_one(a, b, c).\n2 a => d\n1 b => e\n"
+    bounds = unswayed.load(rules).certify(TABLE, Shift(0.05))
+    reasoner = unswayed.load(rules + "threshold a = 0.15")
+    found = reasoner.certify(TABLE, Shift(0.05), query=query, verdicts_only=verdicts_only)
+    steady = (bounds["a:lower"] > 0.15) | (bounds["a:upper"] <= 0.15)
+    assert found["a:verdict"].to_list() == ["certified" if holds else "refuted" for holds in steady]
+    assert found["a:decision"].to_list() == (bounds["a"] > 0.15).cast(int).to_list()
+    if query != "a":
+        assert found["class:verdict"].to_list() == bounds["class:verdict"].to_list()
+
+
+def test_a_state_with_a_threshold_gets_a_verdict_of_its_own():
+    reasoner = unswayed.load("latent pet = {dog, cat}\n3 a => pet=dog\nthreshold pet=dog = 0.7")
+    found = reasoner.certify(TABLE, Shift(0.1))
+    steady = (found["pet=dog:lower"] > 0.7) | (found["pet=dog:upper"] <= 0.7)
+    assert 0 < steady.sum() < len(steady)
+    assert (found["pet=dog:verdict"] == "certified").to_list() == steady.to_list()
+
+
+def test_the_summary_says_whether_a_takeover_covers_outages():
+    assert "may also be down" in str(REASONER.evaluate(TABLE, Shift(1), budget=1))
+    assert REASONER.evaluate(TABLE, Shift(0.5), budget=1).outages_not_covered is None
+    # No score brings this sensor's trusted log-odds up to the 0 of an empty cell.
+    reasoner = unswayed.load(RULES + "trust d bias=-3 clip=1")
+    summary = reasoner.evaluate(TABLE, Shift(1), budget=1)
+    assert summary.outages_not_covered == ("d",)
+    assert "does not cover an outage of 'd'" in str(summary)
+    assert reasoner.evaluate(TABLE, Shift(1), attacked="north").outages_not_covered == ()
+    down = reasoner.probability("unsafe", TABLE.with_columns(d=pl.lit(None, pl.Float64)))
+    assert (reasoner.certify(TABLE, Shift(1), attacked="d")["unsafe:upper"] < down).all()

@@ -55,7 +55,7 @@ class Query:
         """The caller's thresholds, and the model's own where the caller gives none."""
         if chosen is None:
             return self.thresholds
-        return thresholds_for(vocabulary, self.engine.model, self.names, self.columns, chosen)
+        return thresholds_for(vocabulary, self.engine, self.names, self.columns, chosen)
 
 
 def resolve(vocabulary: ModelNames, engine: Engine, asked: tuple[str, ...]) -> Query:
@@ -78,5 +78,5 @@ def resolve(vocabulary: ModelNames, engine: Engine, asked: tuple[str, ...]) -> Q
     ranges = [column for variable in model.variables if variable.cuts for column in variable.columns]
     inputs = frozenset() if asked else frozenset(position[name] for name in (*model.closed_facts, *ranges))
     indices = np.array([position[name] for name in distinct], np.int64)
-    thresholds = thresholds_for(vocabulary, engine.model, distinct, indices)
+    thresholds = thresholds_for(vocabulary, engine, distinct, indices)
     return Query(distinct, indices, engine, thresholds, inputs)

@@ -8,8 +8,8 @@ import numpy as np
 from unswayed.arrays import Bools, Floats, Ints
 from unswayed.binding.options import EVERY_OTHER, Threshold
 from unswayed.binding.vocabulary import ModelNames
+from unswayed.engine import Engine
 from unswayed.frames import ArrayFrame, Frame, Numbers, Result
-from unswayed.model import Model
 
 EVEN_ODDS = 0.5
 
@@ -23,12 +23,14 @@ class Thresholds:
         stated: The places, among the queried columns, of those whose threshold the model or the caller gave.
         columns: Those same columns, as indices into the model's.
         names: The name of the result column that holds each one's decision.
+        apart: Those among the columns that are also classes of a group or a variable.
     """
 
     levels: float | Floats
     stated: Ints
     columns: Ints
     names: tuple[str, ...]
+    apart: tuple[int, ...]
 
     def at(self, column: int) -> float:
         return self.levels if isinstance(self.levels, float) else float(self.levels[column])
@@ -41,14 +43,20 @@ class Thresholds:
         return [Numbers(self.names, (marginals[self.stated] > levels).astype(np.int8), impossible)]
 
 
+def choice_columns(engine: Engine) -> set[int]:
+    """The classes of each group or variable in which exactly one holds."""
+    sites = [site for site in engine.graph.sites if len(site.columns) == site.size > 1]
+    return {column for site in sites for column in site.columns}
+
+
 def thresholds_for(
-    vocabulary: ModelNames, model: Model, names: tuple[str, ...], columns: Ints, chosen: Threshold = None
+    vocabulary: ModelNames, engine: Engine, names: tuple[str, ...], columns: Ints, chosen: Threshold = None
 ) -> Thresholds:
     """Lay the caller's thresholds over the model's own.
 
     Args:
         vocabulary: The names of the user's model.
-        model: That model, with a further column for each queried formula.
+        engine: For that model, with a further column for each queried formula.
         names: The queried columns' names.
         columns: Their indices.
         chosen: The caller's thresholds. One number stands for every atom.
@@ -67,11 +75,14 @@ def thresholds_for(
             own[name] = level
     levels: float | Floats = EVEN_ODDS if others is None else others
     if own:
-        levels = np.array([own.get(name, levels) for name in model.columns])
+        levels = np.array([own.get(name, levels) for name in engine.model.columns])
+    in_a_choice = choice_columns(engine) if own or others is not None else set()
     # One number for all leaves each choice among classes a choice.
-    in_a_choice = set() if others is None else vocabulary.choice_members
     stated = [
-        at for at, name in enumerate(names) if name in own or (others is not None and name not in in_a_choice)
+        at
+        for at, name in enumerate(names)
+        if name in own or (others is not None and columns[at] not in in_a_choice)
     ]
     decisions = tuple(f"{names[at]}:decision" for at in stated)
-    return Thresholds(levels, np.array(stated, np.int64), columns[stated], decisions)
+    apart = tuple(int(columns[at]) for at in stated if columns[at] in in_a_choice)
+    return Thresholds(levels, np.array(stated, np.int64), columns[stated], decisions, apart)

@@ -61,14 +61,6 @@ class ModelNames:
         return {classes.columns: classes for classes in found}
 
     @cached_property
-    def choice_members(self) -> set[str]:
-        """The columns of which exactly one in their group or variable holds."""
-        groups = [group.members for group in exclusive_groups(self.model) if not group.allow_none]
-        states = [(at,) for at, variable in enumerate(self.model.variables) if variable.states is not None]
-        spans = [self.spans[member] for members in (*groups, *states) for member in members]
-        return {self.columns[column] for span in spans for column in span}
-
-    @cached_property
     def sources(self) -> dict[str, tuple[int, ...]]:
         """The columns of each source."""
         return {

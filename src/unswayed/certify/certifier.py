@@ -102,7 +102,7 @@ class Certifier:
         router = self._router(self._with_weights.observing(facts) if request.weight_shift else engine)
         columns = len(router.engine.model.columns)
         threshold = tuple(request.threshold) if isinstance(request.threshold, Iterable) else request.threshold
-        judge = self._judge(np.asarray(query, np.int64).tobytes(), columns, threshold)
+        judge = self._judge(np.asarray(query, np.int64).tobytes(), columns, threshold, request.apart)
         if isinstance(router.engine, WideEngine):
             own = len(engine.model.columns)
             return self._wide(router.engine).certify(adversary, judge, request, values, sizes, own)
@@ -210,6 +210,12 @@ def _wide_certifier(engine: WideEngine) -> "WideCertifier":
     return WideCertifier(engine)
 
 
-def _judge(engine: Engine, query_bytes: bytes, columns: int, threshold: float | tuple[float, ...]) -> Judge:
+def _judge(
+    engine: Engine,
+    query_bytes: bytes,
+    columns: int,
+    threshold: float | tuple[float, ...],
+    apart: tuple[int, ...],
+) -> Judge:
     query = np.frombuffer(query_bytes, np.int64)
-    return Judge(decisions_on(engine, query), query, columns, np.asarray(threshold))
+    return Judge(decisions_on(engine, query, apart), query, columns, np.asarray(threshold))

@@ -42,12 +42,13 @@ class Decision:
     variable: str | None
 
 
-def decisions_on(engine: Engine, query: Ints) -> tuple[Decision, ...]:
+def decisions_on(engine: Engine, query: Ints, apart: tuple[int, ...] = ()) -> tuple[Decision, ...]:
     """List the decisions that involve some columns.
 
     Args:
         engine: The compiled model.
         query: The columns.
+        apart: Classes that are decided by a threshold. Their choice stays if another class is queried.
 
     Returns:
         Each decision once, in the order of the columns.
@@ -58,9 +59,12 @@ def decisions_on(engine: Engine, query: Ints) -> tuple[Decision, ...]:
         if len(site.columns) == site.size > 1:  # exactly one of the columns holds
             name = names[site.columns[0]] if site.kind is Kind.STATES else None
             classes.update(dict.fromkeys(site.columns, Decision(site.columns, name)))
+    if apart:
+        own_names = list(engine.model.columns)
+        classes |= {column: Decision((column,), own_names[column]) for column in apart}
     found = (classes.get(column) or Decision((column,), names[column]) for column in query.tolist())
     # Hashing a decision reads all its columns, which would be quadratic in the number of classes.
-    return tuple({decision.columns[0]: decision for decision in found}.values())
+    return tuple({(decision.columns[0], len(decision.columns)): decision for decision in found}.values())
 
 
 class Judge:

@@ -27,6 +27,7 @@ class Request:
         sources: Groups of columns that fail together. Each counts once against the budget.
         weight_shift: Every ground soft rule's weight moves by up to this much as well.
         threshold: An atom is true when its marginal is above this: one number, or one for each column.
+        apart: Classes that are each decided by their threshold, and not only against the other classes.
         verdicts_only: Give no bounds, and stop as soon as each decision is settled.
         witnesses: Return no witnesses, those that refute a decision, or those of the bounds too.
         work: Multiplies the default allowances of work, which count operations.
@@ -44,6 +45,7 @@ class Request:
     sources: Sequence[Sequence[int]] = ()
     weight_shift: float = 0.0
     threshold: float | Floats = 0.5
+    apart: tuple[int, ...] = ()
     verdicts_only: bool = False
     witnesses: Literal["none", "refutations", "all"] = "none"
     work: float = 1.0

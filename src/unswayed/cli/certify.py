@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from unswayed.cli import note_threat, options, reports, texts, threats
-from unswayed.cli.console import ExitCode, JsonFlag, say
+from unswayed.cli import note_threat, options, reports, requirements, texts, threats
+from unswayed.cli.console import JsonFlag
 from unswayed.errors import OptionError
 from unswayed.progress import progress
 
@@ -57,6 +57,8 @@ def certify(
             metavar="SHARE", help="Exit with 1 unless every decision is certified on this share of rows."
         ),
     ] = None,
+    require_recall: requirements.Recall = None,
+    require_fpr: requirements.FalsePositiveRate = None,
     work: Annotated[float, typer.Option(metavar="X", help="Scale the work spent on closing gaps.")] = 1.0,
     method: Annotated[
         MethodChoice, typer.Option(help="The cheapest exact route, or the Lagrangian bound.")
@@ -93,8 +95,9 @@ def certify(
         )
     if all_witnesses and witnesses is None:
         raise OptionError("--all-witnesses needs a file to write to. Add --witnesses TABLE.")
-    if require is not None and not 0 <= require <= 1:
-        raise OptionError(f"--require is {require:g}, but a share lies between 0 and 1.")
+    requirements.check_shares(
+        {"--require": require, "--require-recall": require_recall, "--require-fpr": require_fpr}
+    )
     inputs = [model, scores, evidence, lower, upper, notes, *classifiers]
     options.check_outputs([output, witnesses], inputs, as_json=as_json, folders=scheduler is not None)
     reports.check(report, [output, witnesses, *inputs])
@@ -128,8 +131,7 @@ def certify(
         summary = summary.summary
     assert isinstance(summary, CertifySummary)
     options.tell(summary, [output, witnesses], as_json=as_json)
-    if require and (summary.certified_share or 0) < require:
-        say(
-            f"Failed: the certified share is {summary.certified_share or 0:.6g}, and {require:g} is required."
-        )
-        raise typer.Exit(ExitCode.CHECK_FAILED)
+    misses = list(requirements.missed_rates(summary, require_recall, require_fpr))
+    if require and (share := summary.certified_share or 0) < require:
+        misses.append(f"the certified share is {share:.6g}, and {require:g} is required")
+    requirements.fail_on(misses)

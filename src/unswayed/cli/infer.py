@@ -1,14 +1,17 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from unswayed.cli import options
+from unswayed.cli import options, reports, requirements
 from unswayed.cli.console import JsonFlag
 from unswayed.errors import OptionError
 from unswayed.progress import progress
+
+if TYPE_CHECKING:
+    from unswayed.jobs.summaries import Summary
 
 
 def infer(
@@ -36,6 +39,9 @@ def infer(
     max_sweeps: Annotated[int, typer.Option(metavar="N", help="With --estimate: the longest run.")] = 1024,
     seed: Annotated[int, typer.Option(metavar="N", help="With --estimate: the random seed.")] = 0,
     label: options.Label = None,
+    require_recall: requirements.Recall = None,
+    require_fpr: requirements.FalsePositiveRate = None,
+    report: reports.Page = None,
     carry: options.Carry = None,
     threads: options.Threads = None,
     scheduler: options.Scheduler = None,
@@ -54,7 +60,9 @@ def infer(
     from unswayed.reasoner import load
 
     options.check_outputs([output], [model, scores, evidence], as_json=as_json, folders=scheduler is not None)
-    stream: Callable[..., object]
+    requirements.check_shares({"--require-recall": require_recall, "--require-fpr": require_fpr})
+    reports.check(report, [output, model, scores, evidence])
+    stream: Callable[..., Summary]
     if estimate:
         from unswayed.model import read_model
         from unswayed.reasoner.estimating import Estimator
@@ -79,3 +87,8 @@ def infer(
             advance=advance,
         )
     options.tell(summary, [output], as_json=as_json)
+    if report and scores and summary.operating_points:
+        reports.write_result(summary, report, model, scores)
+    elif report:
+        raise OptionError("A report on marginals needs labels of 0 and 1, in a column such as 'label:dog'.")
+    requirements.fail_on(list(requirements.missed_rates(summary, require_recall, require_fpr)))

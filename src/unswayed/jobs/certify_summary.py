@@ -6,7 +6,9 @@ from dataclasses import dataclass, field, replace
 from decimal import ROUND_CEILING, Context
 from typing import Self
 
+from unswayed.jobs.operating_points import operating_lines
 from unswayed.jobs.summaries import Summary, added
+from unswayed.names import listing
 from unswayed.wording import aligned, counted, percent, share
 
 _MOST_SUBJECTS_SHOWN = 8
@@ -67,6 +69,8 @@ class CertifySummary(Summary):
         abstention: Why the votes are too few, if they are.
         votes_needed: The votes that would be enough.
         curve: With `largest`, the rows that are certified at each size of the threat.
+        outages_not_covered: Under a takeover, the columns for which the bounds may fail if the sensor is
+            down instead. It is None under any other threat, which promises nothing about outages.
     """
 
     threat: str
@@ -81,6 +85,7 @@ class CertifySummary(Summary):
     abstention: str | None = None
     votes_needed: int | None = None
     curve: CertifiedCurve | None = None
+    outages_not_covered: tuple[str, ...] | None = None
     certified_share: float | None = field(init=False)
 
     def __post_init__(self) -> None:
@@ -135,6 +140,11 @@ class CertifySummary(Summary):
             f"and the largest gap is {float(gap):g}."
         )
 
+    def outage_cover(self) -> str:
+        """That a takeover covers outages too, in words; nothing if it does not."""
+        covered = self.outages_not_covered == ()
+        return "A sensor that may be taken over may also be down instead." if covered else ""
+
     def caution_lines(self) -> Iterator[str]:
         yield from super().caution_lines()
         if self.largest_error is not None:
@@ -143,6 +153,11 @@ class CertifySummary(Summary):
                 "The model is too wide for exact inference. Bounds and verdicts are proved, but each "
                 f"marginal is known only to within its :error column, which is at most {float(error):g}."
             )
+        if self.outages_not_covered:
+            yield (
+                f"The takeover does not cover an outage of {listing(self.outages_not_covered)}, since no "
+                "score counts as an empty cell does. A sensor's `trust` line can give it an `empty=`."
+            )
         if self.empty_cells:
             yield "No attack moves an empty cell. A decision on empty cells alone is never certified."
 
@@ -150,6 +165,7 @@ class CertifySummary(Summary):
         route = f"Route: {self.route}. {self.tightness()}".rstrip()
         if self.exact_bounds < self.bounds and self.route.endswith("branching"):  # no other takes more work
             route += " More `work` may narrow it."
-        lines = [*self.row_lines(), f"Threat: {self.threat}.", route]
+        lines = [*self.row_lines(), f"Threat: {self.threat}. {self.outage_cover()}".rstrip(), route]
         lines += [*filter(None, [self.abstention]), *self._verdict_lines(), *self.accuracy_lines()]
-        return "\n".join([*lines, *(self._curve_lines(self.curve) if self.curve else ())])
+        lines += self._curve_lines(self.curve) if self.curve else ()
+        return "\n".join([*lines, *operating_lines(self.operating_points)])

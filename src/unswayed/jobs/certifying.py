@@ -203,6 +203,7 @@ class CertifyJob(Job):
         return review_of(certified, summary) if self.options.review else summary
 
     def finished(self, summary: Summary) -> Summary:
+        summary = super().finished(summary)
         return examined(summary, self) if isinstance(summary, Review) else summary
 
     def __call__(self, scores: Any, place: Place = IN_MEMORY) -> Outcome:

@@ -16,6 +16,7 @@ from unswayed.binding.options import Options
 from unswayed.binding.queries import Query
 from unswayed.binding.thresholds import EVEN_ODDS, Thresholds
 from unswayed.errors import Place
+from unswayed.jobs.measuring import measure
 from unswayed.jobs.reasons import can_be_impossible
 from unswayed.jobs.result_columns import infer_marginals, infer_worlds, reason_column
 from unswayed.jobs.summaries import Lines, Summary, accuracies, summarise
@@ -78,7 +79,7 @@ class Job(ABC):
             return None
         from unswayed.certify.decisions import decisions_on
 
-        decisions = decisions_on(self.asked.engine, self.asked.columns)
+        decisions = decisions_on(self.asked.engine, self.asked.columns, self.thresholds.apart)
         return Reliance.of(batch, self.components, [decision.columns[0] for decision in decisions])
 
     def read(self, scores: Any, place: Place, *, counts: bool = False) -> Batch:
@@ -99,7 +100,10 @@ class Job(ABC):
 
     def finished(self, summary: Summary) -> Summary:
         """The last step of a run, once the summaries of all chunks are added up."""
-        return summary
+        points = [
+            point for point in summary.operating_points if point.plain.positives + point.plain.negatives
+        ]
+        return replace(summary, operating_points=tuple(point.with_baselines() for point in points))
 
     @abstractmethod
     def __call__(self, scores: Any, place: Place = IN_MEMORY) -> Outcome: ...
@@ -132,5 +136,8 @@ class InferJob(Job):
             thresholds,
         )
         why = reason_column(model, batch, found.impossible, always=self.gives_reasons)
-        summary = summarise(model, batch, why[0] if why else None, labels, scored, self.reliance(batch))
+        points = () if self.options.most_probable else measure(self, batch, labels, np.asarray(values, float))
+        summary = summarise(
+            model, batch, why[0] if why else None, labels, scored, self.reliance(batch), points
+        )
         return Outcome(batch.with_results([*found.results, *why]), summary)

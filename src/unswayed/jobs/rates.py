@@ -1,5 +1,6 @@
 """Recall, false-positive rate and precision, as counts that add up over chunks."""
 
+import math
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Self
@@ -7,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from unswayed.arrays import Bools, Floats, Ints
-from unswayed.wording import share
+from unswayed.wording import percent, share
 
 CONFIDENCE = 0.95
 
@@ -44,7 +45,8 @@ class Rate:
         if self.value is None:
             return "-"
         lower, upper = self.interval
-        return f"{self.value:.1%} ({100 * lower:.1f} to {100 * upper:.1f})"
+        outward = f"{math.floor(1000 * lower) / 10:.1f} to {math.ceil(1000 * upper) / 10:.1f}"
+        return f"{percent(self.value)} ({outward})"
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from unswayed.binding.thresholds import Thresholds
 from unswayed.binding.vocabulary import Classes
 from unswayed.display import Displayed
 from unswayed.frames import Words
+from unswayed.jobs.operating_points import OperatingPoint, merged_points, operating_lines
 from unswayed.model import Model
 from unswayed.names import listing
 from unswayed.wording import aligned, counted, percent, share
@@ -95,6 +96,8 @@ class Summary(Displayed):
         decisions_without_evidence: Those among them that it links to no filled cell.
         unread_labels: Labels that are not 0, 1 or a known class.
         accuracies: One for each kind of labelled decision.
+        operating_points: Recall, false-positive rate and precision, with baselines. There is one for each
+            queried atom with a threshold and labels or, if none has a threshold, for each labelled atom.
     """
 
     rows: int = 0
@@ -109,6 +112,7 @@ class Summary(Displayed):
     empty_cells_by_column: dict[str, int] = field(default_factory=dict)
     decisions_on_empty_cells: int = 0
     decisions_without_evidence: int = 0
+    operating_points: tuple[OperatingPoint, ...] = ()
 
     def __add__(self, other: Self) -> Self:
         kinds = list(self.reasons | other.reasons)[:_MOST_REASONS_KEPT]
@@ -128,6 +132,7 @@ class Summary(Displayed):
             empty_cells_by_column={name: empty[name] for name in evidence if empty[name]},
             decisions_on_empty_cells=self.decisions_on_empty_cells + other.decisions_on_empty_cells,
             decisions_without_evidence=self.decisions_without_evidence + other.decisions_without_evidence,
+            operating_points=merged_points(self.operating_points + other.operating_points),
         )
 
     def column_lines(self) -> Iterator[str]:
@@ -177,7 +182,7 @@ class Summary(Displayed):
             yield "The sensors do better alone. `unswayed fit` learns how far to trust each sensor and rule."
 
     def __str__(self) -> str:
-        return "\n".join([*self.row_lines(), *self.accuracy_lines()])
+        return "\n".join([*self.row_lines(), *self.accuracy_lines(), *operating_lines(self.operating_points)])
 
 
 def summarise(
@@ -187,6 +192,7 @@ def summarise(
     labels: Labels,
     accuracies: list[Accuracy],
     reliance: Reliance | None,
+    operating_points: tuple[OperatingPoint, ...],
 ) -> Summary:
     rows = np.bincount(reasons.codes[reasons.codes >= 0]).tolist() if reasons else []
     answered = reasons.codes < 0 if reasons else True
@@ -207,6 +213,7 @@ def summarise(
         empty_cells_by_column={name: empty[name] for name in evidence if name in empty},
         decisions_on_empty_cells=count(reliance.some_empty & answered) if reliance else 0,
         decisions_without_evidence=count(reliance.all_empty & answered) if reliance else 0,
+        operating_points=operating_points,
     )
 
 

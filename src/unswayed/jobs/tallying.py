@@ -9,7 +9,10 @@ import numpy as np
 from unswayed.arrays import Bools, Ints
 from unswayed.binding.labels import Labels
 from unswayed.certify import Decision, Verdict
+from unswayed.certify.region import Region
 from unswayed.jobs.certify_summary import CertifiedCurve, CertifySummary, Verdicts
+from unswayed.jobs.measuring import Attacked, measure
+from unswayed.jobs.operating_points import OperatingPoint
 from unswayed.jobs.summaries import Accuracy, Lines, count, subject_of, summarise
 from unswayed.threats.alone import SensorsAlone
 
@@ -30,9 +33,8 @@ class _VerdictCounts:
         self.sensed = [all(column in line_of for column in d.columns) for d in self.decisions]
         columns = [c for d, own in zip(self.decisions, self.sensed, strict=True) if own for c in d.columns]
         lines = np.array([line_of[column] for column in columns], np.int64)
-        self.alone = SensorsAlone(
-            certified.exposure.adversary(certified.job.asked.engine), batch.scores, lines
-        )
+        self.adversary = certified.exposure.adversary(certified.job.asked.engine)
+        self.alone = SensorsAlone(self.adversary, batch.scores, lines)
         self.sensors = Lines.of(self.alone.scores, np.array(columns, np.int64))
         self.holds = certified.found.verdicts == Verdict.CERTIFIED
         self.sensors_hold = self._sensors_hold(certified.exposure.perturbation.size)
@@ -103,6 +105,39 @@ class _VerdictCounts:
                 )
             yield part
 
+    def operating_points(self) -> tuple[OperatingPoint, ...]:
+        found = self.certified.found
+        batch = self.certified.batch
+        place_of = {decision.columns: at for at, decision in enumerate(self.decisions)}
+
+        def holds(column: int) -> Bools:
+            return np.asarray(self.holds[place_of[column,]])
+
+        def region(rows: Ints) -> Region:
+            size = np.array([self.adversary.perturbation.size])
+            return self.adversary.rows(rows).region(
+                batch.scores[:, rows], self.certified.scores[:, rows], size
+            )
+
+        impossible = self.certified.impossible
+        marginals = found.marginals if impossible is None else np.where(impossible, np.nan, found.marginals)
+        return measure(
+            self.certified.job, batch, self.labels, marginals, Attacked(holds, found.lower, region)
+        )
+
+    def outages_not_covered(self) -> tuple[str, ...] | None:
+        """Under a takeover, the columns whose empty cell counts as something that no score can say."""
+        adversary = self.adversary
+        if not self.certified.job.threat.is_takeover or adversary.budget == 0:
+            return None
+        trust = self.certified.job.asked.engine.trust
+        given = adversary.given
+        least, most = trust.odds(np.tile([0.0, 1.0], (len(given), 1)), given).T
+        has_stand_in = ~np.isnan(trust.empty_odds[given, 0])
+        covered = adversary.sensed & (has_stand_in | ((least <= 1) & (most >= 1)))
+        may_fail = np.isin(adversary.sensor, adversary.sensor[adversary.attacked])
+        return tuple(self.certified.job.reasoner.columns[column] for column in given[may_fail & ~covered])
+
     def curve(self) -> CertifiedCurve | None:
         largest = self.certified.largest
         if largest is None:
@@ -139,8 +174,13 @@ def tally(certified: "Certified", labels: Labels) -> CertifySummary:
         else found.gap
     )
     accuracies = list(counts.accuracies())
+    points = counts.operating_points()
     return CertifySummary(
-        **vars(summarise(model, certified.batch, certified.reasons, labels, accuracies, certified.reliance)),
+        **vars(
+            summarise(
+                model, certified.batch, certified.reasons, labels, accuracies, certified.reliance, points
+            )
+        ),
         threat=certified.job.threat_in_words,
         route=str(found.route),
         verdicts=counts.verdicts(),
@@ -153,4 +193,5 @@ def tally(certified: "Certified", labels: Labels) -> CertifySummary:
         abstention=certified.exposure.abstention,
         votes_needed=certified.exposure.votes_needed,
         curve=counts.curve(),
+        outages_not_covered=counts.outages_not_covered(),
     )

@@ -443,7 +443,7 @@ class Reasoner(Displayed):
 
         Returns:
             A `Summary` or, with a threat, a `CertifySummary`. With labels it has the accuracy, beside the
-            sensors' own.
+            sensors' own, and each yes-or-no atom's recall and false positives, beside baselines.
 
         Raises:
             DataError: A column is missing or holds an invalid value, or an interval misses its score.
@@ -451,9 +451,10 @@ class Reasoner(Displayed):
         """
         options = Options.among(locals())
         if threat is None:
-            return InferJob(self, options)(scores).summary
+            inference = InferJob(self, options)
+            return inference.finished(inference(scores).summary)
         job = self._certify_job(options, threat)
-        return job.summarise(job.certify(scores))
+        return job.finished(job.summarise(job.certify(scores)))
 
     def stream(
         self,

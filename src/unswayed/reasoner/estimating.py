@@ -1,6 +1,6 @@
 """Sampled estimates for users' tables, when a model is too wide for exact answers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -19,6 +19,7 @@ from unswayed.errors import OptionError, Place
 from unswayed.files import StrPath
 from unswayed.frames import Numbers, Result, Words
 from unswayed.jobs.inferring import IN_MEMORY, Job, Outcome
+from unswayed.jobs.measuring import measure
 from unswayed.jobs.reasons import can_be_impossible, reasons
 from unswayed.jobs.result_columns import impossible_rows
 from unswayed.jobs.summaries import Lines, Summary, accuracies, summarise
@@ -48,18 +49,20 @@ class EstimateSummary(Summary):
             largest_r_hat=max(self.largest_r_hat, other.largest_r_hat),
         )
 
-    def __str__(self) -> str:
-        lines = [
-            super().__str__(),
+    def estimate_lines(self) -> Iterator[str]:
+        """How far the estimates can be relied on."""
+        yield (
             "These are sampled estimates, neither exact nor bounds. The largest standard error is "
-            f"{self.largest_standard_error:.2g}, and the largest R-hat is {self.largest_r_hat:.3f}.",
-        ]
+            f"{self.largest_standard_error:.2g}, and the largest R-hat is {self.largest_r_hat:.3f}."
+        )
         if self.not_converged:
-            lines.append(
+            yield (
                 f"The chains disagree in {counted(self.not_converged, 'row')} (see {ESTIMATE}). Do not "
                 "rely on those estimates or their errors. More sweeps (`max_sweeps`) may settle them."
             )
-        return "\n".join(lines)
+
+    def __str__(self) -> str:
+        return "\n".join([super().__str__(), *self.estimate_lines()])
 
 
 class Estimator:
@@ -214,8 +217,9 @@ class EstimateJob(Job):
         scored = accuracies(
             labels, Lines.of(found.marginals, wanted), Lines.of(batch.scores, batch.given), self.thresholds
         )
+        points = measure(self, batch, labels, np.where(found.status == Status.OK, found.marginals, np.nan))
         summary = EstimateSummary(
-            **vars(summarise(self.sampler.model, batch, why, labels, scored, self.reliance(batch))),
+            **vars(summarise(self.sampler.model, batch, why, labels, scored, self.reliance(batch), points)),
             not_converged=int(np.count_nonzero(verdicts == 1)),
             largest_standard_error=float(np.fmax.reduce(errors, axis=None, initial=0.0)),
             largest_r_hat=float(np.fmax.reduce(found.r_hat, initial=1.0)),

@@ -16,6 +16,7 @@ from unswayed.reasoner import Reasoner
 from unswayed.report import plots
 from unswayed.report.canvas import BLUE, GREY
 from unswayed.report.cases import cards
+from unswayed.report.operating import operating_sections, operating_tiles
 from unswayed.report.page import Block, Chart, Grid, Report, Section, Tile, page_of
 from unswayed.report.rules import rules_section
 from unswayed.threats import Threat
@@ -53,8 +54,10 @@ def _claim(summary: CertifySummary, job: CertifyJob | None) -> str:
 def _tiles(summary: CertifySummary) -> Iterator[Tile]:
     if not summary.rows:
         return
+    leading = list(operating_tiles(summary.operating_points))
+    yield from leading
     yield Tile(floored_percent(summary.certified_share), "of rows certified", "on every decision")
-    if summary.accuracies:
+    if summary.accuracies and not leading:
         part = summary.accuracies[0]
         alone = part.sensors_certified_accuracy
         beside = "" if alone is None else f"sensors alone: {floored_percent(alone)}"
@@ -99,7 +102,7 @@ def _threshold_in_words(job: CertifyJob) -> str:
 def _assumptions(summary: CertifySummary, job: CertifyJob | None) -> Iterator[tuple[str, str]]:
     threat = shortened(summary.threat, 600)
     scope = job.threat.scope(job.options.budget) if job else "Nothing is claimed about any other change."
-    yield "The threat", f"{threat[:1].upper()}{threat[1:]}. {scope}"
+    yield "The threat", f"{threat[:1].upper()}{threat[1:]}. {scope} {summary.outage_cover()}".rstrip()
     if job and job.threat.failure_chance:
         yield "Chance of error", chance_in_words(job.threat.failure_chance, summary.rows)
     threshold = _threshold_in_words(job) if job else "the threshold"
@@ -192,7 +195,11 @@ def _summary_report(summary: CertifySummary, job: CertifyJob | None = None) -> R
         tiles=list(_tiles(summary)),
         warnings=list(_warnings(summary)),
         assumptions=list(_assumptions(summary, job)),
-        sections=[_comparison(summary, job), _decisions(summary)]
+        sections=[
+            *operating_sections(summary.operating_points),
+            _comparison(summary, job),
+            _decisions(summary),
+        ]
         if summary.rows and summary.verdicts
         else [],
     )

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
+from unswayed.jobs.operating_points import RecallCurve
 from unswayed.report.canvas import (
     BLUE,
     GREY,
@@ -117,6 +118,25 @@ def curves(
     if claimed:
         axes.axvline(claimed, color=INK, linewidth=0.9, linestyle=":", label="this report's threat")
     draw_curves(axes, sizes, series, across, up)
+    return plot
+
+
+def recall_curves(atom: str, curves: Sequence[RecallCurve], operating_rate: float) -> Plot:
+    """Steps that rise late: between two limits, only the lower one's recall is known to be reached."""
+    plot = new_plot(f"Recall of {atom} against the false-positive rate", 3.6)
+    axes = quiet(plot.subplots(), grid="y")
+    for curve, colour in zip(curves, (BLUE, ORANGE), strict=False):
+        rates = curve.false_positive_rates
+        axes.step(rates, curve.recall, where="post", color=colour, lw=2, label=curve.name)
+        if curve.certified_recall:
+            axes.step(rates, curve.certified_recall, "--", where="post", color=colour, label="certified")
+    axes.axvline(operating_rate, color=INK, linewidth=0.9, linestyle=":", label="the threshold")
+    axes.set(xlim=(-0.005, 1), ylim=(-0.01, 1.02))
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.set_xlabel("false positives on untouched rows", fontsize=9, color=MUTED)
+    axes.set_ylabel("recall", fontsize=9, color=MUTED)
+    legend_above(axes)
     return plot
 
 

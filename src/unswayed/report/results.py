@@ -23,7 +23,7 @@ def of(result: object, *, title: str = "") -> Report:
 
     Args:
         result: What `fit`, `unlearn`, `audit`, `certify_notes` or `Smoothed.certify` returned, the summary
-            of a run under a threat, or a reasoner or its model.
+            of a run with a threat or with labelled atoms, or a reasoner or its model.
         title: What the page is about, for its heading.
 
     Returns:

@@ -323,6 +323,7 @@ class Smoothed:
             budget=budget,
             sources=() if budget is None else tuple(vocabulary.sources.values()),
             threshold=thresholds.levels,
+            apart=thresholds.apart,
             threads=self.pipeline.reasoner.threads,
         )
         if self.settings.route == "through":

@@ -37,7 +37,7 @@ class SmoothingRoute(ABC):
         self.query = query
         self.request = request
         self.sigma = sigma
-        decisions = decisions_on(query.engine, query.columns)
+        decisions = decisions_on(query.engine, query.columns, request.apart)
         self.judge = Judge(decisions, query.columns, len(query.engine.model.columns), request.threshold)
 
     @abstractmethod

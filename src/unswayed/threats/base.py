@@ -103,6 +103,11 @@ class Threat(ABC):
         """The chance that one row's certificate is wrong, which is 0 unless it rests on random draws."""
         return 0.0
 
+    @property
+    def is_takeover(self) -> bool:
+        """Whether every attacked score may be anything from 0 to 1."""
+        return False
+
     def at_rest(self) -> "Threat | None":
         """The doubt about the scores that remains with no attacker, if there is any."""
         return None

@@ -56,6 +56,7 @@ def request_for(
         sources=tuple(vocabulary.sources.values()),
         weight_shift=options.weight_shift,
         threshold=thresholds.levels,
+        apart=thresholds.apart,
         verdicts_only=options.verdicts_only,
         witnesses=options.witnessed,
         work=options.work,

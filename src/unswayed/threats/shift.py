@@ -1,7 +1,7 @@
 """A move of each score by up to an amount."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import final
 
 import numpy as np
@@ -26,7 +26,7 @@ class MoveThreat(Move, Threat):
         amounts: Each name with its own amount, if they were given by name.
     """
 
-    amounts: tuple[tuple[str, float], ...] = field(default=())
+    amounts: tuple[tuple[str, float], ...] = ()
 
     def __init__(self, amount: float | Mapping[str, float]) -> None:
         named = amount if isinstance(amount, Mapping) else {EVERY_OTHER: amount}
@@ -83,6 +83,11 @@ class Shift(MoveThreat):
     Raises:
         OptionError: An amount is out of range.
     """
+
+    @property
+    def is_takeover(self) -> bool:
+        """Whether the amount is 1 for every sensor."""
+        return self.amount == 1 and not self.amounts
 
     def describe(self) -> str:
         return f"a score moves by up to {self._amounts_in_words()}"

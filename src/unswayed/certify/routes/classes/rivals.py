@@ -80,7 +80,7 @@ class StrongestRival(OuterRoute):
         Args:
             question: The model and the options.
         """
-        if not question.request.verdicts_only or not len(question.query):
+        if not question.request.verdicts_only or question.request.apart or not len(question.query):
             return None
         sites = question.prepared(site_and_state)[0][question.query]
         site = question.engine.plan.graph.sites[sites[0]]
