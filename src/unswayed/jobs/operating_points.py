@@ -64,7 +64,7 @@ class OperatingPoint:
         plain: The decisions as they were made.
         certified: Their worst case under the threat, in which each one that is not certified is wrong.
         compared: The rules, on the rows that are compared: up to 2,000 positives and 2,000 negatives.
-        baselines: The baselines on those rows, each with at most as many false positives as the rules.
+        baselines: The common answer, and then those that are held to the rules' false positives.
         curves: Those of the rules and of stacking, on those rows.
     """
 

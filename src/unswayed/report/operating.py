@@ -30,10 +30,9 @@ def operating_tiles(points: Sequence[OperatingPoint]) -> Iterator[Tile]:
         return
     point = points[0]
     atom = shortened(point.atom, _LONGEST_NAME)
-    stacking = point.baselines[-1] if point.baselines else None
-    beside = ""
-    if stacking:
-        beside = f"stacking: {floored_percent((stacking.certified_recall or stacking.recall).value)}"
+    # The common answer is the one baseline that is not held to the rules' false positives.
+    recalls = [(one.certified_recall or one.recall).value or 0.0 for one in point.baselines[1:]]
+    beside = f"best baseline: {floored_percent(max(recalls))}" if recalls else ""
     name = "certified recall" if point.certified else "recall"
     yield Tile(floored_percent((point.certified or point.plain).recall.value), f"{name}, {atom}", beside)
     yield Tile(percent(point.plain.false_positive_rate.value), "false positives", "on untouched rows")
