@@ -125,7 +125,7 @@ def test_reassuring_words_are_said_only_when_true():
     assert (percent(0.999999), percent(1.0)) == ("99.99%", "100.00%")
 
 
-@pytest.mark.parametrize("wrong", [{"a": 0.1}, [0.1], "0.1", np.array([0.1, 0.2]), 1j])
+@pytest.mark.parametrize("wrong", [{"a": [0.1]}, [0.1], "0.1", np.array([0.1, 0.2]), 1j])
 def test_an_option_of_the_wrong_type_is_named(wrong):
     for threat in (Shift, LogitShift, lambda it: Smoothing(it, 1, 10), lambda it: Smoothing(1, 1, it)):
         with pytest.raises(OptionError, match="one number"):
