@@ -181,3 +181,46 @@ def test_the_summary_says_whether_a_takeover_covers_outages():
     assert reasoner.evaluate(TABLE, Shift(1), attacked="north").outages_not_covered == ()
     down = reasoner.probability("unsafe", TABLE.with_columns(d=pl.lit(None, pl.Float64)))
     assert (reasoner.certify(TABLE, Shift(1), attacked="d")["unsafe:upper"] < down).all()
+
+
+def test_a_witness_moves_one_source_across_the_models_threshold():
+    found = REASONER.witnesses(TABLE, Shift(0.3), query="unsafe", budget=1)
+    before = TABLE[found["witness:row"] - 1]
+    moved = np.abs(found.select(TABLE.columns).to_numpy() - before.to_numpy()) > 1e-12
+    assert {len(set(np.array([0, 0, 1, 1, 2])[row])) for row in moved} == {1}
+    assert moved.sum(axis=1).max() == 2
+    decisions = [REASONER.marginals(rows)["unsafe:decision"] for rows in (before, found)]
+    assert (decisions[0] != decisions[1]).all()
+
+
+def test_smoothing_takes_sources_and_the_models_threshold(tmp_path):
+    from unswayed.smoothing import Smoothed
+
+    sensor = unswayed.Sensor(lambda x: x, list("abcde"), activation="sigmoid")
+    inputs = np.array([[0.6, 0.6, 2, -2, -2]])
+
+    def radius(rules, **options):
+        smoothed = Smoothed(unswayed.Pipeline(rules, sensor), sigma=1, draws=2000, route="through", seed=0)
+        found = smoothed.certify(inputs, query="unsafe", progress=False, assume_same_model=True, **options)
+        assert found.decisions["unsafe"].tolist() == [True]
+        return found.radius[0]
+
+    rules = RULES.replace("0.3", "0.15")
+    together = radius(rules, attacked="north", budget=1, checkpoint=tmp_path / "run")
+    assert together == radius(rules, attacked="north", budget=1, checkpoint=tmp_path / "run")
+    assert together == radius(rules, attacked=["a", "b"])
+    assert together < radius(rules.replace("source north = {a, b}", ""), attacked=["a", "b"], budget=1)
+
+
+def test_the_method_for_wide_models_never_contradicts_the_exact_verdicts():
+    from unswayed.certify import Certifier, Request, Verdict
+    from unswayed.engine.wide import WideEngine
+
+    reasoner = unswayed.load("exactly_one(a, b, c).\n2 a => d\n1 b => e")
+    request = Request(threshold=np.array([0.15, 0.5, 0.5, 0.7, 1]), apart=(0,), budget=1, sources=[[0, 3]])
+    exact, wide = (
+        Certifier(engine).certify(TABLE.to_numpy().T, np.arange(5), Shift(0.05), request).verdicts
+        for engine in (reasoner.engine, WideEngine(reasoner.model, "wide"))
+    )
+    assert ((wide == exact) | (wide == Verdict.UNDECIDED)).all()
+    assert (wide == Verdict.CERTIFIED).any(axis=1).all()

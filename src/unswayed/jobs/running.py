@@ -23,7 +23,7 @@ _FIRST_ROWS = 64
 _SECONDS_A_CHUNK = 1.0  # so that progress shows, and Ctrl-C is heard, however slow a row is
 
 
-class _Rows:
+class _RowSupply:
     """A table whose rows are taken in any amounts."""
 
     def __init__(self, table: TableReader) -> None:
@@ -55,7 +55,7 @@ class _Rows:
         return taken
 
 
-def _paced(table: _Rows, most: int) -> Iterator[tuple[pl.DataFrame, Place]]:
+def _paced(table: _RowSupply, most: int) -> Iterator[tuple[pl.DataFrame, Place]]:
     """Chunks that grow until each takes about a second. No row's result depends on its chunk."""
     rows = _FIRST_ROWS
     while True:
@@ -71,7 +71,7 @@ def _paced(table: _Rows, most: int) -> Iterator[tuple[pl.DataFrame, Place]]:
             rows = min(4 * rows, most)
 
 
-def _in_step(table: _Rows, rows: int, source: str) -> tuple[pl.DataFrame, Place]:
+def _in_step(table: _RowSupply, rows: int, source: str) -> tuple[pl.DataFrame, Place]:
     place = table.place
     frame = table.take(rows, exactly=True)
     if frame.height < rows:
@@ -90,7 +90,7 @@ def _stream(
         carried = [name for name in tables[0].schema if vocabulary.index.find(name) is None]
         types = tables[0].lossless_types(carried if any(map(keeps_types, outputs)) else ())
         writers = [stack.enter_context(table_writer(path)) for path in outputs]
-        table, *others = map(_Rows, tables)
+        table, *others = map(_RowSupply, tables)
         for chunk, place in _paced(table, job.rows_at_once):
             part = job.for_chunk([_in_step(other, chunk.height, table.source) for other in others])
             outcome = part(
