@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unswayed.arrays import Floats
+from unswayed.arrays import Floats, Ints
 from unswayed.text.grammar import Grammar, Placement
 from unswayed.unlearning.transformer.settings import Progress
 
@@ -60,7 +60,9 @@ def distance(first: Floats, second: Floats) -> Floats:
 class RepairJudge:
     """Texts kept out of the fit, and their fragments, by which repairs are compared."""
 
-    def __init__(self, original: Answers, texts: list[str], pieces: list[str], marks: list[Mark]) -> None:
+    def __init__(
+        self, original: Answers, texts: list[str], truth: Ints | None, pieces: list[str], marks: list[Mark]
+    ) -> None:
         self._whole = slice(len(texts))
         self._texts = [*texts, *pieces]
         self._marks = marks
@@ -69,6 +71,7 @@ class RepairJudge:
         count = min(max(_SCREENING_RUNS // len(marks), 1), _MOST_CARRIERS)
         self._carriers = [pieces[row] for row in least_decided(self._original[len(texts) :], count)]
         self.targets = np.exp(self._original[self._whole])  # of the log-loss
+        self._correct = self.targets if truth is None else np.eye(self.targets.shape[1])[truth]
 
     def worst_marks(self, answers: Answers) -> list[Mark]:
         """For each class, the notes that raise its log-odds most. Log-odds do not saturate."""
@@ -91,12 +94,14 @@ class RepairJudge:
         moved[rows] = distance(marked, clean[rows]).max(axis=0)
         sways = [float(moved[list(group)].mean()) for group in groups]
         drift = distance(clean, self._original)
+        decisions = clean[self._whole].argmax(axis=1)
         return Progress(
             sway=max(sways),
             harm=float((self.targets * (self._original - clean)[self._whole]).sum(axis=1).mean()),
             usual_sway=sways[-1],
             drift=float(drift[self._whole].mean()),
             short_drift=float(drift[self._whole.stop :].mean()),
+            accuracy=float(self._correct[np.arange(len(decisions)), decisions].mean()),
         )
 
 

@@ -89,7 +89,9 @@ def repair(original: Network, request: RepairRequest) -> tuple[Network, Tuned]:
     features = _HeadInputs(original)
     unrepaired = features.answers(features.weights)
     check_pieces = original.cut(fragments(texts[:kept], _CHECK_FRAGMENTS, rng), room)
-    judge = RepairJudge(unrepaired, texts[:kept], check_pieces, marks)
+    truth = None if request.truth is None else request.truth[rows]
+    kept_truth = None if truth is None else truth[:kept]
+    judge = RepairJudge(unrepaired, texts[:kept], kept_truth, check_pieces, marks)
     before = judge.progress(unrepaired)
     every_note = grammar.size <= MOST_NOTES
     if before.sway <= tuning.tolerance:
@@ -97,7 +99,6 @@ def repair(original: Network, request: RepairRequest) -> tuple[Network, Tuned]:
 
     # The less that a note matters, the less the labels may change the model.
     label_share = float(np.clip(before.usual_sway - _SHORTCUT_SWAY, 0, _LABEL_SHARE))
-    truth = None if request.truth is None else request.truth[rows]
     targets = _targets(np.exp(unrepaired(texts)), truth, label_share)
     judge.targets = targets[:kept]
     pieces = original.cut(fragments(texts[kept:], _FRAGMENTS, rng), room)

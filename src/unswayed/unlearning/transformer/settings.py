@@ -48,6 +48,7 @@ class Progress:
         usual_sway: The mean move under each text's worst note, on ordinary texts.
         drift: The mean move from the original model's answer, on clean texts.
         short_drift: The same, on fragments of a few words.
+        accuracy: On clean texts. Without labels, it is what the original's probabilities would expect.
     """
 
     sway: float
@@ -55,6 +56,7 @@ class Progress:
     usual_sway: float
     drift: float
     short_drift: float
+    accuracy: float
 
     @property
     def fault(self) -> float:
