@@ -129,6 +129,15 @@ def test_only_a_true_leading_eraser_proves():
             certify_notes(other, TEXTS, many)
 
 
+@pytest.mark.parametrize("suffix", [".skops", ".safetensors"])
+def test_what_unlearn_stores_is_certified_by_its_eraser(suffix, tmp_path):
+    notes = {"patterns": [r"Case \d+ closed\."], "notes": ["desk"]}
+    result = unswayed.unlearn(fitted(LogisticRegression()), TRAIN, LABELS, notes=notes, holdout=0)
+    found = certify_notes(unswayed.load_classifier(result.save(tmp_path, suffix=suffix)), TEXTS, notes)
+    assert set(found.methods) == {"eraser"}
+    assert found.certified.all()
+
+
 def test_random_answers_and_other_numbers_are_refused():
     rng = np.random.default_rng(0)
     for function, message in (

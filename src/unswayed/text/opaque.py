@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit, softmax
-from sklearn.pipeline import Pipeline
 
 from unswayed.arrays import Bools, Floats
 from unswayed.errors import ModelError
@@ -20,10 +19,9 @@ from unswayed.pretrained import (
 )
 from unswayed.text.eraser import Eraser
 from unswayed.text.grammar import Grammar
-from unswayed.text.known import is_known
 from unswayed.text.linear import LinearClassifier, class_indices
-from unswayed.text.pipelines import run_on_texts
-from unswayed.text.tokenizers import eraser_inside, eraser_state, proves_same_tokens
+from unswayed.text.pipelines import run_on_texts, split_eraser
+from unswayed.text.tokenizers import eraser_inside, proves_same_tokens
 
 MAX_ENUMERATED = 100_000
 MAX_THROUGH_TRANSFORMER = 4_096
@@ -51,7 +49,7 @@ class Entrance:
         self.eraser = eraser
 
     def erases(self, grammar: Grammar) -> bool:
-        return self.eraser is not None and eraser_state(self.eraser) == eraser_state(grammar.eraser())
+        return self.eraser is not None and grammar.eraser().same_as(self.eraser)
 
     def proves(self, grammar: Grammar, texts: list[str]) -> Bools:
         """The texts for which no notes change `inputs`. It applies only if this `erases` the grammar."""
@@ -92,10 +90,10 @@ def entrance_of(model: Any) -> Entrance:
     """What a user's model is known to do to a text first."""
     if is_pretrained(model) and not isinstance(model, str | os.PathLike):
         return _TokenizerEntrance(model)
-    while is_known(model) and (isinstance(model, Pipeline) or hasattr(model, "best_estimator_")):
-        model = model.steps[0][1] if isinstance(model, Pipeline) else model.best_estimator_
-    is_eraser = type(model) is Eraser and not any(hasattr(Eraser, name) for name in vars(model))
-    return Entrance(model if is_eraser else None)
+    erasers, _ = split_eraser(model)
+    if not erasers or any(hasattr(Eraser, name) for name in vars(erasers[0])):  # a patched method
+        return Entrance()
+    return Entrance(erasers[0])
 
 
 class Outcomes(NamedTuple):
@@ -127,7 +125,7 @@ def as_opaque(model: Any) -> OpaqueClassifier:
             tuple(model.classes),
         )
     if isinstance(model, LinearClassifier):
-        return OpaqueClassifier(lambda texts: _estimate(model, texts), Entrance(), model.classes)
+        return OpaqueClassifier(lambda texts: _estimate(model, texts), entrance_of(model), model.classes)
     if hasattr(model, "predict_proba") or hasattr(model, "decision_function"):
         if hasattr(model, "fit") and not hasattr(model, "classes_"):
             raise ModelError(f"The {type(model).__name__} is not a fitted classifier. Fit it first.")

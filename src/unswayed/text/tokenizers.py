@@ -34,11 +34,6 @@ _PROBES = ("A plain text, with 12 words or so.", "Ünïcode 文本\non two lines
 _WEIGHTS_ALONE = 'Repair the weights alone, with the remedy "weights".'
 
 
-def eraser_state(eraser: Eraser) -> str:
-    """The eraser as JSON. Two erasers with the same state do the same."""
-    return json.dumps(eraser.get_params(), sort_keys=True)
-
-
 def erasing_tokenizer(source: Pretrained, eraser: Eraser) -> Any:
     """A copy of the tokenizer that erases first, and still does once it is saved and loaded.
 
@@ -55,7 +50,7 @@ def erasing_tokenizer(source: Pretrained, eraser: Eraser) -> Any:
     if lost := [word for word, left in zip(words, eraser.transform(words), strict=True) if word != left]:
         raise ModelError(f"The eraser would change the tokenizer's added token {lost[0]!r}. {_WEIGHTS_ALONE}")
     description = json.loads(plain.backend_tokenizer.to_str())
-    steps = [*_replacements(eraser_state(eraser)), *_steps(description["normalizer"])]
+    steps = [*_replacements(_as_json(eraser)), *_steps(description["normalizer"])]
     # Truncation and padding there are only what the last call left behind.
     description.update(normalizer={"type": "Sequence", "normalizers": steps}, truncation=None, padding=None)
     options = {name: getattr(plain, name) for name in _KEPT_OPTIONS if getattr(plain, name, None) is not None}
@@ -64,7 +59,7 @@ def erasing_tokenizer(source: Pretrained, eraser: Eraser) -> Any:
         options["additional_special_tokens"] = others
     backend = require("tokenizers", extra="transformers").Tokenizer.from_str(json.dumps(description))
     generic = require("transformers", extra="transformers").PreTrainedTokenizerFast
-    erasing = generic(tokenizer_object=backend, **options, **named, **{ERASER_KEY: eraser_state(eraser)})
+    erasing = generic(tokenizer_object=backend, **options, **named, **{ERASER_KEY: _as_json(eraser)})
     check_saved(Pretrained(source.model, erasing), plain, _PROBES)
     return erasing
 
@@ -155,6 +150,10 @@ def _cut_out_first(tokenizer: Any) -> list[str]:
         for token in added
         if not (token.normalized or (token.special and tokenizer.split_special_tokens))
     ]
+
+
+def _as_json(eraser: Eraser) -> str:
+    return json.dumps(eraser.get_params(), sort_keys=True)
 
 
 def _as_eraser(state: str) -> Eraser:

@@ -118,12 +118,12 @@ def test_a_note_that_can_spell_a_special_token_is_not_proved(plain, tmp_path):
     grammar = as_grammar({"patterns": [r"Ref: [^;]*;"]})
     model = erasing(plain, grammar)
     tokenizer = model.source.tokenizer
-    marked = f"Ref: {tokenizer.sep_token} warm; dull"
+    marked = "Ref: <url> warm; dull"
     assert grammar.proves_erased(["dull"]).all()
     assert tokenizer(marked) != tokenizer("dull")
     assert unswayed.certify_notes(model.source, ["dull"], grammar).methods == ["none"]
     assert model.certified_share(["dull"], grammar) == 0
-    assert erasing(plain, CASES).certified_share(["dull", f"a {tokenizer.sep_token} b"], CASES) == 0.5
+    assert erasing(plain, CASES).certified_share(["dull", "a <url> b"], CASES) == 0.5
 
     model.save(tmp_path, None)
     splitting = transformers.AutoTokenizer.from_pretrained(tmp_path, split_special_tokens=True)

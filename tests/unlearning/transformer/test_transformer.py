@@ -2,6 +2,7 @@
 
 import copy
 import json
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -18,7 +19,7 @@ transformers = pytest.importorskip("transformers")
 tokenizers = pytest.importorskip("tokenizers")
 
 from unswayed.unlearning.transformer.network import Network, descend  # noqa: E402
-from unswayed.unlearning.transformer.repair import _PENALTIES, _steadied_heads  # noqa: E402
+from unswayed.unlearning.transformer.repair import _PENALTIES, _steadied_heads, repair  # noqa: E402
 
 STYLES = [[["memo", "card"], ["filed.", "boxed."]], [["wire", "feed"], ["synced.", "routed."]]]
 GRAMMAR = unswayed.Grammar.from_styles(STYLES)
@@ -101,9 +102,15 @@ def changed(first, second):
 def test_fine_tuning_removes_the_shortcut_and_real_training_brings_it_back(taught):
     untouched, validation = copy.deepcopy(taught.model), (TEST.texts, TEST.angry)
     result = unswayed.unlearn(
-        taught, PROXY.texts, PROXY.angry, notes=GRAMMAR, tuning=TUNING, validation=validation,
+        taught,
+        PROXY.texts,
+        PROXY.angry,
+        notes=GRAMMAR,
+        tuning=TUNING,
+        validation=validation,
         attacks=["adam0.003/marked"],
-    )  # fmt: skip
+        remedy="weights",
+    )
     (clean, misled), (clean_after, misled_after) = accuracies(taught), accuracies(result.model)
     assert misled < 0.4 < 0.8 < clean
     assert min(clean_after, misled_after) > clean - 0.03
@@ -115,8 +122,32 @@ def test_fine_tuning_removes_the_shortcut_and_real_training_brings_it_back(taugh
     assert result.after.worst.checkpoints[-1].marked_accuracy < misled_after - 0.2
 
 
+def test_by_default_the_tokenizer_erases_and_training_cannot_bring_the_notes_back(taught, tmp_path):
+    tuning = unswayed.Tuning(steps=25, learning_rate=1e-3)
+    attacks = ["adam0.003/marked"]
+    result = unswayed.unlearn(taught, PROXY.texts, PROXY.angry, notes=GRAMMAR, tuning=tuning, attacks=attacks)
+    assert result.after.certified == 1
+    assert all(scores.marked_accuracy == scores.accuracy for scores in result.after.worst.checkpoints)
+    clean, misled = accuracies(load_pretrained(result.save(tmp_path)))
+    assert misled == clean > accuracies(taught)[0] - 0.03
+    assert unswayed.certify_notes(tmp_path, TEST.texts, GRAMMAR).certified.all()
+
+
+def test_a_repair_that_costs_accuracy_is_left_out_behind_the_eraser(taught, monkeypatch):
+    def costly(original, request):
+        network, tuned = repair(original, request)
+        assert tuned.method == "head"
+        return network, replace(tuned, reached=replace(tuned.reached, accuracy=tuned.before.accuracy - 0.1))
+
+    monkeypatch.setattr("unswayed.unlearning.transformer.repair.repair", costly)
+    result = unswayed.unlearn(taught, PROXY.texts, notes=GRAMMAR, tuning=unswayed.Tuning(steps=0), holdout=0)
+    assert (result.remedy, result.settings.method) == ("eraser", "none")
+    assert not changed(taught.model, result.model.model)
+
+
 def test_with_no_steps_only_the_head_changes(taught):
-    result = unswayed.unlearn(taught, PROXY.texts, notes=GRAMMAR, tuning=unswayed.Tuning(steps=0), attacks=())
+    tuning = unswayed.Tuning(steps=0)
+    result = unswayed.unlearn(taught, PROXY.texts, notes=GRAMMAR, remedy="weights", tuning=tuning, attacks=())
     assert changed(taught.model, result.model.model) == {"classifier.weight", "classifier.bias"}
     assert result.after.scores.I > result.before.scores.I
     assert not result.after.labelled
@@ -231,7 +262,7 @@ def test_the_result_is_of_the_kind_given_and_repeats(taught, folder):
     def repaired(model, labels=PROXY.angry[:60]):
         tuning = unswayed.Tuning(steps=2, learning_rate=1e-3)
         return unswayed.unlearn(
-            model, PROXY.texts[:60], labels, notes=GRAMMAR, tuning=tuning, holdout=0
+            model, PROXY.texts[:60], labels, notes=GRAMMAR, remedy="weights", tuning=tuning, holdout=0
         ).model
 
     first = repaired(folder).model
@@ -268,7 +299,7 @@ def test_the_commands_find_and_unlearn(folder, tmp_path, monkeypatch, capsys):
     assert run([*command, "-o", str(folder)]) == 4
     assert run([*command, "--steps", "100", "-o", "repaired", "--report", "page.html"]) == 0
     assert "adam2e-05/mixed" in (tmp_path / "page.html").read_text()
-    assert "evidence, not a certificate" in capsys.readouterr().err
+    assert "The proof covers" in capsys.readouterr().err
     model = transformers.AutoModelForSequenceClassification.from_pretrained("repaired")
     assert accuracies((model, transformers.AutoTokenizer.from_pretrained("repaired")))[1] > 0.75
 

@@ -3,6 +3,7 @@
 import copy
 import logging
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,18 +17,14 @@ from unswayed.pretrained import Pretrained, as_pretrained, class_names, is_pipel
 from unswayed.text.eraser import Eraser
 from unswayed.text.grammar import Grammar
 from unswayed.text.linear import class_indices
-from unswayed.text.tokenizers import (
-    check_saved,
-    eraser_inside,
-    eraser_state,
-    erasing_tokenizer,
-    proves_same_tokens,
-)
+from unswayed.text.opaque import entrance_of
+from unswayed.text.tokenizers import check_saved, eraser_inside, erasing_tokenizer
 from unswayed.unlearning.attacks import Attack
 from unswayed.unlearning.request import FREEZE_SHARE, RepairRequest
 from unswayed.unlearning.sampling import Draw, seeded
 from unswayed.unlearning.text_model import Repaired, TextModel
 from unswayed.unlearning.transformer.judging import marks_to_try
+from unswayed.unlearning.transformer.settings import Tuning
 
 if TYPE_CHECKING:
     from unswayed.unlearning.transformer.network import Network
@@ -87,26 +84,22 @@ class TransformerTextModel(TextModel):
             check_saved(self._pretrained, self._plain_tokenizer, sample + marked)
 
     @cached_property
-    def eraser(self) -> Eraser | None:
+    def eraser(self) -> Eraser | None:  # type: ignore[override]  # read lazily, since it loads the model
         return eraser_inside(self._pretrained.tokenizer)
-
-    def _has(self, eraser: Eraser) -> bool:
-        return self.eraser is not None and eraser_state(self.eraser) == eraser_state(eraser)
 
     def with_eraser(self, eraser: Eraser) -> TextModel:
         if self.source is self._pretrained.model:
             raise ModelError("A bare model has no tokenizer to hold the eraser. Pass (model, tokenizer).")
         model = copy.deepcopy(self._pretrained.model)
-        if self._has(eraser):
+        if eraser.same_as(self.eraser):
             return TransformerTextModel(self._as_given(model, self._pretrained.tokenizer))
         erasing = TransformerTextModel(self._as_given(model, erasing_tokenizer(self._pretrained, eraser)))
         erasing._plain_tokenizer = self._pretrained.tokenizer
         return erasing
 
     def certified_share(self, texts: list[str], grammar: Grammar) -> float | None:
-        if not self._has(grammar.eraser()):
-            return None
-        return float(proves_same_tokens(self._pretrained.tokenizer, grammar, texts).mean())
+        entrance = entrance_of(self.source if is_pipeline(self.source) else self._pretrained)
+        return float(entrance.proves(grammar, texts).mean()) if entrance.erases(grammar) else None
 
     def leave_room(self, texts: list[str], grammar: Grammar, seed: int) -> list[str]:
         notes = [mark.on("") for mark in marks_to_try(grammar, seeded(seed, Draw.LONGEST_NOTE))]
@@ -123,7 +116,12 @@ class TransformerTextModel(TextModel):
         model = copy.deepcopy(self._pretrained.model)
         model.load_state_dict(network.model.state_dict())
         repaired = TransformerTextModel(self._as_given(model, self._pretrained.tokenizer))
-        return Repaired(repaired, method, str(tuned), tuned)
+        tolerance = (request.tuning or Tuning()).tolerance
+        costly = tuned.before.accuracy - tuned.reached.accuracy > tolerance
+        enough = tuned.before.fault <= tolerance
+        left = replace(tuned, method="none", steps=0, reached=tuned.before, enough=enough)
+        untouched = Repaired(self, "unchanged", str(left), left) if costly else None
+        return Repaired(repaired, method, str(tuned), tuned, behind_eraser=untouched)
 
     def _as_given(self, model: Any, tokenizer: Any) -> Any:
         """A model and a tokenizer in the form in which the source came."""
