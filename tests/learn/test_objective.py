@@ -7,8 +7,10 @@ import pytest
 
 from tests.enumeration import Enumeration, random_model
 from unswayed import Reasoner, Shift, parse_rules
+from unswayed.certify import Request
+from unswayed.certify.adversary import Adversary
+from unswayed.certify.perturbations import Move
 from unswayed.engine.trust import TrustTable
-from unswayed.errors import Place
 from unswayed.learn import parameters as parameters_module
 from unswayed.learn.attacks import views
 from unswayed.learn.drafts import Draft
@@ -61,8 +63,9 @@ def test_corners_reach_the_certified_bounds_of_a_monotone_model(budget):
     reasoner = Reasoner(parse_rules("2 dog => animal\n1 cat => animal\n1.5 puppy => dog"))
     rng = np.random.default_rng(0)
     table = {name: rng.uniform(0.25, 0.75, 200) for name in reasoner.sensors} | {"label:animal": np.ones(200)}
-    options = {"label": None, "carry": (), "threat": Shift(0.1), "attacked": None, "budget": budget}
-    sample, _ = read_sample(reasoner, table, Place(), **options)
+    batch = reasoner.read(table)
+    attack = Adversary.of(Move(0.1), batch.given, reasoner.engine.variable_of, Request(budget=budget))
+    sample, _ = read_sample(reasoner, batch, None, attack)
     parameters = Parameters(reasoner.model, sample.given, [], np.zeros(4), sample.facts)
     (worst,) = [view for view in views(parameters, parameters.start(), sample) if view.yes.min() == 1]
     reached = reasoner.engine.run_odds(np.exp(worst.logs), sample.given, sample.columns).marginals[0]

@@ -24,6 +24,8 @@ class AdditionKind(Enum):
     BIAS = "Fitted biases of atoms that have no sensor."
     SOME_CHILD = "Fitted: how much more likely a parent is with a child than without."
     ONE_CHILD = "Fitted: how strongly siblings exclude each other."
+    STACKING = "Fitted: logistic stacking, which did better than the written soft rules."
+    ALARM = "Fitted: each source raises an alarm of its own, so that no source can silence the others."
 
 
 @dataclass(frozen=True)
@@ -59,11 +61,11 @@ class Spelling:
     def ground(self, atom: Atom) -> str:
         variable = self._model.variables[atom.variable]
         if variable.states is not None:
-            return f"{_name(variable.name)}={_name(variable.states[atom.state])}"
+            return f"{spelled(variable.name)}={spelled(variable.states[atom.state])}"
         if predicate := self.predicate(atom):
             constants = variable.name[len(predicate) + 1 : -1].split(",")
             return f"{predicate}({', '.join(map(_quoted, constants))})"
-        return _name(variable.name)
+        return spelled(variable.name)
 
     def general(self, atom: Atom) -> str:
         """With a variable for each argument, so that a rule is shared by all of the predicate's atoms."""
@@ -77,7 +79,7 @@ def _quoted(name: str) -> str:
     return f'"{name}"' if quote(name) == name else quote(name)
 
 
-def _name(name: str) -> str:
+def spelled(name: str) -> str:
     """In quotes if it could be taken for a number or a keyword."""
     return name if name.isidentifier() and name.lower() not in _KEYWORDS else _quoted(name)
 

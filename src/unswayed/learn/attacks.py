@@ -24,8 +24,8 @@ _SLOPE_OF_ROUNDING = 1e-9
 
 
 def nominal_cases(parameters: Parameters, sample: Sample, share: float = 1.0) -> Cases:
-    yes = share * (sample.truth == 1)
-    no = share * (sample.truth == 0)
+    yes = share * sample.label_weights * (sample.truth == 1)
+    no = share * sample.label_weights * (sample.truth == 0)
     return Cases(parameters.logs(sample.filled(sample.scores)), yes, no, np.full(len(sample), LABEL_NOISE))
 
 
@@ -42,11 +42,14 @@ def _aims(sample: Sample) -> Iterator[Bools]:
             atoms[subject.span] = False
             yield aim
     if atoms.any():
-        yield from (atoms & (sample.truth == value) for value in (1, 0))
+        yield from (
+            atoms & (sample.truth == value) for value in ((1,) if sample.only_true_attacked else (1, 0))
+        )
 
 
 def _regions(attack: Adversary, sample: Sample) -> Iterator[tuple[Region, float]]:
-    others = [] if sample.is_wide else attack.perturbation.other_sizes(sample.sensors)
+    own_size_only = sample.is_wide or sample.only_true_attacked
+    others = [] if own_size_only else attack.perturbation.other_sizes(sample.sensors)
     shares = dict.fromkeys(others, _SHARE_OF_OTHER_SIZES) | {attack.perturbation.size: 1.0}
     for size, share in shares.items():
         yield attack.region(sample.values, sample.scores, np.array([size])), share
@@ -104,6 +107,8 @@ def views(parameters: Parameters, vector: Floats, sample: Sample) -> list[Cases]
     whole = nominal_cases(parameters, sample)
     regions = list(_regions(sample.attack, sample))
     noise = np.full(len(sample), _NOISE_UNDER_ATTACK)
+    if sample.only_true_attacked:
+        found.append(replace(whole, yes=np.zeros_like(whole.yes), noise=noise))
     for labels in _aims(sample):
         aim = replace(whole, yes=whole.yes * labels, no=whole.no * labels)
         attacker = _Attacker(parameters, vector, sample, aim)

@@ -9,7 +9,7 @@ from unswayed.learn.additions import Addition, AdditionKind, extended
 from unswayed.learn.parameters import readable
 from unswayed.learn.sample import Sample
 from unswayed.learn.wide import marginals_of
-from unswayed.model import Model, Source, Trust, rewrite_rules
+from unswayed.model import Model, Role, Source, Trust, Variable, rewrite_rules
 
 _TRUST_HEADING = (
     "// Fitted trust: a score's log-odds x are read as clamp(scale * x, -clip, clip) + bias.\n"
@@ -36,6 +36,8 @@ class Draft:
     additions: list[Addition] = field(default_factory=list)
     weights: dict[Source, float] = field(default_factory=dict)
     trust: dict[str, Trust] = field(default_factory=dict)
+    latents: tuple[str, ...] = ()  # new atoms, which follow the model's own
+    thresholds: dict[str, float] = field(default_factory=dict)
 
     def applied(self, model: Model) -> Model:
         rules = tuple(
@@ -44,7 +46,13 @@ class Draft:
             else rule
             for rule in extended(model, self.additions).rules
         )
-        return replace(model, rules=rules, trust=tuple((dict(model.trust) | self.trust).items()))
+        return replace(
+            model,
+            variables=(*model.variables, *(Variable(name, role=Role.LATENT) for name in self.latents)),
+            rules=rules,
+            trust=tuple((dict(model.trust) | self.trust).items()),
+            thresholds=tuple((dict(model.thresholds) | self.thresholds).items()),
+        )
 
     def with_stand_ins(self, model: Model, sample: Sample) -> "Draft":
         """This draft, with what the sample has learned that each sensor's empty cells count as."""
@@ -65,13 +73,16 @@ class Draft:
         """Weights and trust lines change where they stand, and what is new goes at the end."""
         own = {source: weight for source, weight in self.weights.items() if source.weight_span}
         paragraphs = [rewrite_rules(text, weights=own).rstrip("\n")]
+        if self.latents:
+            paragraphs.append(f"latent {', '.join(self.latents)}")
         for kind in AdditionKind:
             if lines := [f"{self.weights[it.source]} {it.text}" for it in self.additions if it.kind is kind]:
                 paragraphs.append("\n".join([f"// {kind.value}", *lines]))
         if self.trust and not model.trust:
             paragraphs.append(_TRUST_HEADING)
         content = rewrite_rules("\n\n".join(paragraphs) + "\n", trust=self.trust)
-        return content.replace(f"{_TRUST_HEADING}\n\n", f"{_TRUST_HEADING}\n")
+        content = content.replace(f"{_TRUST_HEADING}\n\n", f"{_TRUST_HEADING}\n")
+        return rewrite_rules(content, thresholds=self.thresholds) if self.thresholds else content
 
 
 def written_sources(model: Model, scope: Scope) -> list[Source]:

@@ -2,9 +2,9 @@
 
 import math
 import os
+import re
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,49 +13,55 @@ from unswayed.binding.batch import table_at
 from unswayed.binding.options import Names, Options, as_names
 from unswayed.checks import real_number
 from unswayed.engine.wide import WideEngine
-from unswayed.errors import OptionError, Place, TooLargeError
+from unswayed.errors import OptionError, Place
 from unswayed.files import StrPath
 from unswayed.jobs.certifying import CertifyJob
 from unswayed.learn import suggestions
 from unswayed.learn.additions import ADDED, Spelling
-from unswayed.learn.drafts import Draft, Scope, sensors_alone
-from unswayed.learn.folds import PENALTIES, Folds
-from unswayed.learn.learner import Learner, from_sensors, from_written
-from unswayed.learn.results import Choice, FitResult, FitSummary, HeldOutFigures, RuleWeight
+from unswayed.learn.calibration import split
+from unswayed.learn.candidates import Candidates
+from unswayed.learn.deciding import aim_for, decided_lines, decision_figures, promise_of, shown_lines
+from unswayed.learn.drafts import Draft, Scope
+from unswayed.learn.first_rules import declarations, has_no_rules, whole_table, with_first_rules
+from unswayed.learn.folds import PENALTIES, Delivery, FitTrial, Folds
+from unswayed.learn.goal import Goal
+from unswayed.learn.results import FitResult, FitSummary, HeldOutFigures, RuleWeight
 from unswayed.learn.sample import Sample, read_sample
-from unswayed.learn.validation import (
-    Answers,
-    about_as_good,
-    answers_of,
-    answers_of_sensors,
-    badness,
-    metrics,
-)
+from unswayed.learn.unlabelled import fit_to_agreement, is_unlabelled
+from unswayed.learn.validation import about_as_good, answers_of, answers_of_sensors, badness, metrics
+from unswayed.learn.weighing import ClassWeight, row_weights, with_class_weight, with_row_weights
 from unswayed.model import Model
 from unswayed.names import suggestion
 from unswayed.reasoner import Reasoner
 from unswayed.reasoner.opening import load, rule_text
-from unswayed.threats import Threat
+from unswayed.threats import Smoothing, Threat
 
 MAX_ROWS = 20_000
 _ROUNDING_OF_LOSS = 1e-6
 PARTS = ("weights", "biases", "trust")
+_PROMISE = "// Fitted threshold, for rows like the labelled ones. "
+_EARLIER_PROMISES = re.compile(rf"^{re.escape(_PROMISE)}.*\n?", re.MULTILINE)
 
 
 def _read(
-    reasoner: Reasoner, scores: Any, options: Options, threat: Threat | None
+    reasoner: Reasoner, table: Any, place: Place, options: Options, threat: Threat | None, weight: str | None
 ) -> tuple[Sample, tuple[str, ...], str | None]:
     """All rows, the label columns that name nothing in the model, and the threat in words."""
-    table, place = table_at(scores, Place(), reasoner.vocabulary)
     if threat is None:
         batch = reasoner.read(table, carry=options.carried, place=place)
         batch.check_range()
-        return *read_sample(reasoner, batch, options.label, None), None
-    job = CertifyJob(reasoner, options, threat)
-    exposure = threat.expose(table, place, job)
-    threat.check_values(exposure.batch)
-    attack = exposure.adversary(reasoner.engine)
-    return *read_sample(reasoner, exposure.batch, options.label, attack), job.threat_in_words
+        attack = threat_in_words = None
+    else:
+        job = CertifyJob(reasoner, replace(options, query=()), threat)
+        exposure = threat.expose(table, place, job)
+        batch = exposure.batch
+        threat.check_values(batch)
+        attack = exposure.adversary(reasoner.engine)
+        threat_in_words = job.threat_in_words
+    sample, unused = read_sample(reasoner, batch, options.label, attack, options.query)
+    if weight is not None:
+        sample = with_row_weights(sample, row_weights(batch, weight))
+    return sample, unused, threat_in_words
 
 
 def _check_options(keep: tuple[str, ...], penalty: float | None, max_rows: int, seed: int) -> None:
@@ -70,25 +76,26 @@ def _check_options(keep: tuple[str, ...], penalty: float | None, max_rows: int, 
         )
 
 
-def _learners(model: Model, spelling: Spelling, sample: Sample, scope: Scope) -> list[Learner]:
-    if (written := from_written(model, spelling, sample, scope)) is None:
-        raise OptionError("There is nothing to fit. Keep less, or give the model a soft rule or a sensor.")
-    imitating = None
-    for attempt in (scope, replace(scope, new_rules=False)):
-        with suppress(TooLargeError):  # new rules can make a graph that is no tree too wide
-            imitating = from_sensors(model, spelling, sample, attempt)
-            break
-    return [written, imitating] if imitating else [written]
-
-
 def _comparisons(
-    sample: Sample, sensors: Answers, before: Answers, after: Answers
-) -> Iterator[HeldOutFigures]:
-    for subject in sample.subjects:
-        own, old, new = (metrics(answers, sample, subject) for answers in (sensors, before, after))
+    model: Model, folds: Folds, as_written: FitTrial, delivery: Delivery
+) -> tuple[tuple[HeldOutFigures, ...], bool]:
+    """The figures of the sensors, the written model and the fit, and whether the sensors do clearly best."""
+    judged = delivery.answers.marginals.shape[1]
+    rows = folds.held_out.rows(np.arange(judged))
+    # The trial of the written model has learned stand-ins, which the file as written lacks.
+    before = answers_of(model, rows) if rows.has_empty_cells else as_written.answers.first(judged)
+    sensors = answers_of_sensors(rows)
+    figures = []
+    for subject in rows.subjects:
+        own, old, new = (metrics(answers, rows, subject) for answers in (sensors, before, delivery.answers))
         if old and new:
-            labels = int(np.count_nonzero(sample.truth[subject.span] >= 0))
-            yield HeldOutFigures(subject.name, labels, None if subject.lines is None else own, old, new)
+            labels = int(np.count_nonzero(rows.truth[subject.span] >= 0))
+            figures.append(
+                HeldOutFigures(subject.name, labels, None if subject.lines is None else own, old, new)
+            )
+    sensed = [subject for subject in rows.subjects if subject.lines is not None]
+    ours, theirs = (badness(answers, rows, sensed) for answers in (delivery.answers, sensors))
+    return tuple(figures), not about_as_good(ours, theirs * (1 + _ROUNDING_OF_LOSS))
 
 
 def _rule_weights(model: Model, draft: Draft) -> Iterator[RuleWeight]:
@@ -105,11 +112,61 @@ def _with_suggestions(rules: str, summary: FitSummary) -> str:
     return "\n".join([rules, heading, *lines, ""]) if lines else rules
 
 
+def _with_promise(rules: str, summary: FitSummary) -> str:
+    """What an earlier fit promised does not hold for the new model."""
+    rules = _EARLIER_PROMISES.sub("", rules)
+    if (promise := summary.promise) is None:
+        return rules
+    claims = (" ".join(promise.claim(atom).split()) for atom in promise.thresholds)
+    return rules + "".join(f"{_PROMISE}{claim}\n" for claim in claims)
+
+
+@dataclass(frozen=True, eq=False)
+class _Unfitted:
+    """The model that is being fitted, with its text if it has one."""
+
+    reasoner: Reasoner
+    text: str | None
+    evidence: StrPath | None
+    closed_world: Names
+
+    @property
+    def spelling(self) -> Spelling:
+        return Spelling(self.reasoner.model, self.text)
+
+    def rewritten(self, text: str) -> "_Unfitted":
+        reasoner = load(text, evidence=self.evidence, closed_world=self.closed_world)
+        return replace(self, reasoner=reasoner, text=text)
+
+    def scope(self, keep: tuple[str, ...], *, new_rules: bool) -> Scope:
+        weights, biases, trust = (part not in keep for part in PARTS)
+        wide = isinstance(self.reasoner.engine, WideEngine)
+        new_rules = new_rules and weights and not wide  # they would be among the first to be relaxed away
+        return Scope(weights, biases, trust, new_rules=new_rules, in_text=self.text is not None, relax=wide)
+
+    def result(self, draft: Draft, summary: FitSummary, inputs: tuple[StrPath, ...]) -> FitResult:
+        written = self.reasoner.model
+        summary = replace(summary, weights=tuple(_rule_weights(written, draft)))
+        if self.text is None:
+            return FitResult(
+                Reasoner(draft.applied(written), threads=self.reasoner.threads), None, summary, inputs
+            )
+        rules = _with_suggestions(_with_promise(draft.written_into(self.text, written), summary), summary)
+        # Reading the new text shows that it loads, and makes the result just what its file will be.
+        return FitResult(self.rewritten(rules).reasoner, rules, summary, inputs)
+
+
 def fit(
-    model: StrPath | Model | Reasoner,
+    model: StrPath | Model | Reasoner | None,
     scores: Any,
     *,
     label: str | None = None,
+    max_fpr: float | None = None,
+    min_recall: float | None = None,
+    confidence: float | None = None,
+    query: Names = None,
+    class_weight: ClassWeight = None,
+    row_weight: str | None = None,
     threat: Threat | None = None,
     attacked: Names = None,
     budget: int | None = None,
@@ -127,19 +184,33 @@ def fit(
     """Learn the soft rules' weights, the biases of atoms with no sensor, and each sensor's trust.
 
     The loss is the log-loss of the labels' marginals or, under a threat, a smooth stand-in for certified
-    accuracy. The fit is compared on held-out rows with the model as written and with the sensors alone, and
-    the best of those is returned. Hard rules never change. Each sensor's trust also says what an empty cell
-    counts as, so that an outage raises no alarm.
+    accuracy. The fit is compared on held-out rows with the model as written, the sensors alone and logistic
+    stacking, and the best of those is returned. Hard rules never change. Each sensor's trust also says what
+    an empty cell counts as, so that an outage raises no alarm. With no labels at all, the fit goes by the
+    agreement of the sensors.
+
+    With `max_fpr` or `min_recall`, some rows are kept from the fit, and an order statistic of their scores is
+    stored as each atom's threshold. The guarantee assumes that new rows are drawn like the labelled ones.
 
     Args:
-        model: Anything that `load` takes. Only a rule file or the text of rules gives new rule text.
+        model: Anything that `load` takes. Only a rule file or the text of rules gives new rule text. With
+            None, or a text with no rules, rules are drafted from the table.
         scores: A table or its path. `label:dog` holds 0 or 1, and an empty cell is no label.
         label: The column of true classes. By default it is `label`.
-        threat: The threat under which to aim at certified accuracy.
-        attacked: The sensors that it may move. By default, all.
-        budget: Only the worst this many of them move.
+        max_fpr: The share of untouched false rows that may be flagged. The fit then aims at recall, which
+            under a threat is certified recall.
+        min_recall: The share of true rows that must be flagged, under the threat if there is one.
+        confidence: The chance that the saved model keeps that limit. By default it is kept on average over
+            fits, and the summary gives a bound that holds with 95% confidence.
+        query: The atoms that get thresholds. By default, all that have labels of 0 and 1.
+        class_weight: "balanced", or how much a true label counts against a false one.
+        row_weight: A column that says how much each row counts. Weights steer the fit; guarantees and
+            figures count each row once.
+        threat: The threat under which to aim at certified accuracy or recall.
+        attacked: The sensors or sources that it may move. By default, all.
+        budget: Only the worst this many of them move. A source counts once.
         keep: Any of "weights", "biases" and "trust", to leave as written.
-        new_rules: Whether a labelled hierarchy may get soft rules on each parent's children.
+        new_rules: Whether the fit may write rules of its own, other than biases.
         suggest: Also list implications and exclusions that hold in the labels. They are not adopted.
         penalty: How strongly each parameter is held to its start. By default, held-out rows choose it.
         max_rows: More labelled rows than this are sampled.
@@ -153,7 +224,8 @@ def fit(
         The fitted model, its rules, and its figures on held-out rows.
 
     Raises:
-        DataError: Fewer than two rows have labels, or a cell cannot be read.
+        DataError: Fewer than two rows have labels, too few for the operating point do, or a cell cannot be
+            read.
         OptionError: An option is out of range, or there is nothing to fit.
 
     Examples:
@@ -166,58 +238,94 @@ def fit(
     keep = as_names(keep)
     _check_options(keep, penalty, max_rows, seed)
     options.refuse_unused(has_threat=threat is not None)
-    reasoner = load(model, evidence=evidence, closed_world=closed_world)
-    text = rule_text(model)
-    whole, unused, threat_in_words = _read(reasoner, scores, options, threat)
+    goal = Goal.of(max_fpr, min_recall, confidence)
+    if row_weight is not None:
+        options = replace(options, carry=(*options.carry, row_weight))
+    text = "" if model is None else rule_text(model)
+    named = (model, scores, evidence, *(threat.tables if threat else ()))
+    inputs = tuple(path for path in named if isinstance(path, str | os.PathLike) and path is not text)
+
+    drafted = text is not None and new_rules and has_no_rules(text)
+    if text is not None and drafted:
+        table, place = whole_table(scores)
+        largest = threat.votes if isinstance(threat, Smoothing) else 1
+        text, atom = declarations(text, table, place, label=label, carried=options.carry, largest=largest)
+        if atom:
+            options = replace(options, label=label or "label", query=(atom,))
+        reasoner = load(text, evidence=evidence, closed_world=closed_world)
+    elif model is None:
+        raise OptionError("With no model, the fit must write new rules. Allow them, or give a model.")
+    else:
+        reasoner = load(model, evidence=evidence, closed_world=closed_world)
+        table, place = table_at(scores, Place(), reasoner.vocabulary)
+    start = _Unfitted(reasoner, text, evidence, closed_world)
+
+    if not (suggest or drafted) and all(it is None for it in (threat, label, goal, row_weight, class_weight)):
+        batch = reasoner.read(table, carry=options.carried, place=place)
+        batch.check_range()
+        if is_unlabelled(reasoner, batch, options.carried):
+            scope = start.scope(keep, new_rules=new_rules)
+            agreed = fit_to_agreement(
+                reasoner, batch, start.spelling, scope, penalty=penalty, max_rows=max_rows, seed=seed
+            )
+            return start.result(*agreed, inputs)
+
+    whole, unused, threat_in_words = _read(reasoner, table, place, options, threat, row_weight)
     rng = np.random.default_rng(seed)
     labelled = np.flatnonzero((whole.truth >= 0).any(axis=0))
     sample = whole.rows(rng.permutation(labelled)[:max_rows])
+    rows_used = len(sample)
+    lines = decided_lines(sample, reasoner.resolve(options.query).columns if options.query else None)
+    calibration = aim = None
+    if goal:
+        sample, calibration = split(goal, sample, lines, reasoner.model, all_needed=bool(options.query))
+        aim = aim_for(goal, sample, lines)
+        if threat:  # with the rarer label outweighed, the loss is least for a model that ignores its sensors
+            sample = replace(with_class_weight(sample, "balanced"), only_true_attacked=True)
+    sample = with_class_weight(sample, class_weight)
+    if text is not None and drafted:
+        start = start.rewritten(with_first_rules(text, reasoner.model, sample))
 
-    written = reasoner.model
-    spelling = Spelling(reasoner.model, text)
-    weights, biases, trust = (part not in keep for part in PARTS)
-    wide = isinstance(reasoner.engine, WideEngine)
-    new_rules = new_rules and weights and not wide  # they would be among the first to be relaxed away
-    scope = Scope(weights, biases, trust, new_rules=new_rules, in_text=text is not None, relax=wide)
-    learners = _learners(written, spelling, sample, scope)
-    folds = Folds(written, sample, scope, rng)
-    trials = [folds.of_draft(Draft(), Choice.AS_WRITTEN)]
-    if alone := sensors_alone(written, sample, scope):
-        trials.append(folds.of_draft(alone, Choice.SENSORS_ALONE))
-    penalties = PENALTIES if penalty is None else (penalty,)
-    for learner in learners:
-        trials.append(folds.of_learner(learner, penalties, lambda part: advance(part / len(learners))))
+    written = start.reasoner.model
+    scope = start.scope(keep, new_rules=new_rules)
+    folds = Folds(written, sample, scope, rng, aim)
+    candidates = Candidates(written, start.spelling, sample, scope, aim)
+    trials = candidates.tried(folds, PENALTIES if penalty is None else (penalty,), advance)
     best = folds.best(trials)
     delivery = folds.deliver(best)
-    draft = delivery.draft
-    judged = delivery.answers.marginals.shape[1]
-    held_out = folds.held_out.rows(np.arange(judged))
-    # The trial of the written model has learned stand-ins, which the file as written lacks.
-    before = answers_of(written, held_out) if held_out.has_empty_cells else trials[0].answers.first(judged)
 
-    sensors = answers_of_sensors(held_out)
-    sensed = [s for s in held_out.subjects if s.lines is not None]
-    ours, theirs = (badness(answers, held_out, sensed) for answers in (delivery.answers, sensors))
+    promise = None
+    comparisons: tuple[HeldOutFigures, ...] = ()
+    loses_to_sensors = False
+    if calibration:
+        promise = promise_of(calibration, delivery.draft.applied(written))
+        thresholds = {atom: found.value for atom, found in promise.thresholds.items()}
+        delivery = replace(delivery, draft=replace(delivery.draft, thresholds=thresholds))
+        lines = [line for line in lines if reasoner.columns[sample.columns[line]] in thresholds]
+    else:
+        comparisons, loses_to_sensors = _comparisons(written, folds, trials[0], delivery)
+        if scope.relax or (sample.top_line(lines) is None and not options.query):
+            lines = []  # among many atoms, none stands out as the decision
+    draft = delivery.draft
     summary = FitSummary(
         rows=len(labelled),
-        rows_used=len(sample),
+        rows_used=rows_used,
         rows_fitted=delivery.rows_fitted,
-        rows_held_out=len(held_out),
+        rows_held_out=delivery.answers.marginals.shape[1],
+        rows_set_aside=rows_used - len(sample),
         threat=threat_in_words,
         choice=best.choice,
         penalty=best.penalty,
-        loses_to_sensors=not about_as_good(ours, theirs * (1 + _ROUNDING_OF_LOSS)),
-        comparisons=tuple(_comparisons(held_out, sensors, before, delivery.answers)),
-        weights=tuple(_rule_weights(written, draft)),
+        loses_to_sensors=loses_to_sensors,
+        comparisons=comparisons,
+        weights=(),
         trust=draft.trust,
-        suggestions=suggestions.suggest(written, spelling, whole.rows(labelled)) if suggest else None,
+        suggestions=suggestions.suggest(written, start.spelling, whole.rows(labelled)) if suggest else None,
         unused_labels=unused,
         added_constants=dict(written.added_constants),
+        drafted=drafted,
+        promise=promise,
+        decisions=tuple(decision_figures(written, folds, delivery, shown_lines(sample, lines), calibration)),
+        kept_thresholds=tuple(name for name, _ in written.thresholds if name not in draft.thresholds),
     )
-    rules = None if text is None else _with_suggestions(draft.written_into(text, written), summary)
-    named = (model, scores, evidence, *(threat.tables if threat else ()))
-    inputs = tuple(path for path in named if isinstance(path, str | os.PathLike) and path is not text)
-    if rules is None:
-        return FitResult(Reasoner(draft.applied(written), threads=reasoner.threads), None, summary, inputs)
-    # Reading the new text shows that it loads, and makes the result just what its file will be.
-    return FitResult(load(rules, evidence=evidence, closed_world=closed_world), rules, summary, inputs)
+    return start.result(draft, summary, inputs)

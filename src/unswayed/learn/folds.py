@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from unswayed.arrays import Floats
+from unswayed.learn.aim import Aim
 from unswayed.learn.drafts import Draft, Scope
 from unswayed.learn.learner import Learner
 from unswayed.learn.results import Choice
@@ -20,6 +21,7 @@ _FOLDS = 5
 _ENOUGH_ROWS = 1000
 _ENOUGH_LABELS = 50_000
 _COST_OF_THREAT = 5  # about how many times each row is then looked at
+_ERRORS_OF_A_REFIT = 2.0
 _STEPS = 25
 _FINAL_STEPS = (30, 100)
 
@@ -29,11 +31,12 @@ class FitTrial:
     """A way to fit, with its answers on the held-out rows."""
 
     choice: Choice
-    cautious: bool  # it stays with the sensors, so another must beat it by more than chance
+    cautious: bool  # it has little room to overfit, so another must beat it by more than chance
     penalty: float | None
     drafts: Sequence[Draft]  # one for each fold, made without that fold's rows
     answers: Answers
     refit: Callable[[], Draft]  # the same way, on all rows
+    losses: Floats  # of the held-out rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,12 +46,15 @@ class Delivery:
     draft: Draft
     answers: Answers
     rows_fitted: int
+    drafts: Sequence[Draft]  # those that gave the answers, one for each of the first folds
 
 
 class Folds:
     """Up to five folds are held out in turn: as many as it takes to judge by."""
 
-    def __init__(self, model: Model, sample: Sample, scope: Scope, rng: np.random.Generator) -> None:
+    def __init__(
+        self, model: Model, sample: Sample, scope: Scope, rng: np.random.Generator, aim: Aim | None = None
+    ) -> None:
         def taught(rows: Sample) -> Sample:
             return replace(rows, stand_ins=learn_stand_ins(model, rows)) if scope.trust else rows
 
@@ -58,6 +64,7 @@ class Folds:
         enough = min(_ENOUGH_ROWS / len(sample), _ENOUGH_LABELS / labels)
         held = [np.flatnonzero(fold == number) for number in range(min(count, math.ceil(count * enough)))]
         self._model = model
+        self._aim = aim
         self._sample = taught(sample)
         self._trains = [taught(sample.rows(fold != number)) for number in range(len(held))]
         self._tests = [
@@ -70,19 +77,38 @@ class Folds:
         pairs = zip(drafts, self._trains, strict=True)
         return [draft.with_stand_ins(self._model, train) for draft, train in pairs]
 
-    def _answers(self, drafts: Sequence[Draft]) -> Answers:
-        pairs = zip(drafts, self._tests, strict=True)
-        return Answers.joined([answers_of(draft.applied(self._model), test) for draft, test in pairs])
+    @property
+    def pairs(self) -> list[tuple[Sample, Sample]]:
+        """For each fold, the rows to fit on and the rows to judge on."""
+        return list(zip(self._trains, self._tests, strict=True))
+
+    def _judged(self, drafts: Sequence[Draft], tests: Sequence[Sample]) -> tuple[Answers, Floats]:
+        """The answers on all held-out rows, and each row's loss."""
+        pairs = [(draft.applied(self._model), test) for draft, test in zip(drafts, tests, strict=True)]
+        if self._aim:
+            return self._aim.judged(pairs, self.held_out)
+        answers = Answers.joined([answers_of(model, test) for model, test in pairs])
+        return answers, badness(answers, self.held_out, self.held_out.subjects)
 
     def of_draft(self, draft: Draft, choice: Choice) -> FitTrial:
         """A draft that reads no label, except to learn what an empty cell counts as."""
         whole = draft.with_stand_ins(self._model, self._sample)
         drafts = self._completed([draft] * len(self._trains))
         if self.held_out.has_empty_cells:
-            answers = self._answers(drafts)
+            answers, losses = self._judged(drafts, self._tests)
         else:
-            answers = answers_of(draft.applied(self._model), self.held_out)
-        return FitTrial(choice, choice is Choice.SENSORS_ALONE, None, drafts, answers, lambda: whole)
+            answers, losses = self._judged([draft], [self.held_out])
+        return FitTrial(choice, choice is Choice.SENSORS_ALONE, None, drafts, answers, lambda: whole, losses)
+
+    def of_method(self, method: Callable[[Sample], Draft], choice: Choice) -> FitTrial:
+        """A way to make a draft from any rows."""
+
+        def refit() -> Draft:
+            return method(self._sample).with_stand_ins(self._model, self._sample)
+
+        drafts = self._completed([method(train) for train in self._trains])
+        answers, losses = self._judged(drafts, self._tests)
+        return FitTrial(choice, choice is Choice.ALARMS, None, drafts, answers, refit, losses)
 
     def of_learner(
         self, learner: Learner, penalties: Sequence[float], advance: Callable[[float], None]
@@ -116,13 +142,24 @@ class Folds:
             return learner.draft(found).with_stand_ins(self._model, self._sample)
 
         drafts = self._completed([learner.draft(found) for found in moves])
-        return FitTrial(Choice.FITTED, learner.imitates, penalty, drafts, self._answers(drafts), refit)
+        answers, own_losses = self._judged(drafts, self._tests)
+        return FitTrial(Choice.FITTED, learner.imitates, penalty, drafts, answers, refit, own_losses)
 
     def best(self, trials: Sequence[FitTrial]) -> FitTrial:
-        """The trial with the least held-out loss, or a cautious one that is about as good."""
-        losses = {trial: badness(trial.answers, self.held_out, self.held_out.subjects) for trial in trials}
-        best = min(trials, key=lambda trial: losses[trial].sum())
-        return next((t for t in trials if t.cautious and about_as_good(losses[t], losses[best])), best)
+        """The trial with the least held-out loss, or one with a better claim that is about as good.
+
+        Cautious trials have the best claim. Stacking has the least, since it throws the written rules away.
+        """
+        ranked = sorted(trials, key=lambda trial: trial.losses.sum())
+        claims = [trial for trial in trials if trial.cautious]
+        claims += [trial for trial in ranked if trial.choice is not Choice.STACKING]
+        return next((t for t in claims if about_as_good(t.losses, ranked[0].losses)), ranked[0])
+
+    def _bears_out(self, draft: Draft, trial: FitTrial) -> bool:
+        answers, losses = self._judged([draft], [self.held_out])
+        if self._aim:
+            return about_as_good(losses, trial.losses, errors=_ERRORS_OF_A_REFIT)
+        return bears_out(answers, trial.answers, self.held_out)
 
     def deliver(self, trial: FitTrial) -> Delivery:
         """The fit to all rows if it bears out the held-out figures, or else a fold's own model.
@@ -132,6 +169,7 @@ class Folds:
         """
         drafts = [trial.refit(), *trial.drafts]
         for draft, rows in zip(drafts, [self._sample, *self._trains], strict=True):
-            if bears_out(answers_of(draft.applied(self._model), self.held_out), trial.answers, self.held_out):
-                return Delivery(draft, trial.answers, len(rows))
-        return Delivery(trial.drafts[0], trial.answers.first(len(self._tests[0])), len(self._trains[0]))
+            if self._bears_out(draft, trial):
+                return Delivery(draft, trial.answers, len(rows), trial.drafts)
+        answers = trial.answers.first(len(self._tests[0]))
+        return Delivery(trial.drafts[0], answers, len(self._trains[0]), trial.drafts[:1])

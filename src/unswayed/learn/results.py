@@ -9,6 +9,7 @@ from pathlib import Path
 from unswayed.display import Displayed
 from unswayed.errors import OutputError
 from unswayed.files import StrPath, atomic_path, refuse_overwriting
+from unswayed.learn.figures import DecisionFigures, Promise
 from unswayed.model import Model, Trust, save_model
 from unswayed.names import listing
 from unswayed.reasoner import Reasoner
@@ -24,6 +25,8 @@ class Choice(StrEnum):
     FITTED = "fitted"
     SENSORS_ALONE = "sensors alone"
     AS_WRITTEN = "as written"
+    STACKING = "stacking"
+    ALARMS = "alarms"
 
 
 @dataclass(frozen=True)
@@ -94,11 +97,24 @@ class FitSummary(Displayed):
     suggestions: tuple[Suggestion, ...] | None  # None unless they were asked for
     unused_labels: tuple[str, ...]
     added_constants: dict[str, tuple[str, ...]]  # by type: those that facts added to a declared domain
+    rows_set_aside: int = 0  # of those used: they chose the thresholds, and nothing else
+    drafted: bool = False  # the model had no rules, so the fit wrote the first ones
+    promise: Promise | None = None  # of the operating point, if one was asked for
+    decisions: tuple[DecisionFigures, ...] = ()
+    kept_thresholds: tuple[str, ...] = ()  # those of the file, which this fit did not choose
 
     def _lines(self) -> Iterator[str]:
         added = sum(weight.before is None for weight in self.weights)
         rows = counted(self.rows_fitted, "labelled row")
-        if self.choice is Choice.FITTED:
+        if self.promise:
+            yield from self.promise.lines(self.decisions[0])
+        if self.drafted:
+            yield "The model had no rules, so the fit drafted some from the table. Read them before use."
+        if self.choice is Choice.STACKING:
+            yield f"On {rows}, logistic stacking did best. It is written as rules, and the others weigh 0."
+        elif self.choice is Choice.ALARMS:
+            yield f"Fitted one alarm for each source to {rows}. The other soft rules now weigh 0."
+        elif self.choice is Choice.FITTED:
             weights = counted(len(self.weights), "weight") + (f" ({added:,} new)" if added else "")
             trust = f"the trust of {counted(len(self.trust), 'sensor')}"
             parts = [words for words, some in ((weights, self.weights), (trust, self.trust)) if some]
@@ -109,10 +125,12 @@ class FitSummary(Displayed):
             yield f"On {rows}, no fit beat the model as written, so its rules are unchanged."
             if self.trust:
                 yield "Its trust lines now say what an empty cell counts as."
-        if self.rows_fitted < self.rows_used:
+        if self.choice in (Choice.STACKING, Choice.ALARMS):
+            yield "Any other atom now follows by hard rules alone. To keep your rules, allow no new ones."
+        if self.rows_fitted < self.rows_used - self.rows_set_aside:
             yield (
-                f"A fit to all {self.rows_used:,} rows did not bear out the held-out figures, so this is "
-                "a model from the validation. More rows would make the fit steadier."
+                f"A fit to all {self.rows_used - self.rows_set_aside:,} rows did not bear out the held-out "
+                "figures, so this is a model from the validation. More rows would make it steadier."
             )
         if self.rows_used < self.rows:
             yield f"The rows were drawn at random from {self.rows:,}; `max_rows` takes more."
@@ -125,10 +143,18 @@ class FitSummary(Displayed):
         table = [[f"On {counted(self.rows_held_out, 'held-out row')}", "sensors alone", "before", "after"]]
         for part in self.comparisons[:_MOST_SUBJECTS_SHOWN]:
             table += [[f"{part.subject} ({counted(part.labels, 'label')})", "", "", ""], *part.lines()]
-        yield from map(str.rstrip, aligned(table))
+        if self.comparisons:
+            yield from map(str.rstrip, aligned(table))
+        for decision in self.decisions:
+            yield from decision.lines()
+        if self.kept_thresholds:
+            yield (
+                f"Kept the threshold of {listing(self.kept_thresholds)}, which promises nothing for the new "
+                "model. To choose it again, fit with `max_fpr` or `min_recall`."
+            )
         if self.loses_to_sensors:
             yield "The sensors still do better alone. Hard rules bind every fit: check or soften them."
-        if not self.threat:
+        if not self.threat and not self.promise:
             yield "This fit aims at good probabilities. If you certify under a threat, fit under that threat."
         if self.suggestions is not None:
             yield f"Found {counted(len(self.suggestions), 'rule')} to suggest, which no label breaks."

@@ -1,5 +1,6 @@
 """The labelled rows of a table, as arrays."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from unswayed.arrays import Bools, Floats, Ints
 from unswayed.binding.batch import Batch
 from unswayed.binding.labels import LabelReader, Labels
+from unswayed.binding.options import Names
 from unswayed.certify.adversary import Adversary
 from unswayed.errors import DataError
 from unswayed.jobs.summaries import subject_of
@@ -39,6 +41,8 @@ class Sample:
     subjects: tuple[Subject, ...]
     attack: Adversary | None
     stand_ins: Floats | None = None  # the score that each sensor's empty cells count as, once it is learned
+    weights: Floats | None = None  # of each label, if they differ
+    only_true_attacked: bool = False  # the aim is then certified recall, with false rows left untouched
 
     def __len__(self) -> int:
         return int(self.truth.shape[1])
@@ -47,6 +51,25 @@ class Sample:
     def facts(self) -> Ints:
         """The columns that the table gives as state names."""
         return self.given[self.sensors :]
+
+    @property
+    def label_weights(self) -> Floats:
+        """How much each label counts in the loss, shaped as `truth`."""
+        return np.broadcast_to(1.0, self.truth.shape) if self.weights is None else self.weights
+
+    @property
+    def atom_lines(self) -> list[int]:
+        """The lines of `truth` that hold yes-or-no labels."""
+        spans = (subject.span for subject in self.subjects if not subject.is_class)
+        return [line for span in spans for line in range(span.start, span.stop)]
+
+    def top_line(self, lines: Sequence[int]) -> int | None:
+        """The atom among these that is true wherever another is, such as the head of a policy."""
+        true = self.truth[list(lines)] == 1
+        if not len(true):
+            return None
+        commonest = lines[int(true.sum(axis=1).argmax())]
+        return None if (true.any(axis=0) & (self.truth[commonest] == 0)).any() else commonest
 
     @property
     def has_empty_cells(self) -> bool:
@@ -69,7 +92,8 @@ class Sample:
         scores = self.scores[:, rows]
         truth = self.truth[:, rows]
         attack = self.attack and self.attack.rows(rows)
-        return replace(self, values=values, scores=scores, truth=truth, attack=attack)
+        weights = None if self.weights is None else self.weights[:, rows]
+        return replace(self, values=values, scores=scores, truth=truth, attack=attack, weights=weights)
 
     def folds(self, count: int, rng: np.random.Generator) -> Ints:
         """Each row's fold. The classes, or else the numbers of true atoms, are spread evenly."""
@@ -116,11 +140,11 @@ def _labelled(labels: Labels, sensed: Ints) -> tuple[Ints, Ints, tuple[Subject, 
 
 
 def read_sample(
-    reasoner: Reasoner, batch: Batch, label: str | None, attack: Adversary | None
+    reasoner: Reasoner, batch: Batch, label: str | None, attack: Adversary | None, query: Names = None
 ) -> tuple[Sample, tuple[str, ...]]:
     """Every row of the table, and the label columns that name nothing in the model."""
     vocabulary = reasoner.vocabulary
-    labels = LabelReader(vocabulary, reasoner.resolve(), label, whole=True).read(batch)
+    labels = LabelReader(vocabulary, reasoner.resolve(query), label, whole=True).read(batch)
     _refuse_unread(labels, batch, vocabulary.columns)
     unused = tuple(
         name

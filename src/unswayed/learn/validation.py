@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
 from unswayed.arrays import Bools, Floats, Ints
 from unswayed.certify import Certifier, Request, Verdict
+from unswayed.certify.adversary import Adversary
+from unswayed.engine import Engine
 from unswayed.engine.wide import WideEngine, engine_for
 from unswayed.learn.results import Metrics
 from unswayed.learn.sample import Sample, Subject
@@ -37,6 +39,42 @@ class Answers:
         return Answers(np.hstack([p.marginals for p in parts]), np.hstack([p.proven for p in parts]))
 
 
+@dataclass(frozen=True, eq=False)
+class Bounds:
+    """One score for each row, and how far the threat can move it. NaN is no answer."""
+
+    value: Floats
+    lower: Floats
+    upper: Floats
+
+    @staticmethod
+    def joined(parts: Sequence["Bounds"]) -> "Bounds":
+        return Bounds(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(Bounds)))
+
+
+def _request(attack: Adversary, columns: Ints, engine: Engine) -> Request:
+    sources, sizes = np.unique(attack.sensor, return_counts=True)
+    return Request(
+        query=columns,
+        attacked=attack.given[attack.attacked],
+        evidence=attack.given[~attack.sensed],
+        budget=attack.budget,
+        sources=[attack.given[attack.sensor == source].tolist() for source in sources[sizes > 1]],
+        work=WORK_ON_WIDE_MODELS if isinstance(engine, WideEngine) else _WORK_OF_VERDICTS,
+    )
+
+
+def bounds_of(model: Model, sample: Sample, lines: Sequence[int], *, attacked: bool = True) -> list[Bounds]:
+    """The marginals of some labelled atoms, with the certifier's bounds if they are `attacked`."""
+    engine = engine_for(model).observing(sample.facts)
+    columns = sample.columns[list(lines)]
+    if sample.attack is None or not attacked:
+        return [Bounds(own, own, own) for own in marginals_of(engine, sample.scores, sample.given, columns)]
+    request = _request(sample.attack, columns, engine)
+    found = Certifier(engine).certify(sample.values, sample.given, sample.attack.perturbation, request)
+    return [Bounds(*ends) for ends in zip(found.marginals, found.lower, found.upper, strict=True)]
+
+
 def answers_of(model: Model, sample: Sample) -> Answers:
     engine = engine_for(model).observing(sample.facts)
     attack = sample.attack
@@ -44,14 +82,7 @@ def answers_of(model: Model, sample: Sample) -> Answers:
     if attack is None:
         return Answers(marginals_of(engine, sample.scores, sample.given, sample.columns), proven)
     columns, line_of = np.unique(sample.columns, return_inverse=True)
-    request = Request(
-        query=columns,
-        attacked=sample.given[attack.attacked],
-        evidence=sample.given[~attack.sensed],
-        budget=attack.budget,
-        verdicts_only=True,
-        work=WORK_ON_WIDE_MODELS if isinstance(engine, WideEngine) else _WORK_OF_VERDICTS,
-    )
+    request = replace(_request(attack, columns, engine), verdicts_only=True)
     found = Certifier(engine).certify(sample.values, sample.given, attack.perturbation, request)
     place = {c: (at, d.columns.index(c)) for at, d in enumerate(found.decisions) for c in d.columns}
     for line, column in enumerate(sample.columns.tolist()):
@@ -77,9 +108,8 @@ def answers_of_sensors(sample: Sample) -> Answers:
             alone = SensorsAlone(attack, sample.values, subject.lines)
             ends = alone.ends(attack.perturbation.size)
             lines = list(range(len(scores)))
-            one_sensor = len(set(attack.sensor[subject.lines])) == 1
             decisions = [lines] if subject.is_class else [[line] for line in lines]
-            holds = np.array([alone.holds(some, ends, 0.5, one_sensor=one_sensor) for some in decisions])
+            holds = np.array([alone.holds(some, ends, 0.5) for some in decisions])
             proven[subject.span] = holds & _right(
                 marginals[subject.span], sample.truth[subject.span], subject
             )
@@ -127,13 +157,13 @@ def badness(answers: Answers, sample: Sample, subjects: Sequence[Subject]) -> Fl
         losses = _log_losses(answers.marginals[subject.span], truth)
         if sample.attack:
             losses = ~answers.proven[subject.span] + _TIE_BREAK * losses
-        total += losses.sum(axis=0, where=truth >= 0)
+        total += (losses * sample.label_weights[subject.span]).sum(axis=0, where=truth >= 0)
     return total
 
 
-def about_as_good(losses: Floats, best: Floats) -> bool:
-    """Whether the totals are within one standard error, which pairing the rows keeps small."""
-    return bool((losses - best).sum() <= (losses - best).std() * math.sqrt(len(best)))
+def about_as_good(losses: Floats, best: Floats, *, errors: float = 1.0) -> bool:
+    """Whether the totals are within so many standard errors, which pairing the rows keeps small."""
+    return bool((losses - best).sum() <= errors * (losses - best).std() * math.sqrt(len(best)))
 
 
 def bears_out(own: Answers, held_out: Answers, sample: Sample) -> bool:

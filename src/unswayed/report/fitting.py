@@ -3,15 +3,19 @@
 import math
 from collections.abc import Iterator
 
+from unswayed.learn.agreement_summary import AgreementSummary
+from unswayed.learn.figures import CURVE, DecisionFigures
 from unswayed.learn.results import Choice, FitResult, FitSummary, Metrics
 from unswayed.model import Model
 from unswayed.names import listing
 from unswayed.report import plots
-from unswayed.report.canvas import BLUE, GREY
+from unswayed.report.agreement import agreement_report
+from unswayed.report.canvas import BLUE, GREY, INK, MUTED, ORANGE, new_plot, quiet
 from unswayed.report.page import Block, Chart, Grid, Report, Section, Tile, page_of
 from unswayed.report.rules import rules_section
 from unswayed.wording import counted, floored_percent, number, shortened
 
+_METHOD_COLOURS = (BLUE, MUTED, GREY, INK, ORANGE, "#eeb48f")
 _SUBJECTS_SHOWN = 4
 _LINES_SHOWN = 15
 _MEASURES = {
@@ -33,6 +37,8 @@ def _shown(metrics: Metrics | None, measure: str) -> str:
 
 
 def _claim(summary: FitSummary) -> str:
+    if promise := summary.promise:
+        return f"{promise.claim(summary.decisions[0].atom)} {promise.price(summary.decisions[0])}"
     if summary.choice is Choice.SENSORS_ALONE:
         return "No fit clearly beat the sensors alone, so the model now follows them."
     if summary.choice is Choice.AS_WRITTEN:
@@ -45,7 +51,40 @@ def _claim(summary: FitSummary) -> str:
     )
 
 
+def _rate_tiles(decision: DecisionFigures, *, recall_first: bool) -> Iterator[Tile]:
+    ours = decision.methods[0]
+    rates = [
+        ("false positives on untouched rows", ours.plain.false_positive_rate),
+        ("certified recall" if ours.certified else "recall", ours.recall),
+    ]
+    for words, rate in [*(reversed(rates) if recall_first else rates), ("precision", ours.plain.precision)]:
+        lower, upper = rate.interval
+        yield Tile(number(rate.value, ".1%"), f"held-out {words}", f"95% interval {lower:.1%} to {upper:.1%}")
+
+
+def _decision_section(decision: DecisionFigures) -> Section:
+    drawn = [method for method in decision.methods if any(method.curve)]
+    recall = "Certified recall" if decision.methods[0].certified else "Recall"
+    plot = new_plot(f"{recall} against the false-positive rate", 3.2)
+    axes = quiet(plot.subplots(), grid="y")
+    for method in drawn:
+        colour = _METHOD_COLOURS[decision.methods.index(method)]
+        axes.plot(CURVE, method.curve, color=colour, linewidth=2, label=method.name)
+    axes.set(xlabel="False-positive rate on untouched rows", ylabel=recall, ylim=(0, 1), xlim=(0, CURVE[-1]))
+    if drawn:
+        axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+    grids = [Grid(head, rows) for head, *rows in decision.tables()]
+    method_words = (
+        f"The atom is decided true above {decision.threshold!r}. Each baseline is fitted on the same rows as "
+        "the model, and gets its threshold in the same way. Brackets hold 95% intervals. Certified figures "
+        "take each row's worst case, so they count false alarms that the threat can raise too."
+    )
+    return Section(f"Deciding {shortened(decision.atom, 80)}", [method_words, *grids, Chart("recall", plot)])
+
+
 def _tiles(summary: FitSummary) -> Iterator[Tile]:
+    if summary.promise:
+        yield from _rate_tiles(summary.decisions[0], recall_first=summary.promise.max_fpr is None)
     if not summary.comparisons:
         return
     part = summary.comparisons[0]
@@ -63,6 +102,12 @@ def _assumptions(summary: FitSummary) -> Iterator[tuple[str, str]]:
         f"The fit used {counted(summary.rows_used, 'labelled row')}{drawn}. The figures are from "
         f"{counted(summary.rows_held_out, 'row')}, each answered by a model fitted without it.",
     )
+    if summary.promise:
+        yield (
+            "The guarantee",
+            f"{counted(summary.rows_set_aside, 'row')} chose the thresholds and nothing else. Each threshold "
+            "keeps its promise for rows that are drawn like those, but not once traffic or a sensor changes.",
+        )
     yield (
         "Estimates",
         "These figures are estimates, not a certificate. They carry over only to rows like these. "
@@ -71,7 +116,7 @@ def _assumptions(summary: FitSummary) -> Iterator[tuple[str, str]]:
     if summary.threat:
         yield (
             "The threat",
-            f"{summary.threat[:1].upper()}{shortened(summary.threat[1:], 600)}. Certified accuracy counts "
+            f"{summary.threat[:1].upper()}{shortened(summary.threat[1:], 600)}. A certified figure counts "
             "the decisions that are right and that nothing within this threat changes.",
         )
     yield "To certify", "Run unswayed certify with the fitted model, on rows that the fit has not seen."
@@ -136,7 +181,15 @@ def _fit_result_report(result: FitResult) -> Report:
 
 @page_of.register(FitSummary)
 def fit_report(summary: FitSummary, model: Model | None = None) -> Report:
+    if isinstance(summary, AgreementSummary):
+        return agreement_report(summary, [*([rules_section(model)] if model else []), *_changes(summary)])
     warnings = {
+        f"The file's thresholds promise nothing for the new model: {listing(summary.kept_thresholds)}.": (
+            summary.kept_thresholds
+        ),
+        "The written soft rules now weigh 0, since rules that the fit wrote did better.": (
+            summary.choice in (Choice.STACKING, Choice.ALARMS)
+        ),
         "The sensors still do better alone. Hard rules bind every fit: check or soften them.": (
             summary.loses_to_sensors
         ),
@@ -151,6 +204,7 @@ def fit_report(summary: FitSummary, model: Model | None = None) -> Report:
         warnings=[warning for warning, applies in warnings.items() if applies],
         assumptions=list(_assumptions(summary)),
         sections=[
+            *map(_decision_section, summary.decisions),
             Section("On held-out rows", _comparison(summary) if summary.comparisons else []),
             *([rules_section(model)] if model else []),
             *_changes(summary),
