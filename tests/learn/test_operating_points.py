@@ -170,9 +170,10 @@ def test_weights_move_the_decision():
     table = simulated(0, share=0.1).with_columns(cost=1 + 19 * pl.col("label:unsafe"))
     options = ({}, {"class_weight": "balanced"}, {"class_weight": 20}, {"row_weight": "cost"})
     plain, balanced, by_class, by_row = (
-        fit(RULES, table, **own).reasoner.probability("unsafe", table).mean() for own in options
+        fit("latent unsafe\n4 x0 => unsafe", table, **own).reasoner.probability("unsafe", table).mean()
+        for own in options
     )
-    assert plain < balanced < by_class
+    assert plain + 0.1 < balanced < by_class - 0.05
     assert by_row == pytest.approx(by_class, abs=0.03)
 
 

@@ -140,7 +140,8 @@ class _Unfitted:
 
     def scope(self, keep: tuple[str, ...], *, new_rules: bool) -> Scope:
         weights, biases, trust = (part not in keep for part in PARTS)
-        wide = isinstance(self.reasoner.engine, WideEngine)
+        engine = self.reasoner.engine
+        wide = isinstance(engine, WideEngine) or not engine.has_circuit  # gradients need a circuit
         new_rules = new_rules and weights and not wide  # they would be among the first to be relaxed away
         return Scope(weights, biases, trust, new_rules=new_rules, in_text=self.text is not None, relax=wide)
 
@@ -241,8 +242,8 @@ def fit(
     goal = Goal.of(max_fpr, min_recall, confidence)
     if row_weight is not None:
         options = replace(options, carry=(*options.carry, row_weight))
-    text = "" if model is None else rule_text(model)
-    named = (model, scores, evidence, *(threat.tables if threat else ()))
+    text = "" if model in (None, "") else rule_text(model)
+    named = (model, scores, evidence, *(threat.tables if isinstance(threat, Threat) else ()))
     inputs = tuple(path for path in named if isinstance(path, str | os.PathLike) and path is not text)
 
     drafted = text is not None and new_rules and has_no_rules(text)
