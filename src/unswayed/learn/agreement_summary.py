@@ -50,6 +50,9 @@ class AgreementSummary(FitSummary):
                 "Each sensor counted as an independent witness. If several come from one model, say so with "
                 "a line such as `source vendor = {a, b}`, or they will vouch for each other."
             )
+        if self.kept_thresholds and self.choice is Choice.FITTED:
+            kept = listing(self.kept_thresholds)
+            yield f"Kept the threshold of {kept}, which promises nothing for the new model."
         fitted = [found for found in self.agreements if found.rate is not None]
         if unsupported := dict.fromkeys(name for found in fitted for name in found.unsupported):
             yield (

@@ -208,6 +208,7 @@ def fit_to_agreement(
         suggestions=None,
         unused_labels=(),
         added_constants=dict(model.added_constants),
+        kept_thresholds=tuple(name for name, _ in model.thresholds),
         agreements=tuple(agreements),
         sources=tuple(name for name, _ in model.sources),
     )
