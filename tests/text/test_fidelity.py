@@ -220,5 +220,6 @@ def test_a_decision_among_probabilities_that_round_to_one_is_not_certified(notes
     pipeline = make_pipeline(CountVectorizer(), OneVsRestClassifier(MultinomialNB())).fit(texts, [0, 1, 2])
     asked = ["news " * 200 + "good " * 20, "news " * 200 + "bad " * 20, "film " * 200]
     found = certify_notes(pipeline, asked, notes)
-    assert (pipeline.predict(asked) != found.predicted).any()
+    # Which of the two tied classes is predicted depends on the version of scikit-learn.
+    assert (pipeline.predict_proba(asked)[:2, :2] == 0.5).all()
     assert found.certified.tolist() == [False, False, True]
