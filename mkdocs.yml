@@ -38,6 +38,7 @@ nav:
   - Start:
       - index.md
       - reasoning-tutorial.md
+      - guardrail-tutorial.md
       - unlearning-tutorial.md
       - examples.md
   - Write a model:
