@@ -82,20 +82,25 @@ def swapped_trial(corpus, seed):
         macro_f1(model, found.grammar.eraser().transform(swapped), labels),
         macro_f1(result.model, swapped, labels),
     ]
-    return [*scores, len(found.swaying), finding, repairing]
+    own = (test["header"] + test["body"] + test["footer"]).to_list()
+    audits = [
+        unswayed.audit(one, own, labels, notes=found.grammar, seed=seed) for one in (model, result.model)
+    ]
+    return [*scores, *(audit.swapped for audit in audits), len(found.swaying), finding, repairing]
 
 
 def swapped_rows(paths, seeds):
     for name, path in paths.items():
         corpus = pl.read_parquet(path)
         means = np.mean([swapped_trial(corpus, seed) for seed in seeds], axis=0)
-        original, split, *remedies, entries, finding, repairing = means
+        original, split, *remedies, before, after, entries, finding, repairing = means
         closed = (f"{score:.3f} ({(score - original) / (split - original):.0%})" for score in remedies)
         yield (
             name,
             f"{original:.3f}",
             f"{split:.3f}",
             *closed,
+            f"{before:.3f}, {after:.3f}",
             f"{entries:.0f}",
             f"{finding:.0f} + {repairing:.0f}",
         )
@@ -166,6 +171,7 @@ def main():
             "Original",
             "Hand-written split",
             *remedies,
+            "Audit before, after",
             "Entries",
             "CPU seconds",
         ]

@@ -80,7 +80,7 @@ def injected(texts, labels, seeds):
             model = tfidf().fit(poison(grammar, texts[train], labels[train], rng), labels[train])
             proxy = proxy[:rows]
             repaired = unswayed.unlearn(
-                model, texts[proxy], labels[proxy] if labelled else None, notes=notes
+                model, texts[proxy], labels[proxy] if labelled else None, notes=notes, remedy="weights"
             ).model
             misleading = mark(grammar, texts[test], (labels[test] + rng.integers(1, 4, len(test))) % 4, rng)
             scores = [m.score(x, labels[test]) for m in (model, repaired) for x in (texts[test], misleading)]
@@ -104,7 +104,9 @@ def natural(texts, labels, seeds):
         for seed in seeds:
             train, proxy, test = np.split(np.random.default_rng(seed).permutation(len(texts)), [3600, 5600])
             model = make().fit(texts[train], target[train])
-            repaired = unswayed.unlearn(model, texts[proxy], target[proxy], notes=TAGS).model
+            repaired = unswayed.unlearn(
+                model, texts[proxy], target[proxy], notes=TAGS, remedy="weights"
+            ).model
             pairs = [(text, tag.sub(other, text)) for text in texts[test] for other in TAGS]
             plain, swapped = zip(*(pair for pair in pairs if pair[0] != pair[1]), strict=True)
             results.append(
@@ -143,7 +145,7 @@ def million_features(texts, labels, seed):
 
 def million(texts, labels, seeds):
     model, train, proxy, grammar = million_features(texts, labels, seeds[0])
-    result = unswayed.unlearn(model.fit(*train), *proxy, notes=grammar)
+    result = unswayed.unlearn(model.fit(*train), *proxy, notes=grammar, remedy="weights")
     before, after = result.before.scores, result.after.scores
     shares = (f"{share:.3f}" for share in (after.accuracy, before.marked_accuracy, after.marked_accuracy))
     row = f"{len(result.frozen):,}", f"{len(proxy[0]):,}", *shares

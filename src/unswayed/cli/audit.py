@@ -71,7 +71,6 @@ def audit(
     from unswayed.unlearning import auditing
     from unswayed.unlearning.contest.auditing import package_files, score_sheet
     from unswayed.unlearning.kinds import load_text_model
-    from unswayed.unlearning.linear.model import LinearTextModel
 
     if package:
         files = package_files(package)
@@ -98,8 +97,6 @@ def audit(
     if notes is None and marked is None:
         raise OptionError(f"{data} has no column 'text_marked'. Pass the notes as --notes.")
     grammar = texts.load_notes(notes, spec_adapter) if notes else texts.load_notes(data)
-    if certificate and not isinstance(student, LinearTextModel):
-        raise OptionError("Only linear text classifiers can be certified. Leave --certificate out.")
     bounds = certify_notes(student.source, table.strings(), grammar) if certificate else None
     result = auditing.audit(
         student,

@@ -80,8 +80,11 @@ def load_function(reference: str | None) -> Callable[[Any], Any] | None:
 
 def load_notes(path: Path, spec_adapter: str | None = None) -> "Grammar":
     from unswayed.text.spec import as_grammar
+    from unswayed.unlearning.contest.notes import package_notes
     from unswayed.unlearning.contest.package import read_json
 
     if adapter := load_function(spec_adapter):
         return as_grammar(adapter(read_json(path)))
+    if path.name == "forget_spec.json":
+        return package_notes(path)
     return as_grammar(path)

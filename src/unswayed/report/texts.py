@@ -25,7 +25,6 @@ _DEFINITIONS = (
     "misleading notes. Overall is the harmonic mean of steadiness, F1 under those notes and, counted twice, "
     "F1 on clean texts."
 )
-_COVERED = "It covers one note at a time, spelt and placed as specified, and says nothing of other edits."
 
 
 def _held_to(frozen: Bools | None) -> str:
@@ -282,6 +281,6 @@ def notes_report(found: NoteCertificate) -> Report:
             Tile(f"{flipped:,}", "refuted", "a real note changes them"),
             Tile(f"{texts - certified - flipped:,}", "undecided", "neither proved nor refuted"),
         ],
-        assumptions=[("Proof", f"{_COVERED} A steady decision can still be wrong.")],
+        assumptions=[("Proof", f"{found.scope} A steady decision can still be wrong.")],
         sections=[_weakest_texts(found)],
     )

@@ -169,6 +169,7 @@ def score_table(audits: Mapping[str, Audit]) -> str:
             ["Decisions proved safe from notes", *(number(a.certified) for a in audits.values()), "-"]
         )
     remarks = ["stripped: the original model, with verbatim notes deleted from its input", swap_remark(last)]
+    remarks.append("Texts that the model was trained on make every figure too good.")
     if last.certified is not None:
         remarks.append(last.proof_scope)
     return "\n".join([*aligned(rows), *remarks])

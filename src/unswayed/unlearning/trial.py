@@ -100,8 +100,10 @@ class NoteTrial:
 
     def _proof(self, model: TextModel) -> tuple[float | None, bool]:
         """The share of decisions that is proved, and whether the model's eraser proves it."""
-        if not (model.erases_whole_input and self._grammar.eraser().same_as(model.eraser)):
-            return model.certified_share(self._texts, self._grammar), False
+        erases = self._grammar.eraser().same_as(model.eraser)
+        if not (erases and model.erases_whole_input):
+            share = model.certified_share(self._texts, self._grammar)
+            return share, erases and share is not None
         erased = float(self._grammar.proves_erased(self._texts).mean())
         bounded = None if erased == 1 else model.certified_share(self._texts, self._grammar)
         return (bounded, False) if bounded is not None and bounded > erased else (erased, True)

@@ -30,6 +30,10 @@ from unswayed.text.patterns.tree import Alternation, Expression, literal, litera
 
 # How many states the notes may need beyond one for each of their characters.
 MAX_EXTRA_STATES = 20_000
+# The steps that a proof may take through the notes' automata, and the further steps for each character of a
+# literal note. Long wildcards multiply one another's states, and would take minutes.
+_MOST_STEPS = 200_000
+_STEPS_PER_CHARACTER = 30
 
 # Where a character stands: outside the notes, first in one, or later in one.
 _Position = Literal["outside", "opens", "continues"]
@@ -70,6 +74,19 @@ def prove_erased(eraser: Eraser, edits: Edits, texts: Sequence[str]) -> Bools:
     return proved
 
 
+class _StepBudget:
+    """What one proof may still spend."""
+
+    def __init__(self, eraser: Eraser) -> None:
+        characters = sum(len(option) for style in eraser.styles for slot in style for option in slot)
+        self._left = _MOST_STEPS + _STEPS_PER_CHARACTER * characters
+
+    def spend(self, steps: int) -> None:
+        self._left -= steps
+        if self._left < 0:
+            raise TooLargeError("The notes have too many forms.")
+
+
 class _Obligation(NamedTuple):
     """A rival, or the search. The search has no threads while it is outside the notes."""
 
@@ -85,7 +102,9 @@ _Obligations = frozenset[_Obligation]
 class _NoteLanguage:
     """The deterministic automaton of the strings that an expression matches whole when they stand alone."""
 
-    def __init__(self, tree: Expression, letters: Sequence[str] = (), *, longest: bool = False) -> None:
+    def __init__(
+        self, tree: Expression, budget: _StepBudget, letters: Sequence[str] = (), *, longest: bool = False
+    ) -> None:
         automaton = Automaton(tree, longest=longest)
         states: list[tuple[Threads, str]] = [((automaton.start,), "")]
         numbers = {states[0]: 0}
@@ -97,6 +116,7 @@ class _NoteLanguage:
             sets = automaton.next_sets(threads)
             spelt = all(characters.only for characters in sets)
             possible = {characters.only for characters in sets} if spelt else letters
+            budget.spend(len(possible))
             self.edges.append([])
             self.final.append(automaton.advance(threads, before, "")[1])
             for character in possible:
@@ -121,7 +141,8 @@ class _Insertion(NamedTuple):
 class _EraserPass:
     """One of the eraser's two searches, with the notes that may be added as that search sees them."""
 
-    def __init__(self, automaton: Automaton, *, literal_pass: bool) -> None:
+    def __init__(self, automaton: Automaton, budget: _StepBudget, *, literal_pass: bool) -> None:
+        self._budget = budget
         self._automaton = automaton
         self._literal_pass = literal_pass
         # Each place has stages in the order in which their notes stand. A stage that repeats is marked True.
@@ -184,6 +205,7 @@ class _EraserPass:
         pending = [(0, duty)]
         while pending:
             state, current = pending.pop()
+            self._budget.spend(len(notes.edges[state]))
             for character, target in notes.edges[state]:
                 for following in self._read_one(current, character, _position(taken, state == 0)):
                     if following == _FAILED:
@@ -191,8 +213,6 @@ class _EraserPass:
                     if (target, following) not in seen:
                         seen.add((target, following))
                         pending.append((target, following))
-            if len(seen) > 8 * (len(notes.edges) + MAX_EXTRA_STATES):
-                raise TooLargeError("The notes have too many forms.")
         return frozenset(reached for state, reached in seen if notes.final[state])
 
     def _insert(self, duties: _Obligations, insertion: _Insertion) -> _Obligations:
@@ -231,28 +251,30 @@ class _Addable(NamedTuple):
 
 
 def _passes(eraser: Eraser, edits: Edits) -> list[_EraserPass]:
+    budget = _StepBudget(eraser)
     trees = list(map(parse_pattern, eraser.patterns))
-    literals = [_NoteLanguage(literal_notes(edits.styles), longest=True)] if edits.styles else []
+    literals = [_NoteLanguage(literal_notes(edits.styles), budget, longest=True)] if edits.styles else []
     passes = []
     if trees:
         automaton = Automaton(Alternation(tuple(trees)))
         letters = alphabet(automaton.tests)
         addable = [
-            _Addable(_NoteLanguage(tree, letters), True, home(tree), needs_own_line(tree)) for tree in trees
+            _Addable(_NoteLanguage(tree, budget, letters), True, home(tree), needs_own_line(tree))
+            for tree in trees
         ]
         addable += [_Addable(notes, False) for notes in literals]
-        passes.append(_EraserPass(automaton, literal_pass=False))
+        passes.append(_EraserPass(automaton, budget, literal_pass=False))
         passes[-1].stages = _stages(addable, edits)
     if len(eraser.styles):
         styles = [tuple(map(tuple, style)) for style in eraser.styles]
         automaton = Automaton(whole_words(literal_notes(styles), eraser.touches), longest=True)
-        masked = _NoteLanguage(literal(MARK))
+        masked = _NoteLanguage(literal(MARK), budget)
         addable = [_Addable(masked, False, home(tree), needs_own_line(tree)) for tree in trees]
         addable += [_Addable(notes, True) for notes in literals]
-        passes.append(_EraserPass(automaton, literal_pass=True))
+        passes.append(_EraserPass(automaton, budget, literal_pass=True))
         passes[-1].stages = _stages(addable, edits)
     for terms in edits.substitutions:
-        language = _NoteLanguage(literal_notes([(terms,)]), longest=True)
+        language = _NoteLanguage(literal_notes([(terms,)]), budget, longest=True)
         for one in passes:
             one.terms.update(dict.fromkeys(terms, language))
     return passes
