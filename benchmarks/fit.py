@@ -6,6 +6,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 from harness import command, parser, show, table
+from operating_points import FEATURES
+from scipy.special import betaincinv, ndtr, ndtri
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score, log_loss, roc_auc_score
 
 import unswayed
@@ -14,6 +17,7 @@ from unswayed.model.formulas import Not, Or
 HIERARCHIES = ("imclef07a", "enron", "cellcycle_fun")
 RADII = (0.5, 1, 2, 3)
 VOTES = 100_000
+ALPHA = 0.001
 
 
 def fit_even_rows(folder, scores, *options):
@@ -23,6 +27,25 @@ def fit_even_rows(folder, scores, *options):
         scores[::2].write_parquet(even)
         used = command("fit", folder / "rules.mln", even, "-o", fitted, *options)
         return unswayed.load(fitted), used
+
+
+def stacked_accuracies(votes, features):
+    """Multinomial regression, certified in closed form on intervals that share alpha."""
+    counts = votes.drop("label").to_numpy()
+    regression = LogisticRegression(max_iter=1000)
+    regression.fit(features((counts[::2] + 0.5) / (VOTES + 1)), votes["label"][::2])
+    true = np.searchsorted(regression.classes_, votes["label"][1::2].to_numpy())
+    tail = ALPHA / (2 * counts.shape[1])
+    lower = np.nan_to_num(betaincinv(counts[1::2], VOTES - counts[1::2] + 1, tail), nan=0.0)
+    upper = np.nan_to_num(betaincinv(counts[1::2] + 1, VOTES - counts[1::2], 1 - tail), nan=1.0)
+    leads = regression.coef_[true][:, None] - regression.coef_
+    for radius in RADII:
+        ends = [
+            features(ndtr(ndtri(end) + move))[:, None] for end, move in ((lower, -radius), (upper, radius))
+        ]
+        margins = np.minimum(leads * ends[0], leads * ends[1]).sum(axis=2)
+        margins += regression.intercept_[true][:, None] - regression.intercept_
+        yield np.mean((margins > 0).sum(axis=1) == len(regression.classes_) - 1)
 
 
 def road_signs(data):
@@ -41,6 +64,8 @@ def road_signs(data):
         "Main sensor alone": [found.sensors_certified_accuracy for found in written],
         "Rules as written": [found.certified_accuracy for found in written],
     }
+    for name, features in FEATURES.items():
+        shares[f"Stacking on {name}"] = list(stacked_accuracies(votes, features))
     for radius in RADII:
         reasoner, _ = fit_even_rows(folder, votes, "--radius", radius, "--sigma", 1, "--votes", VOTES)
         shares[f"Fitted at {radius}"] = [found.certified_accuracy for found in accuracies(reasoner)]

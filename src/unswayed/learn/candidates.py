@@ -21,6 +21,7 @@ from unswayed.learn.stacked import stacked_draft
 from unswayed.model import Model
 
 _FEWEST_OF_A_LABEL = 3  # so that every fold's rows hold both
+_LABELS_FOR_A_WEIGHT = 2  # of the rarer kind; with fewer, stacking wins the validation only by chance
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,13 +46,15 @@ class Candidates:
                 break
         return [written, imitating] if imitating else [written]
 
+    def _rarer_labels(self, line: int) -> int:
+        return min(int(np.count_nonzero(self.sample.truth[line] == label)) for label in (0, 1))
+
     def _only_line(self) -> int | None:
         """The one atom that the fit is judged by, if it can be decided straight from the sensors."""
         lines = self.aim.lines if self.aim else range(len(self.sample.columns))
         if len(lines) != 1 or lines[0] not in self.sample.atom_lines:
             return None
-        fewest = min(np.count_nonzero(self.sample.truth[lines[0]] == label) for label in (0, 1))
-        possible = fewest >= _FEWEST_OF_A_LABEL and is_decidable(
+        possible = self._rarer_labels(lines[0]) >= _FEWEST_OF_A_LABEL and is_decidable(
             self.model, self.sample, lines[0], self.scope
         )
         return lines[0] if possible else None
@@ -63,8 +66,9 @@ class Candidates:
         def stacked(rows: Sample, *, in_logits: bool) -> Draft:
             return stacked_draft(blank(), rows, line, in_logits=in_logits)
 
-        yield partial(stacked, in_logits=False), Choice.STACKING
-        yield partial(stacked, in_logits=True), Choice.STACKING
+        if self._rarer_labels(line) >= _LABELS_FOR_A_WEIGHT * self.sample.sensors:
+            yield partial(stacked, in_logits=False), Choice.STACKING
+            yield partial(stacked, in_logits=True), Choice.STACKING
         if (aim := self.aim) and self.sample.attack and self.sample.attack.budget:
             yield (lambda rows: alarm_draft(self.model, blank(), rows, line, aim.goal)), Choice.ALARMS
 
