@@ -29,11 +29,12 @@ def main():
     for atom, label in TOPICS.items():
         model = make_pipeline(TfidfVectorizer(sublinear_tf=True), LogisticRegression(C=10))
         before[atom] = model.fit(leaky, train["label"] == label)
-        repair = unswayed.unlearn(model, proxy["text"], proxy["label"] == label, notes=grammar, holdout=0)
+        truth = proxy["label"] == label
+        repair = unswayed.unlearn(model, proxy["text"], truth, notes=grammar, remedy="weights", holdout=0)
         after[atom] = repair.model
 
     lines = []
-    for name, models in (("Before unlearning", before), ("After", after)):
+    for name, models in (("Before unlearning", before), ("With the weights alone repaired", after)):
         sensors = [unswayed.Sensor(model, atom) for atom, model in models.items()]
         pipeline = unswayed.Pipeline(unswayed.parse_rules(RULES), sensors)
         found = pipeline.certify_notes(texts, grammar, query="markets")
