@@ -8,7 +8,7 @@ import numpy as np
 from unswayed.arrays import Floats, Ints
 from unswayed.learn.goal import Goal
 from unswayed.learn.sample import Sample
-from unswayed.learn.validation import Answers, Bounds, bounds_of
+from unswayed.learn.validation import Answers, BoundedScores, bounds_of
 from unswayed.model import Model
 
 # Limits around the goal's own. Their mean is far steadier than the one figure on a few hundred rows.
@@ -22,7 +22,7 @@ class Aim:
     goal: Goal
     lines: tuple[int, ...]
 
-    def _losses(self, bounds: Bounds, truth: Ints) -> Floats:
+    def _losses(self, bounds: BoundedScores, truth: Ints) -> Floats:
         """For each row, the share of the nearby limits at which it is an error of the other kind."""
         true = np.nan_to_num(bounds.lower, nan=0.0)
         false = np.nan_to_num(bounds.value, nan=1.0)
@@ -41,7 +41,7 @@ class Aim:
         marginals = np.full(held_out.truth.shape, np.nan)
         losses = np.zeros(len(held_out))
         for line, own in zip(self.lines, zip(*parts, strict=True), strict=True):
-            bounds = Bounds.joined(own)
+            bounds = BoundedScores.joined(own)
             marginals[line] = bounds.value
             losses += held_out.label_weights[line] * self._losses(bounds, held_out.truth[line])
         return Answers(marginals, np.zeros(marginals.shape, bool)), losses

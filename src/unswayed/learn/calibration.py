@@ -10,7 +10,7 @@ from unswayed.arrays import Bools
 from unswayed.errors import DataError, OptionError
 from unswayed.learn.goal import Goal
 from unswayed.learn.sample import Sample
-from unswayed.learn.validation import Bounds, bounds_of
+from unswayed.learn.validation import BoundedScores, bounds_of
 from unswayed.model import Model
 from unswayed.names import listing
 
@@ -40,7 +40,7 @@ class Calibration:
         """Which rows decide an atom's threshold."""
         return np.asarray(self.rows.truth[line] == self.goal.label)
 
-    def scores(self, bounds: Bounds, line: int) -> np.ndarray:
+    def scores(self, bounds: BoundedScores, line: int) -> np.ndarray:
         """Those rows' scores. Recall is promised under the threat, and false positives on untouched rows."""
         return (bounds.lower if self.goal.limits_misses else bounds.value)[self.rows_of(line)]
 

@@ -13,10 +13,10 @@ from unswayed.jobs.stacking import Stacking, by_source
 from unswayed.learn.calibration import Calibration
 from unswayed.learn.figures import CURVE, MethodRates
 from unswayed.learn.sample import Sample
-from unswayed.learn.validation import Bounds, average_precision, bounds_of
+from unswayed.learn.validation import BoundedScores, average_precision, bounds_of
 from unswayed.model import Model
 
-Scorer = Callable[[Sample], Bounds]
+Scorer = Callable[[Sample], BoundedScores]
 
 
 def _region(rows: Sample) -> Region | None:
@@ -25,25 +25,25 @@ def _region(rows: Sample) -> Region | None:
     return attack.region(rows.values, rows.scores, np.array([float(attack.perturbation.size)]))
 
 
-def _of_model(model: Model, line: int, rows: Sample) -> Bounds:
+def _of_model(model: Model, line: int, rows: Sample) -> BoundedScores:
     return bounds_of(model, rows, [line])[0]
 
 
-def _of_stacking(stacking: Stacking, rows: Sample) -> Bounds:
+def _of_stacking(stacking: Stacking, rows: Sample) -> BoundedScores:
     value = stacking.scores(rows.scores)
     region = _region(rows)
-    return Bounds(value, *(stacking.bounds(region) if region else (value, value)))
+    return BoundedScores(value, *(stacking.bounds(region) if region else (value, value)))
 
 
-def _of_maximum(rows: Sample) -> Bounds:
+def _of_maximum(rows: Sample) -> BoundedScores:
     value = np.nan_to_num(rows.scores[: rows.sensors]).max(axis=0)
     if (region := _region(rows)) is None:
-        return Bounds(value, value, value)
+        return BoundedScores(value, value, value)
     ends = [np.nan_to_num(end[: rows.sensors]) for end in region.ends]
     loudest = np.sort(by_source(ends[REST_LOW], region.sensor[: rows.sensors], np.maximum), axis=0)[::-1]
     spared = loudest[region.budget :].max(axis=0, initial=0.0)
     highest = ends[HIGH if region.budget else REST_HIGH].max(axis=0)
-    return Bounds(value, np.maximum(spared, ends[LOW].max(axis=0)), highest)
+    return BoundedScores(value, np.maximum(spared, ends[LOW].max(axis=0)), highest)
 
 
 def _best_sensor(train: Sample, line: int) -> Scorer:
@@ -66,7 +66,7 @@ def _baselines(trains: Sequence[Sample], line: int) -> Iterator[tuple[str, list[
         yield name, [partial(_of_stacking, stacking) for stacking in fitted], 0.0
 
 
-def _curve(bounds: Bounds, truth: Ints) -> tuple[float, ...]:
+def _curve(bounds: BoundedScores, truth: Ints) -> tuple[float, ...]:
     false = np.nan_to_num(bounds.value[truth == 0], nan=np.inf)
     true = bounds.lower[truth == 1]
     cutoffs = (threshold_allowing(false, int(rate * len(false))) for rate in CURVE)
@@ -81,7 +81,7 @@ class Contest:
     line: int
     calibration: Calibration | None
 
-    def _rates(self, name: str, bounds: Bounds, cutoffs: Floats) -> MethodRates:
+    def _rates(self, name: str, bounds: BoundedScores, cutoffs: Floats) -> MethodRates:
         """A row with no answer counts as an error."""
         truth = np.concatenate([test.truth[self.line] for _, test in self.pairs])
         worst = np.where(truth == 1, bounds.lower, bounds.upper)
@@ -98,7 +98,7 @@ class Contest:
 
     def _of(self, name: str, scorers: Sequence[Scorer], usual: float) -> MethodRates:
         tests = [test for _, test in self.pairs]
-        bounds = Bounds.joined([scorer(test) for scorer, test in zip(scorers, tests, strict=True)])
+        bounds = BoundedScores.joined([scorer(test) for scorer, test in zip(scorers, tests, strict=True)])
         cutoffs = np.repeat([self._cutoff(scorer, usual) for scorer in scorers], [len(it) for it in tests])
         return self._rates(name, bounds, cutoffs)
 
@@ -107,7 +107,7 @@ class Contest:
         labels = np.concatenate([sample.truth[self.line] for sample in samples])
         answer = np.count_nonzero(labels == 1) > np.count_nonzero(labels == 0)
         scores = np.full(sum(len(test) for _, test in self.pairs), float(answer))
-        return self._rates("the common answer", Bounds(scores, scores, scores), np.array(0.5))
+        return self._rates("the common answer", BoundedScores(scores, scores, scores), np.array(0.5))
 
     def methods(self, models: Sequence[Model], threshold: float) -> tuple[MethodRates, ...]:
         """The rates of the folds' models, and then those of the baselines."""

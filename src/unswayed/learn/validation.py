@@ -40,7 +40,7 @@ class Answers:
 
 
 @dataclass(frozen=True, eq=False)
-class Bounds:
+class BoundedScores:
     """One score for each row, and how far the threat can move it. NaN is no answer."""
 
     value: Floats
@@ -48,8 +48,10 @@ class Bounds:
     upper: Floats
 
     @staticmethod
-    def joined(parts: Sequence["Bounds"]) -> "Bounds":
-        return Bounds(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(Bounds)))
+    def joined(parts: Sequence["BoundedScores"]) -> "BoundedScores":
+        return BoundedScores(
+            *(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(BoundedScores))
+        )
 
 
 def _request(attack: Adversary, columns: Ints, engine: Engine) -> Request:
@@ -64,15 +66,19 @@ def _request(attack: Adversary, columns: Ints, engine: Engine) -> Request:
     )
 
 
-def bounds_of(model: Model, sample: Sample, lines: Sequence[int], *, attacked: bool = True) -> list[Bounds]:
+def bounds_of(
+    model: Model, sample: Sample, lines: Sequence[int], *, attacked: bool = True
+) -> list[BoundedScores]:
     """The marginals of some labelled atoms, with the certifier's bounds if they are `attacked`."""
     engine = engine_for(model).observing(sample.facts)
     columns = sample.columns[list(lines)]
     if sample.attack is None or not attacked:
-        return [Bounds(own, own, own) for own in marginals_of(engine, sample.scores, sample.given, columns)]
+        return [
+            BoundedScores(own, own, own) for own in marginals_of(engine, sample.scores, sample.given, columns)
+        ]
     request = _request(sample.attack, columns, engine)
     found = Certifier(engine).certify(sample.values, sample.given, sample.attack.perturbation, request)
-    return [Bounds(*ends) for ends in zip(found.marginals, found.lower, found.upper, strict=True)]
+    return [BoundedScores(*ends) for ends in zip(found.marginals, found.lower, found.upper, strict=True)]
 
 
 def answers_of(model: Model, sample: Sample) -> Answers:
