@@ -10,7 +10,6 @@ import pytest
 from scipy.special import expit
 
 from tests.certify.checking import check, corner_marginals, random_case, random_request
-from tests.certify.families import taxonomy
 from tests.certify.forcing import LAGRANGIAN, QUICK_RATIOS, RATIOS, TABLES
 from tests.enumeration import booleans, implies, random_model
 from unswayed.certify import Box, Certifier, Purpose, Request, Verdict
@@ -358,21 +357,3 @@ def test_an_interrupt_stops_the_other_threads():
     with pytest.raises(KeyboardInterrupt):
         certifier.certify(np.full((2, rows), 0.5), np.arange(2), Shift(0.1), Request(threads=2))
     assert sum(solved) < rows / 4  # the other thread was given half
-
-
-@pytest.mark.parametrize("routes", [ROUTES, RATIOS])
-def test_the_worst_scores_reach_the_lower_bound(routes):
-    rng = np.random.default_rng(16)
-    for _ in range(15):
-        model = taxonomy(rng, 4, 3)
-        engine, given = Engine(model), np.arange(7)
-        scores, classes = rng.random((7, 6)), rng.integers(3, 7, 6)
-        scores[0, 0] = 2.0
-        request = Request(budget=[None, 1][rng.integers(2)])
-        certifier = Certifier(engine, routes)
-        worst = certifier.worst_scores(scores, given, LogitShift(0.5), classes, request)
-        assert (worst[:, 0] == scores[:, 0]).all()
-        at = classes, np.arange(6)
-        reached = engine.run(worst, given, given).marginals[at]
-        lower = Certifier(engine).certify(scores, given, LogitShift(0.5), request).lower[at]
-        np.testing.assert_allclose(reached, lower, atol=0.02 if routes is RATIOS else 1e-9)

@@ -13,12 +13,10 @@ from unswayed.certify.adversary import Adversary
 from unswayed.certify.call import CertifierCall
 from unswayed.certify.decisions import Judge, Verdict, decisions_on
 from unswayed.certify.perturbations import Perturbation
-from unswayed.certify.region import Region
 from unswayed.certify.results import Certificates, Request
 from unswayed.certify.routes import ROUTES, RouteFinder, Router
 from unswayed.certify.search.branching import WORK_FOR_BOUNDS, WORK_FOR_VERDICT
-from unswayed.certify.worst import lowering_scores
-from unswayed.engine import Engine, Status
+from unswayed.engine import Engine
 from unswayed.engine.wide import WideEngine, engine_for
 from unswayed.errors import OptionError
 from unswayed.model.indicators import with_indicators
@@ -30,7 +28,6 @@ _SMALLEST_SIZE = 1e-9  # as a share of the threat's limit
 _BISECTIONS = 18
 _ROUTERS_KEPT = 4
 _JUDGES_KEPT = 16
-_VALUES_AT_ONCE = 1 << 18
 _DEFAULT = Request()
 
 
@@ -107,47 +104,6 @@ class Certifier:
             own = len(engine.model.columns)
             return self._wide(router.engine).certify(adversary, judge, request, values, sizes, own)
         return CertifierCall(engine, router, adversary, judge, request, values, sizes).run()
-
-    def worst_scores(
-        self,
-        values: Floats,
-        given: Ints,
-        perturbation: Perturbation,
-        columns: Ints,
-        request: Request = _DEFAULT,
-    ) -> Floats:
-        """Find allowed scores that make one column of each row, such as its true class, least likely.
-
-        They are the very worst where the route is exact, and otherwise the worst that a short search finds.
-
-        Args:
-            values: Scores or votes, as (given columns, rows).
-            given: The columns that have values.
-            perturbation: What may happen to the scores.
-            columns: The column to lower in each row.
-            request: The facts, the attacked columns, the sources and the budget. Weights do not move.
-
-        Returns:
-            The scores, as (given columns, rows). A row with no possible world keeps its own, and so may a
-            row whose worst corner is impossible.
-        """
-        given = np.asarray(given, np.int64)
-        adversary = Adversary.of(perturbation, given, self.engine.variable_of, request)
-        engine = self.engine.observing(np.asarray(request.evidence, np.int64))
-        scores = np.array(adversary.scores(values), np.float64, order="C")
-        valid = np.flatnonzero(engine.run(scores, given, given[:0]).status == Status.OK)
-
-        def region(rows: Ints) -> Region:
-            sizes = np.array([float(perturbation.size)])
-            return adversary.rows(rows).region(values[:, rows], scores[:, rows], sizes)
-
-        bounding = replace(request, verdicts_only=False, work=0.0)
-        route = self._router(engine).first(region(valid[:0]), np.unique(columns), bounding)
-        step = max(1, _VALUES_AT_ONCE // len(engine.variable_of))
-        for start in range(0, len(valid), step):
-            rows = valid[start : start + step]
-            scores[:, rows] = lowering_scores(engine, route, region(rows), columns[rows])
-        return scores
 
     def largest_size(
         self, values: Floats, given: Ints, perturbation: Perturbation, request: Request = _DEFAULT
