@@ -10,6 +10,7 @@ from scipy.special import expit, logit
 
 from tests.enumeration import Enumeration, booleans, implies, random_model
 from unswayed.engine import Engine, Limits, Status
+from unswayed.engine.ordering import reusing_orders
 from unswayed.errors import ModelError, TooLargeError
 from unswayed.jit import kernel
 from unswayed.model import Model, Rule, Source, Table, Trust, Variable
@@ -253,3 +254,24 @@ def test_a_cache_index_that_names_a_lost_class_is_written_again(tmp_path, monkey
     index.write_bytes(pickle.dumps(numba.__version__) + b"cunswayed.engine.lanes\n_Gone\n.")
     assert kernel(doubled)(3) == 6
     assert b"_Gone" not in index.read_bytes()
+
+
+def test_models_of_one_shape_share_an_order_only_while_orders_are_reused():
+    def order(weight, links=((0, 1), (1, 2), (2, 3), (3, 0))):
+        return Engine(Model(booleans(4), tuple(Rule(implies(*link), weight) for link in links))).plan.order
+
+    with reusing_orders():
+        first = order(1.0)
+        assert order(2.0) is first
+        assert order(1.0, ((0, 2), (2, 1), (1, 3), (3, 0))).separators != first.separators
+    afresh = order(2.0)
+    assert afresh is not first
+    assert list(afresh.separators.items()) == list(first.separators.items())
+
+
+def test_reused_orders_give_the_answers_of_enumeration():
+    rng = np.random.default_rng(7)
+    with reusing_orders():
+        for weight in (0.5, -2.0):
+            ring = tuple(Rule(implies(atom, (atom + 1) % 5), weight) for atom in range(5))
+            check(Model(booleans(5), ring), rng)

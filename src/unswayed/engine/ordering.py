@@ -4,6 +4,9 @@ import heapq
 import math
 import random
 from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,6 +34,19 @@ class Order:
     separators: dict[int, frozenset[int]]
     entries: float  # in all tables together, were they dense
     width: int
+
+
+_known_orders: ContextVar[dict[Hashable, Order | None] | None] = ContextVar("known_orders", default=None)
+
+
+@contextmanager
+def reusing_orders() -> Iterator[None]:
+    """Search only once for all graphs of one shape, such as those of models that differ in their weights."""
+    token = _known_orders.set({})
+    try:
+        yield
+    finally:
+        _known_orders.reset(token)
 
 
 def largest_part(graph: FactorGraph, order: Order) -> float:
@@ -61,7 +77,15 @@ def find_order(graph: FactorGraph, *, thorough: bool = True) -> Order | None:
     """
     entries_a_step = _ENTRIES_A_STEP if thorough else _TENSOR_ENTRIES_A_STEP
     sizes = state_counts(graph)
-    adjacency = graph.neighbours()
+    if (known := _known_orders.get()) is None:
+        return _search(graph.neighbours(), sizes, entries_a_step)
+    shape = tuple(sizes), tuple(factor.scope for factor in graph.factors), thorough
+    if shape not in known:
+        known[shape] = _search(graph.neighbours(), sizes, entries_a_step)
+    return known[shape]
+
+
+def _search(adjacency: _Adjacency, sizes: list[int], entries_a_step: int) -> Order | None:
     best = _greedy(adjacency, sizes, [0.0] * len(sizes), math.inf)
     if best is None or best.entries > _HOPELESS:
         return best

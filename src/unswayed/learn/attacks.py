@@ -21,6 +21,7 @@ _SHARE_OF_OTHER_SIZES = 0.3
 _SHARE_OF_NOMINAL = 0.1
 _NOISE_UNDER_ATTACK = 0.05
 _SLOPE_OF_ROUNDING = 1e-9
+_MOST_CLASSES_AT_EVEN_ODDS = 256  # each halves Z, and a row whose Z underflows is far slower
 
 
 def nominal_cases(parameters: Parameters, sample: Sample, share: float = 1.0) -> Cases:
@@ -55,6 +56,16 @@ def _regions(attack: Adversary, sample: Sample) -> Iterator[tuple[Region, float]
         yield attack.region(sample.values, sample.scores, np.array([size])), share
 
 
+def _undecided(logs: Floats, sample: Sample) -> Floats:
+    """The rows with even odds for each sensor or, among very many classes, an equal share for each."""
+    neutral = np.zeros((len(logs), 1))
+    for subject in sample.subjects:
+        if subject.is_class and subject.lines is not None and len(subject.lines) > _MOST_CLASSES_AT_EVEN_ODDS:
+            neutral[subject.lines] = -np.log(len(subject.lines))
+    is_sensor = np.arange(len(logs))[:, None] < sample.sensors
+    return np.where(is_sensor & ~np.isnan(logs), neutral, logs)
+
+
 class _Attacker:
     def __init__(self, parameters: Parameters, vector: Floats, sample: Sample, aim: Cases) -> None:
         self._parameters = parameters
@@ -63,9 +74,7 @@ class _Attacker:
         self._aim = aim
         self._filled = sample.filled
         # Where every sensor is undecided no marginal is saturated, so the slopes have their true signs.
-        undecided = aim.logs.copy()
-        undecided[: sample.sensors] = np.where(np.isnan(undecided[: sample.sensors]), np.nan, 0.0)
-        self._upward = self._at(undecided).input_slopes(vector) > 0
+        self._upward = self._at(_undecided(aim.logs, sample)).input_slopes(vector) > 0
 
     def _at(self, logs: Floats) -> Objective:
         return Objective(self._parameters, self._columns, replace(self._aim, logs=logs))

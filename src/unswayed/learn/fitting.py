@@ -12,6 +12,7 @@ import numpy as np
 from unswayed.binding.batch import table_at
 from unswayed.binding.options import Names, Options, as_names
 from unswayed.checks import real_number
+from unswayed.engine.ordering import reusing_orders
 from unswayed.engine.wide import WideEngine
 from unswayed.errors import OptionError, Place
 from unswayed.files import StrPath
@@ -157,6 +158,7 @@ class _Unfitted:
         return FitResult(self.rewritten(rules).reasoner, rules, summary, inputs)
 
 
+@reusing_orders()
 def fit(
     model: StrPath | Model | Reasoner | None,
     scores: Any,
