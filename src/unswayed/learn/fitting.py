@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from unswayed.arrays import Ints
 from unswayed.binding.batch import table_at
 from unswayed.binding.options import Names, Options, as_names
 from unswayed.checks import real_number
@@ -19,7 +20,8 @@ from unswayed.files import StrPath
 from unswayed.jobs.certifying import CertifyJob
 from unswayed.learn import suggestions
 from unswayed.learn.additions import ADDED, Spelling
-from unswayed.learn.calibration import split
+from unswayed.learn.aim import Aim
+from unswayed.learn.calibration import Calibration, split
 from unswayed.learn.candidates import Candidates
 from unswayed.learn.deciding import aim_for, decided_lines, decision_figures, promise_of, shown_lines
 from unswayed.learn.drafts import Draft, Scope
@@ -158,6 +160,92 @@ class _Unfitted:
         return FitResult(self.rewritten(rules).reasoner, rules, summary, inputs)
 
 
+def _declared(
+    text: str, table: Any, place: Place, options: Options, threat: Threat | None
+) -> tuple[str, Options]:
+    """A text with no rules, completed with the table's atoms, and the options that name its decision."""
+    largest = threat.votes if isinstance(threat, Smoothing) else 1
+    text, atom = declarations(text, table, place, label=options.label, carried=options.carry, largest=largest)
+    return text, replace(options, label=options.label or "label", query=(atom,)) if atom else options
+
+
+@dataclass(frozen=True, eq=False)
+class _ChosenRows:
+    """The labelled rows, divided between the fit and the thresholds."""
+
+    labelled: Ints
+    used: int
+    sample: Sample  # those that fit and choose the model
+    decided: dict[int, str]  # the atom of each line of labels that may get a threshold
+    calibration: Calibration | None = None
+    aim: Aim | None = None
+
+
+def _chosen_rows(
+    whole: Sample,
+    reasoner: Reasoner,
+    options: Options,
+    goal: Goal | None,
+    max_rows: int,
+    rng: np.random.Generator,
+) -> _ChosenRows:
+    labelled = np.flatnonzero((whole.truth >= 0).any(axis=0))
+    sample = whole.rows(rng.permutation(labelled)[:max_rows])
+    lines = decided_lines(sample, reasoner.resolve(options.query).columns if options.query else None)
+    names = reasoner.columns
+    rows = _ChosenRows(labelled, len(sample), sample, {line: names[sample.columns[line]] for line in lines})
+    if not goal:
+        return rows
+    sample, calibration = split(goal, sample, lines, reasoner.model, all_needed=bool(options.query))
+    aim = aim_for(goal, sample, lines)
+    if sample.attack:  # with the rarer label outweighed, the least loss comes from ignoring the sensors
+        sample = replace(with_class_weight(sample, "balanced"), only_true_attacked=True)
+    return replace(rows, sample=sample, calibration=calibration, aim=aim)
+
+
+def _delivered(
+    written: Model, folds: Folds, trials: list[FitTrial], rows: _ChosenRows, *, wide: bool, queried: bool
+) -> tuple[Draft, FitSummary]:
+    """The best trial's draft, with its thresholds, and all that the held-out rows say of it."""
+    best = folds.best(trials)
+    delivery = folds.deliver(best)
+    lines = list(rows.decided)
+    promise = None
+    comparisons: tuple[HeldOutFigures, ...] = ()
+    loses_to_sensors = False
+    if rows.calibration:
+        promise = promise_of(rows.calibration, delivery.draft.applied(written))
+        thresholds = {atom: found.value for atom, found in promise.thresholds.items()}
+        delivery = replace(delivery, draft=replace(delivery.draft, thresholds=thresholds))
+        lines = [line for line, atom in rows.decided.items() if atom in thresholds]
+    else:
+        comparisons, loses_to_sensors = _comparisons(written, folds, trials[0], delivery)
+        if wide or (rows.sample.top_line(lines) is None and not queried):
+            lines = []  # among many atoms, none stands out as the decision
+    draft = delivery.draft
+    decisions = decision_figures(written, folds, delivery, shown_lines(rows.sample, lines), rows.calibration)
+    return draft, FitSummary(
+        rows=len(rows.labelled),
+        rows_used=rows.used,
+        rows_fitted=delivery.rows_fitted,
+        rows_held_out=delivery.answers.marginals.shape[1],
+        rows_set_aside=rows.used - len(rows.sample),
+        threat=None,
+        choice=best.choice,
+        penalty=best.penalty,
+        loses_to_sensors=loses_to_sensors,
+        comparisons=comparisons,
+        weights=(),
+        trust=draft.trust,
+        suggestions=None,
+        unused_labels=(),
+        added_constants=dict(written.added_constants),
+        promise=promise,
+        decisions=tuple(decisions),
+        kept_thresholds=tuple(name for name, _ in written.thresholds if name not in draft.thresholds),
+    )
+
+
 @reusing_orders()
 def fit(
     model: StrPath | Model | Reasoner | None,
@@ -251,10 +339,7 @@ def fit(
     drafted = text is not None and new_rules and has_no_rules(text)
     if text is not None and drafted:
         table, place = whole_table(scores)
-        largest = threat.votes if isinstance(threat, Smoothing) else 1
-        text, atom = declarations(text, table, place, label=label, carried=options.carry, largest=largest)
-        if atom:
-            options = replace(options, label=label or "label", query=(atom,))
+        text, options = _declared(text, table, place, options, threat)
         reasoner = load(text, evidence=evidence, closed_world=closed_world)
     elif model is None:
         raise OptionError("With no model, the fit must write new rules. Allow them, or give a model.")
@@ -275,60 +360,19 @@ def fit(
 
     whole, unused, threat_in_words = _read(reasoner, table, place, options, threat, row_weight)
     rng = np.random.default_rng(seed)
-    labelled = np.flatnonzero((whole.truth >= 0).any(axis=0))
-    sample = whole.rows(rng.permutation(labelled)[:max_rows])
-    rows_used = len(sample)
-    lines = decided_lines(sample, reasoner.resolve(options.query).columns if options.query else None)
-    calibration = aim = None
-    if goal:
-        sample, calibration = split(goal, sample, lines, reasoner.model, all_needed=bool(options.query))
-        aim = aim_for(goal, sample, lines)
-        if threat:  # with the rarer label outweighed, the loss is least for a model that ignores its sensors
-            sample = replace(with_class_weight(sample, "balanced"), only_true_attacked=True)
-    sample = with_class_weight(sample, class_weight)
+    rows = _chosen_rows(whole, reasoner, options, goal, max_rows, rng)
+    sample = with_class_weight(rows.sample, class_weight)
     if text is not None and drafted:
         start = start.rewritten(with_first_rules(text, reasoner.model, sample))
 
     written = start.reasoner.model
     scope = start.scope(keep, new_rules=new_rules)
-    folds = Folds(written, sample, scope, rng, aim)
-    candidates = Candidates(written, start.spelling, sample, scope, aim)
+    folds = Folds(written, sample, scope, rng, rows.aim)
+    candidates = Candidates(written, start.spelling, sample, scope, rows.aim)
     trials = candidates.tried(folds, PENALTIES if penalty is None else (penalty,), advance)
-    best = folds.best(trials)
-    delivery = folds.deliver(best)
-
-    promise = None
-    comparisons: tuple[HeldOutFigures, ...] = ()
-    loses_to_sensors = False
-    if calibration:
-        promise = promise_of(calibration, delivery.draft.applied(written))
-        thresholds = {atom: found.value for atom, found in promise.thresholds.items()}
-        delivery = replace(delivery, draft=replace(delivery.draft, thresholds=thresholds))
-        lines = [line for line in lines if reasoner.columns[sample.columns[line]] in thresholds]
-    else:
-        comparisons, loses_to_sensors = _comparisons(written, folds, trials[0], delivery)
-        if scope.relax or (sample.top_line(lines) is None and not options.query):
-            lines = []  # among many atoms, none stands out as the decision
-    draft = delivery.draft
-    summary = FitSummary(
-        rows=len(labelled),
-        rows_used=rows_used,
-        rows_fitted=delivery.rows_fitted,
-        rows_held_out=delivery.answers.marginals.shape[1],
-        rows_set_aside=rows_used - len(sample),
-        threat=threat_in_words,
-        choice=best.choice,
-        penalty=best.penalty,
-        loses_to_sensors=loses_to_sensors,
-        comparisons=comparisons,
-        weights=(),
-        trust=draft.trust,
-        suggestions=suggestions.suggest(written, start.spelling, whole.rows(labelled)) if suggest else None,
-        unused_labels=unused,
-        added_constants=dict(written.added_constants),
-        drafted=drafted,
-        promise=promise,
-        decisions=tuple(decision_figures(written, folds, delivery, shown_lines(sample, lines), calibration)),
-        kept_thresholds=tuple(name for name, _ in written.thresholds if name not in draft.thresholds),
-    )
+    draft, summary = _delivered(written, folds, trials, rows, wide=scope.relax, queried=bool(options.query))
+    summary = replace(summary, threat=threat_in_words, unused_labels=unused, drafted=drafted)
+    if suggest:
+        found = suggestions.suggest(written, start.spelling, whole.rows(rows.labelled))
+        summary = replace(summary, suggestions=found)
     return start.result(draft, summary, inputs)
