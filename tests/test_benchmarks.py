@@ -19,7 +19,7 @@ def run(monkeypatch):
 
 def test_the_page_has_figures_from_each_part_and_no_other(run):
     page = (ROOT / "docs/benchmarks.md").read_text(encoding="utf-8")
-    filled = re.findall(r"<!-- (\w+) -->\n\n[^<]+<!-- /\1 -->", page)
+    filled = re.findall(r"<!-- (\w+) -->\n\n[^<].+?<!-- /\1 -->", page, re.DOTALL)
     assert sorted(filled) == sorted(run.PARTS)
 
 
