@@ -56,7 +56,8 @@ def test_a_takeover_covers_the_outage_of_a_source():
     for members in ("ab", "cd", "e"):
         down = TABLE.with_columns(pl.lit(None, pl.Float64).alias(name) for name in members)
         marginals = REASONER.probability("unsafe", down)
-        assert ((found["unsafe:lower"] <= marginals) & (found["unsafe:upper"] >= marginals)).all()
+        assert (found["unsafe:lower"].to_numpy() <= marginals).all()
+        assert (found["unsafe:upper"].to_numpy() >= marginals).all()
 
 
 def test_every_way_in_gives_the_models_decision():
@@ -180,7 +181,7 @@ def test_the_summary_says_whether_a_takeover_covers_outages():
     assert "does not cover an outage of 'd'" in str(summary)
     assert reasoner.evaluate(TABLE, Shift(1), attacked="north").outages_not_covered == ()
     down = reasoner.probability("unsafe", TABLE.with_columns(d=pl.lit(None, pl.Float64)))
-    assert (reasoner.certify(TABLE, Shift(1), attacked="d")["unsafe:upper"] < down).all()
+    assert (reasoner.certify(TABLE, Shift(1), attacked="d")["unsafe:upper"].to_numpy() < down).all()
 
 
 def test_a_witness_moves_one_source_across_the_models_threshold():
