@@ -28,9 +28,7 @@ class SensorsAlone:
         low, high = (np.where(self._attacked[:, None], *pair) for pair in zip(moved, self._rest, strict=True))
         return low, high
 
-    def holds(
-        self, lines: list[int], ends: tuple[Floats, Floats], threshold: float, *, one_sensor: bool = False
-    ) -> Bools:
+    def holds(self, lines: list[int], ends: tuple[Floats, Floats], threshold: float) -> Bools:
         """Whether the decision on these of the lines stands."""
         low = ends[0][lines]
         high = ends[1][lines]
@@ -41,7 +39,7 @@ class SensorsAlone:
         def leads(own: Floats, rivals: Floats) -> Bools:
             return np.asarray(np.fmax.reduce(own * top) > np.fmax.reduce(rivals * ~top))
 
-        if self._budget == 1 and not one_sensor:
+        if self._budget == 1:
             # The one source that lowers the leader also raises the rivals that it scores.
             source = self._source[lines]
             with_leader = source[:, None] == source[top.argmax(axis=0)]
